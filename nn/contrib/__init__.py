@@ -1,0 +1,1 @@
+"""Classes from packages other than nn and nngraph, a file or a package for each origin."""

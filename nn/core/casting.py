@@ -1,0 +1,127 @@
+"""Casts of everything inside a model, with shared storages still shared."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar, overload
+
+from nn.core.calls import guard_protocol
+from nn.core.objects import TorchObject
+from nn.errors import DeviceError
+from nn.ops.backend import namespace_on
+from nn.t7.traverse import parts
+from nn.torch import Tensor
+from nn.torch.types import Kind, default_kind, kind_named
+
+T = TypeVar("T", bound="Component")
+TensorCache = dict[Any, Any]
+TypeName = str | type[Tensor]
+
+
+class Component(TorchObject):
+    """What modules and criteria have in common: the protocol's guard, and a tensor type."""
+
+    output: Any = None
+    gradInput: Any = None
+    _type: str | None = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        guard_protocol(cls)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Makes a graph node of no argument or of nodes, as under nngraph. Given tensors, it runs as in plain nn."""
+        from nn.graph.calling import called
+
+        return called(self, *arguments)
+
+    def __neg__(self) -> Any:
+        """nngraph's `-module`: a node without inputs."""
+        return self()
+
+    @overload
+    def type(self) -> str: ...
+    @overload
+    def type(self: T, type: TypeName, tensorCache: TensorCache | None = None) -> T: ...
+    def type(self, type: TypeName | None = None, tensorCache: TensorCache | None = None) -> Any:
+        """The tensor type's name, or with one given, this object after a cast of all its tensors to that type.
+
+        Objects that share storages go on sharing if they are cast with the same `tensorCache`, an empty dict.
+        """
+        if type is None:
+            return self._type or self._evident_type()
+        cast_in_place(self, kind_named(type), tensorCache)
+        return self
+
+    def _evident_type(self) -> str:
+        known = [buffer for buffer in (self.output, self.gradInput) if isinstance(buffer, Tensor)]
+        return known[0].type() if known else default_kind().tensor_name
+
+    def float(self: T, tensorCache: TensorCache | None = None) -> T:
+        return self.type("torch.FloatTensor", tensorCache)
+
+    def double(self: T, tensorCache: TensorCache | None = None) -> T:
+        return self.type("torch.DoubleTensor", tensorCache)
+
+    def cuda(self: T, tensorCache: TensorCache | None = None) -> T:
+        return self.type("torch.CudaTensor", tensorCache)
+
+    def cudaDouble(self: T, tensorCache: TensorCache | None = None) -> T:
+        return self.type("torch.CudaDoubleTensor", tensorCache)
+
+    def cudaHalf(self: T, tensorCache: TensorCache | None = None) -> T:
+        return self.type("torch.CudaHalfTensor", tensorCache)
+
+
+def cast_tensor(tensor: Tensor, kind: Kind, cache: TensorCache) -> Tensor:
+    """The same view of a cast of the tensor's whole storage."""
+    if tensor.kind is kind:
+        return tensor
+    if (tensor, kind) not in cache:
+        storage, offset, shape, strides = tensor.layout()
+        if shape and (storage, kind) not in cache:
+            cache[storage, kind] = storage.type(kind.storage_name)
+        cache[tensor, kind] = kind.tensor.over(cache[storage, kind], offset, shape, strides) if shape else kind.tensor()
+    result: Tensor = cache[tensor, kind]
+    return result
+
+
+def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> None:
+    """Casts the tensors inside an object or a table. If a cast fails, as on a full GPU, nothing has changed."""
+    namespace_on(kind.device)
+    cache = {} if cache is None else cache
+    pending, seen = [(root, kind)], {id(root)}
+    changes: list[tuple[Any, Any, Any]] = []
+    overriders = []
+    for holder, wanted in pending:
+        content, is_object = parts(holder), isinstance(holder, TorchObject)
+        for key, value in enumerate(content) if isinstance(content, list) else content.items():
+            target = holder.field_kind(key, wanted) if is_object else wanted
+            if target is None:
+                continue
+            if isinstance(value, Tensor):
+                unused = is_object and key in holder.scratch_fields
+                changes.append((content, key, target.tensor() if unused else _cast(value, target, cache)))
+            elif isinstance(value, (list, tuple, dict, TorchObject)) and id(value) not in seen:
+                seen.add(id(value))
+                if isinstance(value, Component) and type(value).type is not Component.type:
+                    overriders.append((value, target))
+                elif isinstance(value, tuple):
+                    changes.append((content, key, list(value)))
+                    pending.append((changes[-1][2], target))
+                else:
+                    pending.append((value, target))
+        if isinstance(holder, Component):
+            changes.append((content, "_type", wanted.tensor_name))
+    for content, key, value in changes:
+        content[key] = value
+    for component, target in overriders:
+        component.type(target.tensor_name, cache)
+
+
+def _cast(tensor: Tensor, kind: Kind, cache: TensorCache) -> Tensor:
+    try:
+        return cast_tensor(tensor, kind, cache)
+    except MemoryError as error:
+        if kind.device == "cpu":
+            raise
+        raise DeviceError(f"the model does not fit the GPU's memory, and was left as it was ({error})") from error

@@ -1,0 +1,55 @@
+"""Torch7's conventions for dimensions, batches and numbers, each in one place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from nn import ops
+from nn.errors import RangeError, ShapeError, printable
+from nn.ops import Array
+from nn.torch.storage import position
+
+
+def axis_of(dimension: int, rank: int, sample_rank: int | None = None) -> int:
+    """A 1-based dimension, which may count from the end, as a 0-based axis.
+
+    `sample_rank` is Lua's nInputDims: exactly one dimension more is a batch, and shifts a positive `dimension`.
+    """
+    if dimension < 0:
+        if dimension < -rank:
+            raise RangeError(f"dimension {dimension} is outside -{rank}..-1")
+        return rank + dimension
+    batched = sample_rank is not None and rank == sample_rank + 1 and dimension != 0
+    return position(dimension + batched, rank, "dimension")
+
+
+def as_batch(x: Array, sample_rank: int) -> tuple[Array, Callable[[Array], Array]]:
+    """One sample or a batch of them as a batch, and the function that takes a result back to the input's form."""
+    if x.ndim == sample_rank + 1:
+        return x, lambda y: y
+    if x.ndim != sample_rank:
+        raise ShapeError(f"expected a {sample_rank}-D sample or a {sample_rank + 1}-D batch, got {x.ndim} dimensions")
+    return ops.unsqueeze(x, 0), lambda y: ops.reshape(y, y.shape[1:])
+
+
+def expect_rank(x: Array, *ranks: int) -> None:
+    if x.ndim not in ranks:
+        raise ShapeError(f"expected a {' or '.join(f'{rank}-D' for rank in ranks)} tensor, got {x.ndim} dimensions")
+
+
+def expect_size(size: int, expected: int, what: str) -> None:
+    if not ops.same_size(size, expected):
+        raise ShapeError(f"expected {ops.example(expected)} {what}, got {ops.example(size)}")
+
+
+def default(value: Any, fallback: Any) -> Any:
+    """Lua's `value or fallback`, in which 0 is a value."""
+    return fallback if value is None or value is False else value
+
+
+def lua_text(value: Any) -> str:
+    """A value as Lua's `..` and `tostring` write it."""
+    if value is None or isinstance(value, bool):
+        return "nil" if value is None else str(value).lower()
+    return f"{value:.14g}" if isinstance(value, (int, float)) else printable(str(value))

@@ -1,0 +1,272 @@
+"""Torch7's Module protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from math import sqrt
+from typing import Any, ClassVar, TypeVar
+
+from nn.core.buffers import emptied
+from nn.core.casting import Component
+from nn.core.copies import borrowed_copy, detached
+from nn.core.objects import TorchObject
+from nn.core.parameters import flatten
+from nn.core.predict import Predictor
+from nn.core.registry import register
+from nn.errors import Error, ShapeError
+from nn.torch import Tensor
+from nn.torch.types import KINDS_BY_CLASS, default_kind
+
+M = TypeVar("M", bound="Module")
+
+
+def gradient_name(parameter: str) -> str:
+    """The field that holds a parameter's gradient: gradWeight for weight."""
+    return f"grad{parameter[0].upper()}{parameter[1:]}"
+
+
+@register
+class Module(Component):
+    """A step of a network. Subclass `Layer` for one that `predict` can fuse and that can be exported."""
+
+    __slots__ = ("_predictor",)  # not a field
+
+    parameter_names: ClassVar[tuple[str, ...]] = ("weight", "bias")
+    mode_group: ClassVar[str | None] = None
+    """The name under which `keep_training` picks this class: "batch_norm" or "dropout"."""
+
+    weight: Any = None
+    bias: Any = None
+    gradWeight: Any = None
+    gradBias: Any = None
+    modules: Any = ()
+    train: bool | None = None
+    shared: bool | None = None
+
+    def __init__(self) -> None:
+        self.gradInput = Tensor()
+        self.output = Tensor()
+        self._type = self.output.type()
+
+    # Forward
+
+    def forward(self, input: Any) -> Any:
+        """Computes and returns `self.output`, which the next call overwrites."""
+        return self.updateOutput(input)
+
+    def updateOutput(self, input: Any) -> Any:
+        return self.output
+
+    def predict(self, input: Any, *, keep_training: Collection[str] = ()) -> Any:
+        """The output in evaluate mode, as new arrays: the fast way to run a model.
+
+        Neither the model nor the input changes. `keep_training` may name "batch_norm" and "dropout", to run
+        those layers in training mode.
+        """
+        if not hasattr(self, "_predictor"):
+            self._predictor = Predictor()
+        return self._predictor.predict(self, input, keep_training)
+
+    # Backward
+
+    def backward(self, input: Any, gradOutput: Any, scale: float = 1) -> Any:
+        """Computes and returns `self.gradInput`, and adds `scale` times the gradient to each parameter's."""
+        self.updateGradInput(input, gradOutput)
+        self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
+        return self.gradInput
+
+    def backwardUpdate(self, input: Any, gradOutput: Any, lr: float) -> Any:
+        """As `backward`, but moves the parameters by -lr times their gradients instead."""
+        self.updateGradInput(input, gradOutput)
+        self.accUpdateGradParameters(input, gradOutput, lr)
+        return self.gradInput
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        return self.gradInput
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        pass
+
+    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        update = self.sharedAccUpdateGradParameters if self.shared else self.defaultAccUpdateGradParameters
+        update(input, gradOutput, lr)
+
+    def defaultAccUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        gradients = {gradient_name(name): getattr(self, gradient_name(name), None) for name in self.own_parameters()}
+        vars(self).update({gradient_name(name): tensor for name, tensor in self.own_parameters().items()})
+        try:
+            self.accGradParameters(input, gradOutput, -lr)
+        finally:
+            vars(self).update(gradients)
+
+    def sharedAccUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        self.zeroGradParameters()
+        self.accGradParameters(input, gradOutput, 1)
+        self.updateParameters(lr)
+
+    # Parameters
+
+    def own_parameters(self) -> dict[str, Tensor]:
+        """The parameters in this module's own fields."""
+        found = {name: getattr(self, name, None) for name in self.parameter_names}
+        return {name: tensor for name, tensor in found.items() if isinstance(tensor, Tensor)}
+
+    def gradient_of(self, name: str) -> Tensor:
+        """A parameter's gradient. Files are often saved without, so it is made on first use."""
+        parameter, gradient = getattr(self, name), getattr(self, gradient_name(name), None)
+        usable = isinstance(gradient, type(parameter)) and gradient.nElement() == parameter.nElement()
+        if not usable:
+            gradient = parameter.new(parameter.shape)
+            setattr(self, gradient_name(name), gradient)
+        assert isinstance(gradient, Tensor)
+        return gradient
+
+    def parameters(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The parameters and their gradients. Both lists are empty where Lua gives nil."""
+        own = self.own_parameters()
+        return list(own.values()), [self.gradient_of(name) for name in own]
+
+    flatten = staticmethod(flatten)
+
+    def getParameters(self) -> tuple[Tensor, Tensor]:
+        """Makes all parameters views of one vector, and all gradients views of another, and returns the two."""
+        weights, gradients = self.parameters()
+        flat, flat_gradient = self.flatten(weights), self.flatten(gradients)
+        aligned = all(w.storageOffset() == g.storageOffset() for w, g in zip(weights, gradients))
+        if flat.nElement() != flat_gradient.nElement() or not aligned:
+            raise ShapeError("parameters that are shared must have their gradients shared too, and the reverse")
+        return flat, flat_gradient
+
+    def zeroGradParameters(self) -> None:
+        for gradient in self.parameters()[1]:
+            gradient.zero()
+
+    def updateParameters(self, learningRate: float) -> None:
+        for parameter, gradient in zip(*self.parameters()):
+            parameter.add(-learningRate, gradient)
+
+    def reset(self: M, stdv: float | None = None) -> M:
+        """Draws new parameters, with standard deviation `stdv` if one is given."""
+        return self
+
+    def draw_parameters(self: M, stdv: float | None, fan_in: float) -> M:
+        """The usual `reset`: each parameter in turn uniform within 1/sqrt(fan_in), or with deviation `stdv`."""
+        bound = 1 / sqrt(fan_in) if stdv is None else stdv * sqrt(3)
+        for parameter in self.own_parameters().values():
+            parameter.uniform(-bound, bound)
+        return self
+
+    def make_parameter(self, name: str, *sizes: int) -> None:
+        """Adds a parameter of the default type, and its gradient."""
+        if not sizes or min(sizes) < 1:
+            raise ShapeError(f"{self.label()}: the sizes of {name} must be positive, got {sizes}")
+        setattr(self, name, Tensor(sizes))
+        setattr(self, gradient_name(name), Tensor(sizes))
+
+    def share(self: M, mlp: Module, *names: str) -> M:
+        """Makes the named tensors views of those of `mlp`."""
+        for module in self, mlp:
+            for parameter in module.own_parameters():
+                if gradient_name(parameter) in names:
+                    module.gradient_of(parameter)
+        for name in names:
+            if name in self:
+                if name not in mlp:
+                    raise Error(f"cannot share {name}: {mlp.typename()} has none")
+                self[name].set(mlp[name])
+                self.shared = mlp.shared = True
+        return self
+
+    def clone(self: M, *names: str) -> M:
+        """A deep copy that shares the named tensors with this module."""
+        copy = borrowed_copy(self)
+        return detached(copy.share(self, *names) if names else copy)
+
+    # State
+
+    def training(self: M) -> M:
+        self.train = True
+        return self
+
+    def evaluate(self: M) -> M:
+        self.train = False
+        return self
+
+    def clearState(self: M) -> M:
+        """Empties `output`, `gradInput` and the buffers."""
+        for name in ("output", "gradInput", *self.kept_fields, *self.scratch_fields):
+            if name in self:
+                self[name] = emptied(self[name])
+        return self
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), *map(gradient_name, self.parameter_names), "_type")
+
+    def _evident_type(self) -> str:
+        owned = (tensor for module in self.listModules() for tensor in module.own_parameters().values())
+        return next((tensor.type() for tensor in owned), None) or super()._evident_type()
+
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        # The weights decide the type. Without any it counts only if `output` agrees, or else the input's is taken.
+        stated = KINDS_BY_CLASS.get(self._type) if isinstance(self._type, str) else None
+        if stated and stated.device == "cuda":
+            stated = KINDS_BY_CLASS["torch.FloatTensor"] if stated.name == "CudaHalf" else stated.on("cpu")
+        weights = list(self.own_parameters().values())
+        kind = weights[0].kind if weights else stated
+        if not weights and isinstance(self.output, Tensor) and self.output.kind is not stated:
+            kind = None
+        self._type = kind.tensor_name if kind else None
+        if self.output is None:  # the buffers were stripped; a missing gradInput alone asks for no gradient
+            self.output = (kind or default_kind()).tensor()
+            self.gradInput = self.output.new() if self.gradInput is None else self.gradInput
+
+    # The tree of modules
+
+    def children(self) -> list[tuple[Any, Any]]:
+        listed: Sequence[Any] = self.modules if isinstance(self.modules, (list, tuple)) else ()
+        found = [(place, child) for place, child in enumerate(listed, 1) if isinstance(child, TorchObject)]
+        known = {child for _, child in found}
+        return found + [(name, child) for name, child in super().children() if child not in known]
+
+    def apply(self, callback: Callable[[Module], Any]) -> None:
+        """Calls `callback` on this module and then on each one inside it."""
+        pending = [self]
+        while pending:
+            module = pending.pop()
+            callback(module)
+            pending += reversed(module.modules)
+
+    def listModules(self) -> list[Module]:
+        found: list[Module] = []
+        self.apply(found.append)
+        return found
+
+    def findModules(self, typename: str, container: Module | None = None) -> tuple[list[Module], list[Module]]:
+        """The modules of exactly that Lua class, such as "nn.Linear", and the container of each."""
+        pending, found = [(self, self if container is None else container)], []
+        while pending:
+            module, parent = pending.pop()
+            if module.typename() == typename:
+                found.append((module, parent))
+            pending += [(child, module) for child in reversed(module.modules)]
+        return [module for module, _ in found], [parent for _, parent in found]
+
+    def replace(self, callback: Callable[[Module], Module]) -> Module:
+        """Puts `callback(module)` in the place of every module inside, and returns it for this one."""
+        result = callback(self)
+        for place, module in enumerate(self.modules):
+            self.modules[place] = module.replace(callback)
+        return result
+
+
+def named_modules(root: TorchObject) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Every object that `root` runs, itself first and each once, with the keys that lead to it."""
+    pending: list[tuple[tuple[Any, ...], TorchObject]] = [((), root)]
+    seen = set()
+    while pending:
+        keys, module = pending.pop()
+        if module not in seen:
+            seen.add(module)
+            yield keys, module
+            pending += [((*keys, key), child) for key, child in reversed(module.children())]

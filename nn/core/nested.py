@@ -1,0 +1,106 @@
+"""Lua's tables of tensors, which are lists or mappings here, at any depth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from nn.errors import ShapeError, printable
+from nn.ops import describe
+from nn.torch import Tensor, as_tensor
+from nn.torch.layout import is_array
+
+TABLES = (list, tuple, dict)
+
+
+def is_table(value: object) -> bool:
+    return isinstance(value, TABLES)
+
+
+def entries(table: Any) -> list[tuple[Any, Any]]:
+    """The (Lua key, value) pairs that are not nil: integer keys first, then the others, each sorted."""
+    if isinstance(table, dict):
+        pairs = sorted(table.items(), key=lambda pair: _order(pair[0]))
+    else:
+        pairs = list(enumerate(table, 1))
+    return [(key, value) for key, value in pairs if value is not None]
+
+
+def _order(key: Any) -> tuple[int, Any]:
+    return (0, key) if isinstance(key, (int, float)) else (1, key) if isinstance(key, str) else (2, 0)
+
+
+def entry(table: Any, key: Any) -> Any:
+    """Lua's `table[key]`: None if there is no such entry, or no table."""
+    if isinstance(table, dict):
+        return table.get(key)
+    if isinstance(table, TABLES) and isinstance(key, int) and 1 <= key <= len(table):
+        return table[key - 1]
+    return None
+
+
+def sequence(table: Any, least: int = 0) -> list[Any]:
+    """The entries from 1 up to the first nil, as Lua's `ipairs` gives them. There must be at least `least`."""
+    if not isinstance(table, TABLES):
+        raise ShapeError(f"expected a table, such as a list of tensors, got {summary(table)}")
+    items: list[Any] = []
+    while (item := entry(table, len(items) + 1)) is not None:
+        items.append(item)
+    if len(items) < least:
+        raise ShapeError(f"expected a table of at least {least} entries, got {len(items)}")
+    return items
+
+
+def table_like(table: Any, pairs: Iterable[tuple[Any, Any]]) -> Any:
+    """A new table of `pairs`: a dict if `table` is a mapping, and otherwise a list with None in any gaps."""
+    found = dict(pairs)
+    if isinstance(table, dict):
+        return found
+    return [found.get(key) for key in range(1, max(found, default=0) + 1)]
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """New tables of the same structure, with `function` applied to the leaves in the order of `leaves`."""
+    if not isinstance(value, TABLES):
+        return function(value)
+    return table_like(value, [(key, mapped(function, item)) for key, item in entries(value)])
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    return mapped(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, value)
+
+
+def leaves(value: Any) -> list[Any]:
+    """Everything in nested tables that is not a table: under integer keys first, then under sorted strings."""
+    if not isinstance(value, TABLES):
+        return [value]
+    return [leaf for _, item in entries(value) for leaf in leaves(item)]
+
+
+def tensors(value: Any) -> list[Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
+
+
+def as_tensors(value: Any) -> Any:
+    """`value` with every array in it wrapped as a tensor. A table that holds none is returned as it is."""
+    if not isinstance(value, TABLES):
+        return as_tensor(value) if is_array(value) else value
+    items = value.values() if isinstance(value, dict) else value
+    converted = [item if isinstance(item, Tensor) else as_tensors(item) for item in items]
+    if all(new is old for new, old in zip(converted, items)):
+        return value
+    return dict(zip(value, converted)) if isinstance(value, dict) else converted
+
+
+def summary(value: Any, depth: int = 3) -> str:
+    """A short account of a value for a message, such as {8x3, 8}."""
+    if hasattr(value, "shape"):
+        return describe(value.shape)
+    if not isinstance(value, TABLES):
+        return "nil" if value is None else printable(repr(value))[:40]
+    pairs = entries(value) if depth else []
+    shown = [
+        ("" if key == place else f"{printable(str(key))[:40]}=") + summary(item, depth - 1)
+        for place, (key, item) in enumerate(pairs[:6], 1)
+    ]
+    return "{" + ", ".join(shown + ["..."] * (len(pairs) > 6 or not depth)) + "}"

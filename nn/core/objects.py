@@ -1,0 +1,194 @@
+"""Objects of Torch7 classes: their fields, and how they are copied, compared, saved and restored."""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Iterator, Mapping
+from functools import cache
+from inspect import get_annotations, getattr_static
+from typing import Any, ClassVar, NoReturn, TypeVar
+
+from nn.core.copies import borrowed_copy, detached, equal
+from nn.errors import FormatError, UnsupportedError, printable
+from nn.t7 import Function, Record, Table
+from nn.t7.traverse import Composite
+from nn.torch import as_tensor
+from nn.torch.layout import is_array
+from nn.torch.types import Kind, kind_of
+
+T = TypeVar("T", bound="TorchObject")
+
+
+class StoredMethod(Composite):
+    """A Lua function that a file holds in place of a method. It is kept, and calling it is an error."""
+
+    def __init__(self, name: str, function: Function, owner: TorchObject) -> None:
+        self.name, self.function, self.owner = name, function, owner
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        error = UnsupportedError(
+            f"the file replaces {self.name} with a Lua function, which cannot run here. "
+            f"`del layer.{self.name}` restores the class's own method"
+        )
+        raise self.owner.locate(error)
+
+
+class TorchObject(Composite):
+    """An object whose attributes are its Lua fields, also reachable as `object["name"]`.
+
+    A field that is absent, or None, is Lua's nil. One whose name is a Python keyword or a method's takes a
+    trailing underscore as an attribute: `lambda_`, or a container's `size_`.
+    """
+
+    lua_name: ClassVar[str | None] = None
+    """Set by `register`."""
+    lua_version: ClassVar[int] = 1
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Fields that older files lack, with the values that their versions of nn implied."""
+    kept_fields: ClassVar[tuple[str, ...]] = ()
+    """Buffers that a forward pass fills for the backward pass."""
+    scratch_fields: ClassVar[tuple[str, ...]] = ()
+    """Buffers that only Lua uses. They are emptied by a cast and by `clearState`."""
+    index_fields: ClassVar[tuple[str, ...]] = ()
+    """Tensors that stay Long across a cast."""
+
+    def __init_subclass__(cls) -> None:
+        cls.lua_name = None  # a subclass is not its parent's Lua class
+
+    def typename(self) -> str:
+        """Lua's `torch.type(object)`."""
+        return self.lua_name or type(self).__name__
+
+    # Fields
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, as_tensor(value) if is_array(value) else value)
+
+    def __getitem__(self, key: Any) -> Any:
+        name = _attribute(type(self), key)
+        if name in vars(self):
+            return vars(self)[name]
+        if isinstance(name, str) and hasattr(self, name):
+            return getattr(self, name)
+        raise KeyError(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(value, Function) and isinstance(key, str) and _is_method(type(self), key):
+            vars(self)[key] = StoredMethod(key, value, self)
+        else:
+            vars(self)[_attribute(type(self), key)] = as_tensor(value) if is_array(value) else value
+
+    def __contains__(self, key: Any) -> bool:
+        return vars(self).get(_attribute(type(self), key)) is not None
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError(f"{self.typename()} is not iterable; fields() gives its fields")
+
+    def fields(self) -> dict[Any, Any]:
+        """The fields that are not nil, under Lua's names."""
+        found = {}
+        for name, value in vars(self).items():
+            if isinstance(value, StoredMethod):
+                found[name] = value.function
+            elif isinstance(name, str) and name.endswith("_") and _is_taken(type(self), name[:-1]):
+                found[name[:-1]] = value
+            elif not (isinstance(name, str) and _is_taken(type(self), name)):
+                found[name] = value
+        return {name: value for name, value in found.items() if value is not None}
+
+    def transient_fields(self) -> tuple[str, ...]:
+        """The fields that are neither settings nor parameters."""
+        return ("output", "gradInput", "shared", *self.kept_fields, *self.scratch_fields)
+
+    def field_kind(self, name: Any, kind: Kind) -> Kind | None:
+        """The type that a cast to `kind` gives the tensors in a field, or None to leave the field alone."""
+        return kind_of("int64", kind.device) if name in self.index_fields else kind
+
+    # Errors
+
+    def label(self) -> str:
+        return self.typename().removeprefix("nn.")
+
+    def children(self) -> list[tuple[Any, Any]]:
+        """The objects that this one runs, each with the key that names it in a path."""
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, TorchObject)]
+
+    def locate(self, error: Any) -> Any:
+        """Puts this object at the head of the error's path, unless it is there already."""
+        inner = getattr(error, "_head", None)
+        if inner != id(self):
+            key = next((key for key, child in self.children() if id(child) == inner), None)
+            error.path.insert(0, printable(self.label() + ("" if key is None else f"[{key}]")))
+            error._head = id(self)
+        return error
+
+    # Files
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        """Whether saved fields are this class's, where several classes share one Lua name."""
+        return True
+
+    def restore(self, record: Record) -> None:
+        """Takes the fields of a record. The objects in them may not have theirs yet."""
+        for key, value in record.fields.items():
+            self[key] = value
+
+    def upgrade(self) -> Iterator[str]:
+        """Brings restored fields up to date, and yields a note on each change that bears on the numbers."""
+        for name, value in self.defaults.items():
+            if name not in self:
+                self[name] = value
+                yield f"{name} is missing, so it is {str(value).lower()}"
+
+    def to_record(self) -> Record:
+        if self.lua_name is None:
+            name = type(self).__name__
+            raise FormatError(f'{name} has no Lua name to be saved under; decorate it with @nn.register("nn.{name}")')
+        return Record(self.lua_name, self.lua_version, [Table(self.fields())])
+
+    # Copies
+
+    def clone(self: T) -> T:
+        """A deep copy, in which whatever shared memory still does."""
+        return self.__deepcopy__({})
+
+    def __deepcopy__(self: T, memo: dict[int, Any]) -> T:
+        return detached(borrowed_copy(self, memo))
+
+    def __copy__(self: T) -> T:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def equals(self, other: object) -> bool:
+        """Whether class, settings and parameters are the same, at every depth. `==` stays identity."""
+        return equal(self, other)
+
+    def __str__(self) -> str:
+        return printable(self.typename())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _is_method(cls: type, name: str) -> bool:
+    return not name.startswith("__") and callable(getattr(cls, name, None))
+
+
+@cache
+def _taken_names(cls: type) -> frozenset[str]:
+    declared = [name for base in cls.__mro__ for name, hint in get_annotations(base).items() if "ClassVar" in str(hint)]
+    bound = [name for name in dir(cls) if hasattr(type(getattr_static(cls, name)), "__get__")]
+    return frozenset([*keyword.kwlist, *declared, *bound])
+
+
+def _is_taken(cls: type, name: str) -> bool:
+    """Whether a field of this name would hide part of the class, or clash with one that was renamed for that."""
+    if name.startswith("__"):
+        return name.endswith("__")
+    return name.rstrip("_") in _taken_names(cls)
+
+
+def _attribute(cls: type, key: Any) -> Any:
+    return f"{key}_" if isinstance(key, str) and _is_taken(cls, key) else key

@@ -1,0 +1,138 @@
+"""`predict`: a plan for each shape of input, used for as long as the model stays as it was."""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any
+
+from nn.core.calls import running
+from nn.core.copies import borrowed_copy
+from nn.core.nested import as_tensors, entries, is_table, map_tensors, mapped, tensors
+from nn.core.objects import TorchObject
+from nn.core.recording import record, set_inference_mode
+from nn.errors import Error
+from nn.ops import to_device
+from nn.t7.traverse import CONTAINERS, parts, walk
+from nn.torch import Storage, Tensor
+from nn.torch.types import kind_named
+from nn.trace import Placeholder, Plan
+
+if TYPE_CHECKING:
+    from nn.core.module import Module
+
+_MOST_PLANS = 8
+
+
+class Snapshot:
+    """Tells whether a model has changed: any field of any module, or the elements of a watched tensor."""
+
+    def __init__(self, model: Module) -> None:
+        values = list(walk(model))
+        self._live = [parts(value) for value in values if isinstance(value, CONTAINERS)]
+        self._copies = [content.copy() for content in self._live]
+        self._versions: dict[Storage, int] = {}
+        self._checksums: dict[Storage, int] = {}
+        self.watch(value for value in values if isinstance(value, Storage))
+
+    def watch(self, storages: Iterable[Storage]) -> None:
+        for storage in storages:
+            if storage not in self._versions:
+                self._versions[storage] = storage.version
+                if storage.exported:  # written to from outside, it would keep its version
+                    self._checksums[storage] = _checksum(storage)
+
+    def holds(self) -> bool:
+        try:
+            if self._live != self._copies:
+                return False
+        except (RecursionError, ValueError):  # a replaced value that cannot be compared
+            return False
+        if [storage.version for storage in self._versions] != list(self._versions.values()):
+            return False
+        for storage, checksum in list(self._checksums.items()):
+            exported = storage.exported
+            if _checksum(storage) != checksum:
+                return False
+            if not exported:
+                del self._checksums[storage]
+        return True
+
+
+def _checksum(storage: Storage) -> int:
+    return zlib.crc32(to_device(storage.memory(), "cpu"))
+
+
+class Predictor:
+    """One model's plans."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._snapshot: Snapshot | None = None
+        self._plans: dict[Any, tuple[Plan, Any] | None] = {}
+        self._on_gpu = False
+
+    def predict(self, model: Module, input: Any, keep_training: Collection[str]) -> Any:
+        with running(casts_input=True):
+            input = as_tensors(input)
+            from_host = all(tensor.device == "cpu" for tensor in tensors(input))
+            with self._lock:
+                self._refresh(model)
+                if self._on_gpu and from_host:
+                    input = map_tensors(lambda tensor: tensor.type(tensor.kind.on("cuda").tensor), input)
+                planned = self._planned(model, input, keep_training)
+            if planned is None:
+                output = _run_copy(model, input, keep_training)
+            else:
+                results = iter(planned[0].run([tensor.array for tensor in tensors(input)]))
+                output = mapped(lambda leaf: next(results) if isinstance(leaf, Placeholder) else leaf, planned[1])
+            return mapped(lambda leaf: to_device(leaf, "cpu"), output) if from_host else output
+
+    def _refresh(self, model: Module) -> None:
+        if self._snapshot is None or not self._snapshot.holds():
+            self._snapshot = Snapshot(model)
+            self._plans.clear()
+            self._on_gpu = kind_named(model.type()).device == "cuda"
+
+    def _planned(self, model: Module, input: Any, keep_training: Collection[str]) -> tuple[Plan, Any] | None:
+        """The plan and the structure of its output, or None if the model cannot be recorded."""
+        key = _signature(input), tuple(keep_training)
+        planned = self._plans.pop(key) if key in self._plans else self._plan(model, input, keep_training)
+        self._plans[key] = planned
+        if len(self._plans) > _MOST_PLANS:
+            del self._plans[next(iter(self._plans))]
+        return planned
+
+    def _plan(self, model: Module, input: Any, keep_training: Collection[str]) -> tuple[Plan, Any] | None:
+        if any(map(_is_opaque, walk(model))):
+            return None
+        try:
+            recording = record(model, input, keep_training=keep_training)
+        except Error:  # if the input is at fault, running the copy says so
+            return None
+        assert self._snapshot
+        self._snapshot.watch(tensor.layout()[0] for tensor in recording.tensors_read)
+        return Plan(recording.graph), recording.output
+
+
+def _signature(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.kind, value.shape
+    if is_table(value):
+        return isinstance(value, dict), *[(key, _signature(item)) for key, item in entries(value)]
+    return type(value), tuple(value) if isinstance(value, Storage) else value
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether this is a user's module in Lua's style, whose Python could do what no recording sees."""
+    methods = (
+        [getattr(value, name, None) for name in ("forward", "updateOutput")] if isinstance(value, TorchObject) else []
+    )
+    return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
+
+
+def _run_copy(model: Module, input: Any, keep_training: Collection[str]) -> Any:
+    copy = borrowed_copy(model)
+    set_inference_mode(copy, keep_training)
+    return map_tensors(lambda tensor: tensor.array.copy(), copy.forward(map_tensors(Tensor.clone, input)))

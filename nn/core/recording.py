@@ -1,0 +1,141 @@
+"""Records a model as a graph of ops, by running its own forward pass on a stand-in made of cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from nn.core.calls import running
+from nn.core.nested import as_tensors, leaves, map_tensors, mapped, tensors
+from nn.core.objects import TorchObject
+from nn.errors import ArgumentError
+from nn.t7.traverse import copy_graph, walk
+from nn.torch import Storage, Tensor
+from nn.trace import Assumptions, Cell, Constant, Dimension, Graph, Placeholder, Recorder, Scope, recording
+from nn.trace.size import size_of
+
+if TYPE_CHECKING:
+    from nn.core.module import Module
+
+MODE_GROUPS = ("batch_norm", "dropout")
+Axis = tuple[int, int]
+"""The 0-based number of an input, in the order of `nested.leaves`, and of one of its axes."""
+
+
+@dataclass
+class Recording:
+    """A model's graph for one structure of input.
+
+    `input` and `output` are the model's tables with placeholders for tensors. `calls` lists each module that ran,
+    with its output in that form.
+    """
+
+    graph: Graph
+    input: Any
+    output: Any
+    calls: list[tuple[Scope, Any]]
+    tensors_read: set[Tensor]
+    assumptions: Assumptions
+    pinned: frozenset[Axis] = frozenset()
+    """The dimensions that are static because their size decided the path."""
+
+
+def set_inference_mode(model: Module, keep_training: Collection[str]) -> None:
+    """Puts a copy of a model in the mode that `predict` and the exports use."""
+    if isinstance(keep_training, str) or not set(keep_training) <= set(MODE_GROUPS):
+        raise ArgumentError(f"keep_training is a list that may hold {MODE_GROUPS}, got {keep_training!r}")
+    model.evaluate()
+    for module in walk(model) if keep_training else ():
+        if isinstance(module, TorchObject) and getattr(module, "mode_group", None) in keep_training:
+            module.train = True
+
+
+def record(model: Module, example: Any, *, dynamic: bool = False, keep_training: Collection[str] = ()) -> Recording:
+    """Records `model` in evaluate mode, without changing it. Only the shapes and types of `example` are used.
+
+    With `dynamic`, each dimension of the input is a symbol unless the model needs it to be what it is.
+    """
+    example = as_tensors(example)
+    every_axis = [(i, axis) for i, tensor in enumerate(tensors(example)) for axis in range(tensor.dim())]
+    symbols = {axis: axis for axis in every_axis} if dynamic else {}
+    pinned: set[Axis] = set()
+    while True:
+        result = _record_once(model, example, symbols, keep_training)
+        learned = result.assumptions
+        pinned |= {axis for axis, symbol in symbols.items() if symbol in _axes(learned.pinned - learned.fixed)}
+        static = _axes(learned.pinned | learned.fixed)
+        if not (static or learned.equal):
+            result.pinned = frozenset(pinned)
+            return result
+        symbols = {axis: symbol for axis, symbol in symbols.items() if symbol not in static}
+        for pair in learned.equal:
+            first, second = (symbols.get((dimension.input, dimension.axis)) for dimension in pair)
+            if first and second:
+                symbols = {k: min(first, second) if v in (first, second) else v for k, v in symbols.items()}
+
+
+def _axes(dimensions: set[Dimension]) -> set[Axis]:
+    return {(dimension.input, dimension.axis) for dimension in dimensions}
+
+
+def _record_once(
+    model: Module, example: Any, symbols: Mapping[Axis, Axis], keep_training: Collection[str]
+) -> Recording:
+    recorder, assumptions = Recorder(), Assumptions()
+    calls: list[tuple[Scope, Any]] = []
+    copies: dict[int, Any] = {}
+    stand_in = copy_graph(model, _stand_in, copies)
+    originals = {id(copies[id(value)]): value for value in walk(model) if isinstance(value, TorchObject)}
+    open_modules: list[Any] = []
+
+    def placeholder(tensor: Tensor) -> Placeholder:
+        number = len(recorder.graph.inputs)
+        shape = [
+            size_of({(Dimension(*symbols[number, axis], size, assumptions),): 1}) if (number, axis) in symbols else size
+            for axis, size in enumerate(tensor.shape or (0,))
+        ]
+        recorder.graph.inputs.append(Placeholder(tuple(shape), tensor.dtype, tensor.device))
+        return recorder.graph.inputs[-1]
+
+    def observe(module: Any, input: Any, run: Callable[[], Any]) -> Any:
+        siblings = open_modules[-1].children() if open_modules else []
+        key = next((key for key, child in siblings if child is module), None)
+        scope = recorder.scope = Scope(originals.get(id(module), module), key, recorder.scope)
+        open_modules.append(module)
+        try:
+            output = run()
+            calls.append((scope, map_tensors(lambda tensor: tensor.array, output)))
+            return output
+        finally:
+            open_modules.pop()
+            recorder.scope = scope.parent
+
+    input = map_tensors(placeholder, example)
+    with recording(recorder), running(observe, casts_input=True):
+        set_inference_mode(stand_in, keep_training)
+        result = stand_in.forward(mapped(lambda x: Cell.holding(x) if isinstance(x, Placeholder) else x, input))
+        output = map_tensors(lambda tensor: _as_placeholder(tensor.array), result)
+    recorder.graph.outputs = [leaf for leaf in leaves(output) if isinstance(leaf, Placeholder)]
+    _name_constants(recorder, originals.values())
+    return Recording(recorder.graph.pruned(), input, output, calls, recorder.read, assumptions)
+
+
+def _stand_in(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return Cell.standing_for(value)
+    return value.borrowed() if isinstance(value, Storage) else value
+
+
+def _as_placeholder(array: Any) -> Placeholder:
+    return array if isinstance(array, Placeholder) else Constant(array)
+
+
+def _name_constants(recorder: Recorder, modules: Collection[TorchObject]) -> None:
+    for module in modules:
+        for name, value in vars(module).items():
+            constant = recorder.constants.get(value.layout()) if isinstance(value, Tensor) else None
+            if constant is not None and not constant.trainable:
+                trainable = name in getattr(module, "parameter_names", ())
+                if trainable or constant.name is None:
+                    constant.name, constant.trainable = str(name), trainable

@@ -1,0 +1,3 @@
+"""The criteria of torch/nn."""
+
+__all__: list[str] = []

@@ -1,0 +1,63 @@
+"""The errors that this package raises."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """The base of every error raised here. Inside a model, `path` leads to the layer at fault."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.path: list[str] = []
+
+    def __str__(self) -> str:
+        return f"{' > '.join(self.path)}: {self.message}" if self.path else self.message
+
+
+class ArgumentError(Error, ValueError):
+    """An argument or a field holds a value that makes no sense."""
+
+
+class ShapeError(Error, ValueError):
+    """A tensor has the wrong rank or size, or a table the wrong structure."""
+
+
+class RangeError(Error, IndexError):
+    """An index, a dimension or a label is out of range."""
+
+
+class TypeMismatchError(Error, TypeError):
+    """A value has the wrong element type, or is not a tensor where one is needed."""
+
+
+class DeviceError(Error):
+    """The GPU is missing or full, or host and GPU data were mixed."""
+
+
+class MissingPackageError(Error):
+    """An optional package is needed and not installed."""
+
+
+class FormatError(Error):
+    """A file is not a sound Torch7 file, or a value cannot be written to one."""
+
+
+class UnsupportedError(Error):
+    """Running would need Lua code: an unknown class, or a function stored in the file."""
+
+
+class ExportError(Error):
+    """A model cannot be expressed as a graph of ops."""
+
+
+def missing_package(package: str, extra: str, purpose: str) -> MissingPackageError:
+    return MissingPackageError(
+        f'{purpose} needs {package}. Install it with `pip install ".[{extra}]"` in the torch7-nn checkout, '
+        f"or with `pip install {package}`."
+    )
+
+
+def printable(text: str) -> str:
+    """Text from a file with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,3 @@
+"""nngraph: networks as graphs of modules."""
+
+__all__: list[str] = []

@@ -1,0 +1,86 @@
+"""Layers that drop random parts of their input in training."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from nn import ops
+from nn.core import Layer, register
+from nn.core.conventions import default, expect_rank
+from nn.errors import ArgumentError, Error
+from nn.ops import Array
+from nn.torch import Tensor
+
+
+class Dropping(Layer):
+    """Multiplies by a random mask in training. One draw covers the last `map_rank` dimensions."""
+
+    map_rank: ClassVar[int] = 0
+    kept_fields = ("noise",)
+    mode_group = "dropout"
+
+    stochastic_inference: bool | None = None
+    v2: bool | None = None
+    """Whether the mask is divided by 1 - p in training, and not the output multiplied by it in evaluation."""
+
+    def __init__(self, p: float | None = 0.5, stochasticInference: bool | None = False) -> None:
+        super().__init__()
+        self.p, self.train = default(p, 0.5), True
+        self.stochastic_inference = bool(stochasticInference)
+        self.noise = Tensor()
+
+    def setp(self, p: float) -> None:
+        self.p = p
+
+    def _noise_shape(self, x: Array) -> ops.Shape:
+        if self.map_rank:
+            expect_rank(x, self.map_rank + 1, self.map_rank + 2)
+        return (*x.shape[: x.ndim - self.map_rank], *[1] * self.map_rank)
+
+    def compute(self, x: Array) -> Array:
+        noise = None
+        if (self.train or self.stochastic_inference) and (self.p > 0 or self.map_rank):
+            noise = ops.bernoulli(self._noise_shape(x), 1 - self.p, x.dtype, ops.device_of(x))
+            noise = noise / (1 - self.p) if self.v2 else noise
+            self.keep("noise", noise)
+        return ops.dropout(x, noise, self.p, bool(self.v2), self.map_rank)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        if self.map_rank and not self.train:
+            raise Error("goes backward only in training mode, as in Torch7")
+        noise = self.recall("noise", self._noise_shape(x)) if self.train and self.p > 0 else None
+        return ops.dropout(grad, noise, self.p, bool(self.v2))
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.p:f})"
+
+
+@register
+class Dropout(Dropping):
+    """Zeroes each element with probability `p`, and scales the others up unless `v1`."""
+
+    def __init__(
+        self,
+        p: float | None = 0.5,
+        v1: bool | None = False,
+        inplace: bool | None = None,
+        stochasticInference: bool | None = False,
+    ) -> None:
+        super().__init__(p, stochasticInference)
+        self.v2, self.inplace = not v1, inplace
+        if not 0 <= self.p < 1:
+            raise ArgumentError(f"Dropout needs 0 <= p < 1, got {p}")
+
+
+@register
+class SpatialDropout(Dropping):
+    """Zeroes whole maps. Unlike Dropout it does not rescale in training, but multiplies by 1 - p in evaluation."""
+
+    map_rank = 2
+
+
+@register
+class VolumetricDropout(Dropping):
+    """SpatialDropout for volumes."""
+
+    map_rank = 3

@@ -1,0 +1,82 @@
+"""NumPy or CuPy, chosen from the array in hand."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from nn.errors import DeviceError, ExportError, TypeMismatchError
+
+Array: TypeAlias = Any
+"""A NumPy array, a CuPy array or, while recording, a placeholder."""
+
+Device: TypeAlias = Literal["cpu", "cuda"]
+
+
+class Abstract:
+    """An array that has a shape and a type but no elements."""
+
+    device: Device
+
+
+def cupy() -> Any:
+    """The CuPy module, or an error that says which of CuPy, a driver and a GPU is missing."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(
+            f"Cuda tensors need CuPy, which cannot be imported ({error}). In the torch7-nn checkout, "
+            'run `pip install ".[cuda12]"` or `pip install ".[cuda13]"`, to match your CUDA version.'
+        ) from error
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise DeviceError(f"CuPy is installed but finds no working CUDA driver or GPU ({error})") from error
+    if count == 0:
+        raise DeviceError("CuPy is installed but finds no GPU")
+    return cupy
+
+
+def is_cupy(x: object) -> bool:
+    module = sys.modules.get("cupy")
+    return module is not None and isinstance(x, module.ndarray)
+
+
+def namespace(x: Array) -> Any:
+    """`numpy` or `cupy`, whichever `x` belongs to."""
+    if isinstance(x, (np.ndarray, np.generic)):
+        return np
+    if is_cupy(x):
+        return sys.modules["cupy"]
+    if isinstance(x, Abstract):
+        raise ExportError("computes with NumPy or CuPy directly, which cannot be recorded; use nn.ops")
+    raise TypeMismatchError(f"expected an array, got {type(x).__name__}")
+
+
+def namespace_on(device: Device) -> Any:
+    return np if device == "cpu" else cupy()
+
+
+def device_of(x: Array) -> Device:
+    if isinstance(x, Abstract):
+        return x.device
+    return "cuda" if is_cupy(x) else "cpu"
+
+
+def to_device(x: Array, device: Device) -> Array:
+    """`x` itself if it is on `device` already, or else a copy there."""
+    if device_of(x) == device:
+        return x
+    return x.get() if device == "cpu" else cupy().asarray(x)
+
+
+def strided(memory: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """A view of the flat array `memory`. The offset and the strides count elements."""
+    width = memory.itemsize
+    steps = tuple([stride * width for stride in strides])
+    if isinstance(memory, np.ndarray):
+        return np.ndarray(shape, memory.dtype, memory, offset * width, steps)
+    return namespace(memory).lib.stride_tricks.as_strided(memory[offset:], tuple(shape), steps)

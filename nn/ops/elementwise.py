@@ -1,0 +1,171 @@
+"""Ops that work on each element alone. Binary ops broadcast, and take a Python number on either side."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nn.ops.backend import Array, Device, namespace, to_device
+from nn.ops.dispatch import Spec, like_input, op
+from nn.ops.sizes import broadcast
+
+
+def _arrays(*operands: Any) -> list[Array]:
+    return [x for x in operands if hasattr(x, "shape") and not isinstance(x, np.generic)]
+
+
+def _binary(a: Any, b: Any) -> Spec:
+    arrays = _arrays(a, b)
+    return Spec(broadcast(*[x.shape for x in arrays]), np.result_type(*[x.dtype for x in arrays]))
+
+
+def _comparison(a: Any, b: Any) -> Spec:
+    return Spec(_binary(a, b).shape, np.bool_)
+
+
+def _apply(name: str, a: Any, b: Any) -> Array:
+    """Calls a binary ufunc, with a number converted to the array's type as Torch7 does."""
+    if isinstance(a, (int, float, np.generic)):
+        return getattr(namespace(b), name)(b.dtype.type(a), b)
+    if isinstance(b, (int, float, np.generic)):
+        b = a.dtype.type(b)
+    return getattr(namespace(a), name)(a, b)
+
+
+@op(like_input)
+def negative(x: Array) -> Array:
+    return namespace(x).negative(x)
+
+
+@op(like_input)
+def absolute(x: Array) -> Array:
+    return namespace(x).abs(x)
+
+
+@op(like_input)
+def sign(x: Array) -> Array:
+    return namespace(x).sign(x)
+
+
+@op(like_input)
+def floor(x: Array) -> Array:
+    return namespace(x).floor(x)
+
+
+@op(like_input)
+def exp(x: Array) -> Array:
+    return namespace(x).exp(x)
+
+
+@op(like_input)
+def log(x: Array) -> Array:
+    return namespace(x).log(x)
+
+
+@op(like_input)
+def sqrt(x: Array) -> Array:
+    return namespace(x).sqrt(x)
+
+
+@op(like_input)
+def sin(x: Array) -> Array:
+    return namespace(x).sin(x)
+
+
+@op(like_input)
+def cos(x: Array) -> Array:
+    return namespace(x).cos(x)
+
+
+@op(like_input)
+def tanh(x: Array) -> Array:
+    return namespace(x).tanh(x)
+
+
+@op(like_input)
+def logical_not(x: Array) -> Array:
+    return namespace(x).logical_not(x)
+
+
+@op(_binary)
+def add(a: Array | float, b: Array | float) -> Array:
+    return _apply("add", a, b)
+
+
+@op(_binary)
+def subtract(a: Array | float, b: Array | float) -> Array:
+    return _apply("subtract", a, b)
+
+
+@op(_binary)
+def multiply(a: Array | float, b: Array | float) -> Array:
+    return _apply("multiply", a, b)
+
+
+@op(_binary)
+def divide(a: Array | float, b: Array | float) -> Array:
+    """True division, for floating types."""
+    return _apply("divide", a, b)
+
+
+@op(_binary)
+def power(a: Array | float, b: Array | float) -> Array:
+    return _apply("power", a, b)
+
+
+@op(_binary)
+def maximum(a: Array | float, b: Array | float) -> Array:
+    """The larger of each pair; NaN wins."""
+    return _apply("maximum", a, b)
+
+
+@op(_binary)
+def minimum(a: Array | float, b: Array | float) -> Array:
+    """The smaller of each pair; NaN wins."""
+    return _apply("minimum", a, b)
+
+
+@op(_comparison)
+def greater(a: Array | float, b: Array | float) -> Array:
+    return _apply("greater", a, b)
+
+
+@op(_comparison)
+def greater_equal(a: Array | float, b: Array | float) -> Array:
+    return _apply("greater_equal", a, b)
+
+
+@op(_comparison)
+def equal(a: Array | float, b: Array | float) -> Array:
+    return _apply("equal", a, b)
+
+
+@op(_comparison)
+def logical_and(a: Array | float, b: Array | float) -> Array:
+    return _apply("logical_and", a, b)
+
+
+@op(_comparison)
+def logical_or(a: Array | float, b: Array | float) -> Array:
+    return _apply("logical_or", a, b)
+
+
+def _selection(condition: Array, a: Any, b: Any) -> Spec:
+    values = _binary(a, b)
+    return Spec(broadcast(condition.shape, values.shape), values.dtype)
+
+
+@op(_selection)
+def where(condition: Array, a: Array | float, b: Array | float) -> Array:
+    """`a` where the condition holds and `b` elsewhere. At least one of the two is an array."""
+    dtype = _arrays(a, b)[0].dtype
+    a, b = (x if _arrays(x) else dtype.type(x) for x in (a, b))
+    return namespace(condition).where(condition, a, b)
+
+
+@op(lambda x, dtype, device: Spec(x.shape, dtype, device))
+def cast(x: Array, dtype: Any, device: Device | None = None) -> Array:
+    """`x` in another element type, cut towards zero for integers, and on another device if one is given."""
+    x = x.astype(dtype, copy=False)
+    return x if device is None else to_device(x, device)

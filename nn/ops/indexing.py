@@ -1,0 +1,73 @@
+"""Ops that address elements through an array of 0-based indices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nn.errors import RangeError
+from nn.ops.backend import Array, device_of, namespace
+from nn.ops.dispatch import Spec, composite, op
+from nn.ops.elementwise import cast, equal
+from nn.ops.shape import arange, unsqueeze
+from nn.ops.sizes import replaced
+
+
+@op(lambda x, **_: Spec(x.shape, np.int64))
+def zero_based(x: Array, count: int, what: str = "index") -> Array:
+    """Lua's indices 1..count, of any element type, as 0-based Long ones.
+
+    This is where indices are checked: NumPy would wrap a 0 around silently, and CuPy any index.
+    """
+    indices = x.astype(np.int64) - 1
+    wrong = (indices < 0) | (indices >= count)
+    if wrong.any():
+        value = float(x[wrong][0])
+        hint = ": Torch7 counts from 1" if value == 0 else ""
+        raise RangeError(f"{what} {value:.15g} is outside 1..{count}{hint}")
+    return indices
+
+
+@op(lambda x, indices, axis: Spec(replaced(x.shape, axis, *indices.shape), x.dtype))
+def take(x: Array, indices: Array, axis: int) -> Array:
+    """Whole slices of `x`: the axis is replaced by the axes of `indices`."""
+    return x.take(indices, axis)
+
+
+@op(lambda x, indices, axis: Spec(indices.shape, x.dtype))
+def gather(x: Array, indices: Array, axis: int) -> Array:
+    """Single elements of `x`. `indices` has the shape of `x`, except along the axis."""
+    return namespace(x).take_along_axis(x, indices, axis)
+
+
+@op(lambda x, indices, axis, size: Spec(replaced(x.shape, axis, size), x.dtype))
+def scatter(x: Array, indices: Array, axis: int, size: int) -> Array:
+    """Zeros with `size` along the axis, and each element of `x` at its index. `indices` has the shape of `x`."""
+    result = namespace(x).zeros(replaced(x.shape, axis, size), x.dtype)
+    result[index_grid(indices, axis)] = x
+    return result
+
+
+def scatter_add(x: Array, indices: Array, axis: int, size: int) -> Array:
+    """The adjoint of `gather`: as `scatter`, but elements with the same index add up."""
+    xp = namespace(x)
+    result = xp.zeros(replaced(x.shape, axis, size), x.dtype)
+    places = sum(grid * (step // x.itemsize) for grid, step in zip(index_grid(indices, axis), result.strides))
+    xp.add.at(result.reshape(-1), xp.ravel(places), x.reshape(-1))
+    return result
+
+
+def index_grid(indices: Array, axis: int) -> tuple[Array, ...]:
+    """The subscript that follows `indices` along one axis, and stays in place along the others."""
+    xp, rank = namespace(indices), indices.ndim
+    return tuple(
+        indices if other == axis % rank else xp.arange(size).reshape(replaced((1,) * rank, other, size))
+        for other, size in enumerate(indices.shape)
+    )
+
+
+@composite
+def one_hot(indices: Array, count: int, dtype: Any) -> Array:
+    """A new last axis of `count` zeros, with a one at each index."""
+    return cast(equal(unsqueeze(indices, -1), arange(count, np.int64, device_of(indices))), dtype)

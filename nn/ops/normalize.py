@@ -1,0 +1,45 @@
+"""Normalisation over the batch. Channels lie along axis 1."""
+
+from __future__ import annotations
+
+from nn.ops.backend import Array
+from nn.ops.dispatch import composite
+from nn.ops.elementwise import sqrt
+from nn.ops.reduce import reduce_mean
+from nn.ops.shape import along_channels
+
+
+def other_axes(x: Array) -> tuple[int, ...]:
+    """Every axis but the channels'."""
+    return (0, *range(2, x.ndim))
+
+
+@composite
+def channel_moments(x: Array) -> tuple[Array, Array]:
+    """The mean and the biased variance of each channel."""
+    mean = reduce_mean(x, other_axes(x))
+    centred = x - along_channels(mean, x.ndim)
+    return mean, reduce_mean(centred * centred, other_axes(x))
+
+
+@composite
+def batch_norm(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    weight: Array | None,
+    bias: Array | None,
+    eps: float,
+    momentum: float | None = None,
+) -> Array:
+    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel.
+
+    A `momentum` says that mean and variance are running statistics, which an exported layer goes on updating
+    when it is trained. It has no effect on the result.
+    """
+    gain = (1 if weight is None else weight) / sqrt(variance + eps)
+    y = x - along_channels(mean, x.ndim)
+    y *= along_channels(gain, x.ndim)
+    if bias is not None:
+        y += along_channels(bias, x.ndim)
+    return y

@@ -1,0 +1,42 @@
+"""Ops that draw from Torch7's random stream. They draw on the host, so a seed gives Lua's CPU numbers anywhere."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from nn.ops.backend import Array, Device, to_device
+from nn.ops.dispatch import Spec, composite, op
+from nn.ops.generator import GENERATOR
+from nn.ops.sizes import Shape
+
+
+def _drawn(shape: Shape, dtype: Any, device: Device, **_: Any) -> Spec:
+    return Spec(shape, dtype, device)
+
+
+@op(_drawn, random=True)
+def uniform(shape: Shape, low: float, high: float, dtype: Any, device: Device) -> Array:
+    return to_device(GENERATOR.uniform(prod(shape), low, high).astype(dtype).reshape(shape), device)
+
+
+@op(_drawn, random=True)
+def normal(shape: Shape, mean: float, stdv: float, dtype: Any, device: Device) -> Array:
+    return to_device(GENERATOR.normal(prod(shape), mean, stdv).astype(dtype).reshape(shape), device)
+
+
+@op(_drawn, random=True)
+def bernoulli(shape: Shape, p: float, dtype: Any, device: Device) -> Array:
+    return to_device(GENERATOR.bernoulli(prod(shape), p).astype(dtype).reshape(shape), device)
+
+
+@composite
+def dropout(x: Array, noise: Array | None, p: float, rescaled: bool, map_rank: int = 0) -> Array:
+    """x * noise in training. In evaluation, where `noise` is None, x itself or x * (1 - p).
+
+    `rescaled` noise is divided by 1 - p, so that evaluation has nothing to make up for. `map_rank` tells an
+    exporter how many trailing axes share one draw.
+    """
+    if noise is not None:
+        return x * noise
+    return x if rescaled else x * (1 - p)

@@ -1,0 +1,113 @@
+"""Reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+from operator import index
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nn.errors import ArgumentError, RangeError, ShapeError
+from nn.ops.backend import Array, is_cupy, namespace
+from nn.ops.dispatch import Spec, op
+from nn.ops.indexing import index_grid
+from nn.ops.sizes import Shape, checked_axis, describe, example, replaced
+
+Axes: TypeAlias = "int | Iterable[int] | Array | None"
+
+
+def checked_axes(axes: Axes, rank: int) -> tuple[int, ...]:
+    """Distinct 0-based axes in ascending order. None and an empty sequence mean all of them."""
+    listed = [] if axes is None else np.ravel(axes.get() if is_cupy(axes) else axes).tolist()  # type: ignore[union-attr, arg-type]
+    if len(listed) > rank:
+        raise RangeError(f"got {len(listed)} axes for a {rank}-D array, whose range is [{-rank}, {rank - 1}]")
+    try:
+        return tuple(sorted({checked_axis(index(axis), rank) for axis in listed})) or tuple(range(rank))
+    except TypeError:
+        raise ArgumentError(f"axes must be integers, got {listed}") from None
+
+
+def _reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keepdims or axis not in axes)
+
+
+def _reduced(x: Array, axes: Axes, keepdims: bool) -> Spec:
+    return Spec(_reduced_shape(x.shape, checked_axes(axes, x.ndim), keepdims))
+
+
+def _filled_axes(x: Array, axes: Axes) -> tuple[int, ...]:
+    axes = checked_axes(axes, x.ndim)
+    for axis in axes:
+        if example(x.shape[axis]) == 0:
+            raise ShapeError(f"axis {axis} of {describe(x.shape)} is empty, so it has no extreme")
+    return axes
+
+
+@op(_reduced)
+def reduce_sum(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    # Torch7 accumulates floats in double, which NumPy's own order of summing cannot match along outer axes.
+    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    return x.sum(axis=checked_axes(axes, x.ndim), keepdims=keepdims, dtype=wide).astype(x.dtype)
+
+
+@op(_reduced)
+def reduce_mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    return x.mean(axis=checked_axes(axes, x.ndim), keepdims=keepdims, dtype=np.float64).astype(x.dtype)
+
+
+@op(_reduced)
+def reduce_min(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    return namespace(x).asarray(x.min(axis=_filled_axes(x, axes), keepdims=keepdims))
+
+
+@op(_reduced)
+def reduce_max(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    """The largest element along the 0-based `axes`; None and () mean all axes. NaN wins."""
+    return namespace(x).asarray(x.max(axis=_filled_axes(x, axes), keepdims=keepdims))
+
+
+def reduce_max_bp(x: Array, grad: Array, axes: Axes = None) -> Array:
+    """The gradient of `reduce_max`: each slice's gradient goes to its first maximum, in row-major order.
+
+    `grad` may keep the reduced dimensions or not.
+    """
+    xp = namespace(x)
+    axes, grad = _filled_axes(x, axes), xp.asarray(grad)
+    kept, dropped = (_reduced_shape(x.shape, axes, keepdims) for keepdims in (True, False))
+    if grad.shape not in (kept, dropped) and not (dropped == () and grad.size == 1):
+        raise ShapeError(f"expected a gradient of shape {dropped} or {kept}, got {grad.shape}")
+    order = (*[axis for axis in range(x.ndim) if axis not in axes], *axes)
+    moved = x.transpose(order)
+    rows = moved.reshape(prod(dropped), prod(x.shape[axis] for axis in axes))
+    _, indices = extreme(rows, 1)
+    result = xp.empty(rows.shape, grad.dtype if x.dtype.kind != "f" else x.dtype)
+    spread(grad.reshape(-1, 1), indices, 1, result)
+    return result.reshape(moved.shape).transpose(tuple(np.argsort(order).tolist()))
+
+
+def _extreme(x: Array, axis: int, **_: Any) -> list[Spec]:
+    shape = replaced(x.shape, axis, 1)
+    return [Spec(shape), Spec(shape, np.int64)]
+
+
+@op(_extreme)
+def extreme(x: Array, axis: int, largest: bool = True) -> tuple[Array, Array]:
+    """The maxima or minima along an axis, which stays with size 1, and where the first of each is. NaN wins."""
+    xp = namespace(x)
+    indices = xp.expand_dims(x.argmax(axis) if largest else x.argmin(axis), axis).astype(np.int64, copy=False)
+    return xp.take_along_axis(x, indices, axis), indices
+
+
+def spread(values: Array, indices: Array, axis: int, out: Array) -> None:
+    """The adjoint of `extreme`: fills `out` with zeros, but for one value in each slice along the axis."""
+    out[...] = 0
+    out[index_grid(indices, axis)] = values
+
+
+@op(lambda x, axis, count, **_: Spec(replaced(x.shape, axis, count), np.int64))
+def top_indices(x: Array, axis: int, count: int, largest: bool = True) -> Array:
+    """Where the `count` largest or smallest elements along an axis are, best first; ties keep their order."""
+    order = namespace(x).argsort(-x if largest else x, axis=axis, kind="stable")
+    return order[(slice(None),) * (axis % x.ndim) + (slice(count),)].astype(np.int64)

@@ -1,0 +1,79 @@
+"""Sizes that may be symbolic, and the checks on them.
+
+While a model is recorded for export, a size is a symbol that carries the example's value. Comparing it with
+`==` or `<` decides a path, and ties the export to that decision. A check that only rejects bad input goes
+through the functions here instead, and leaves the size free.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from nn.errors import RangeError, ShapeError
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Symbolic:
+    """An integer that depends on the sizes of a recorded model's input."""
+
+    example: int
+
+    def require_equal(self, other: int) -> None:
+        """Notes that the model accepts only inputs for which this equals `other`."""
+        raise NotImplementedError
+
+
+def example(size: int) -> int:
+    """The size's value for the input in hand: for range checks and messages, never to choose a path."""
+    return size.example if isinstance(size, Symbolic) else size
+
+
+def same_size(a: int, b: int) -> bool:
+    """Whether two sizes agree, where the caller raises an error if they do not."""
+    for first, second in (a, b), (b, a):
+        if isinstance(first, Symbolic):
+            if first.example != example(second):
+                return False
+            first.require_equal(second)
+            return True
+    return a == b
+
+
+def same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether two shapes agree, where they must if they do for the example."""
+    if len(a) != len(b) or any(example(m) != example(n) for m, n in zip(a, b)):
+        return False
+    return all(map(same_size, a, b))
+
+
+def describe(shape: Sequence[int]) -> str:
+    """A shape as Torch7 writes it, such as 8x3x32x32."""
+    return "x".join(str(example(size)) for size in shape) or "empty"
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """The shape that NumPy's broadcasting gives."""
+    rank = max(map(len, shapes))
+    result = []
+    for sizes in zip(*[(1,) * (rank - len(shape)) + shape for shape in shapes]):
+        proper = [size for size in sizes if isinstance(size, Symbolic) or size != 1] or [1]
+        largest = max(proper, key=example)
+        if not all(same_size(size, largest) or size == 1 for size in proper):
+            raise ShapeError(f"sizes {' and '.join(map(describe, shapes))} do not match")
+        result.append(largest)
+    return tuple(result)
+
+
+def replaced(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with any number of sizes in place of the one at `axis`."""
+    axis = checked_axis(axis, len(shape))
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def checked_axis(axis: int, rank: int) -> int:
+    """A 0-based axis, which may count from the end, as a position from the start."""
+    if not -rank <= axis < rank:
+        raise RangeError(f"axis {axis} is outside the range [{-rank}, {rank - 1}] of a {rank}-D array")
+    return axis % rank

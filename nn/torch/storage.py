@@ -1,0 +1,234 @@
+"""Storage: the flat memory that tensors view."""
+
+from __future__ import annotations
+
+import builtins
+import weakref
+from collections.abc import Callable, Iterator
+from operator import index as as_integer
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from nn.errors import ArgumentError, RangeError, ShapeError
+from nn.ops.backend import Array, device_of, is_cupy, namespace_on, to_device
+from nn.torch.types import KINDS, Kind, default_kind, kind_named, kind_of
+
+S = TypeVar("S", bound="Storage")
+
+
+def position(index: int, size: int, what: str = "index") -> int:
+    """A 1-based index as a 0-based one."""
+    if not 1 <= index <= size:
+        hint = ": Torch7 counts from 1" if index == 0 else ""
+        raise RangeError(f"{what} {index} is outside 1..{size}{hint}")
+    return index - 1
+
+
+class Storage:
+    """A flat run of elements of one type: `Storage()`, `Storage(size)` or `Storage(values)`.
+
+    `version` changes with every write and writable export. While `exported`, writes may also come from outside.
+    """
+
+    kind: ClassVar[Kind]
+
+    # Tensors compare `_memory` with what their cached views were made of. None means that it is not read yet.
+    _memory: Array | None = None
+    _source: Callable[[], Array] | None = None
+    _borrowed = False
+    _export: Callable[[], Any] | None = None
+    _count = 0
+    version = 0
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = KINDS[cls.__name__.removesuffix("Storage")]
+        cls.kind.storage = cls
+
+    def __new__(cls, *_: Any) -> Any:
+        return object.__new__(default_kind().storage if cls is Storage else cls)
+
+    def __init__(self, content: Any = 0) -> None:
+        xp = namespace_on(self.kind.device)
+        if isinstance(content, (int, np.integer)):
+            if content < 0:
+                raise ArgumentError(f"a storage cannot have {content} elements")
+            self._hold(xp.zeros(int(content), self.kind.dtype))
+        else:
+            values = content if is_cupy(content) else np.asarray(content)
+            self._hold(to_device(values.astype(self.kind.dtype).reshape(-1), self.kind.device))
+
+    @staticmethod
+    def of(memory: Array, *, exported: bool = False) -> Storage:
+        """A storage around a flat array, which someone else may write to only if it is `exported`."""
+        storage: Storage = object.__new__(kind_of(memory.dtype, device_of(memory)).storage)
+        storage._hold(memory)
+        if exported:
+            storage._export = lambda: True
+        return storage
+
+    @classmethod
+    def deferred(cls: builtins.type[S], count: int, source: Callable[[], Array]) -> S:
+        """A storage whose `count` elements `source` gives on first use."""
+        storage = object.__new__(cls)
+        storage._count, storage._source = count, source
+        return storage
+
+    def borrowed(self: S) -> S:
+        """A copy that reads this storage's memory until it is first written to, or `detach`ed."""
+        storage = self.deferred(self._count, self.memory)
+        storage._borrowed = True
+        return storage
+
+    def detach(self) -> None:
+        if self._borrowed:
+            self._hold(self.memory().copy())
+
+    def _hold(self, memory: Array) -> None:
+        self._memory, self._count = memory, memory.size
+        self._source, self._borrowed, self._export = None, False, None
+        self.version += 1
+
+    def memory(self) -> Array:
+        """The elements, for reading."""
+        if self._memory is None:
+            source, self._source = self._source, None
+            self._memory = source() if source else namespace_on(self.kind.device).zeros(0, self.kind.dtype)
+        return self._memory
+
+    def writable(self) -> Array:
+        """The elements, for a write that follows at once."""
+        self.detach()
+        self.version += 1
+        return self.memory()
+
+    def export(self) -> Array:
+        """The elements, for someone who may keep them and write at any time."""
+        memory = self.writable()
+        if self.kind.device == "cuda":
+            self._export = lambda: True
+            return memory
+        alive = self._export() if self._export else None
+        if alive is None:
+            # NumPy makes this array the base of every view of it, so it lives as long as any of them.
+            alive = np.asarray(memoryview(memory))
+            self._export = weakref.ref(alive)
+        return memory if alive is True else alive
+
+    @property
+    def exported(self) -> bool:
+        return self._export is not None and self._export() is not None
+
+    # Torch7's methods
+
+    def size(self) -> int:
+        return self._count
+
+    def elementSize(self) -> int:
+        return self.kind.dtype.itemsize
+
+    def resize(self: S, size: int) -> S:
+        """Keeps the leading elements. Tensors follow to the new memory; earlier exports keep the old."""
+        if size != self._count:
+            memory = namespace_on(self.kind.device).zeros(size, self.kind.dtype)
+            kept = min(size, self._count)
+            if kept:
+                memory[:kept] = self.memory()[:kept]
+            self._hold(memory)
+        return self
+
+    def fill(self: S, value: float) -> S:
+        self.writable()[...] = value
+        return self
+
+    def copy(self: S, source: Storage) -> S:
+        if source.size() != self._count:
+            raise ShapeError(f"cannot copy a storage of {source.size()} elements into one of {self._count}")
+        self.writable()[...] = to_device(source.memory(), self.kind.device)
+        return self
+
+    def clone(self) -> Storage:
+        return Storage.of(self.memory().copy())
+
+    def type(self, name: str | None = None) -> Any:
+        """The class name, or the storage in the type named: itself if it has that type, or else a copy."""
+        if name is None:
+            return self.kind.storage_name
+        kind = kind_named(name)
+        if kind is self.kind:
+            return self
+        with np.errstate(all="ignore"):
+            return Storage.of(to_device(self.memory().astype(kind.dtype), kind.device))
+
+    def totable(self) -> list[Any]:
+        values: list[Any] = self.memory().tolist()
+        return values
+
+    # Python's protocols
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.totable())
+
+    def __getitem__(self, index: int) -> Any:
+        return self.memory()[position(as_integer(index), self._count)].item()
+
+    def __setitem__(self, index: int, value: float) -> None:
+        self.writable()[position(as_integer(index), self._count)] = value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = np.array(self.memory()) if copy else self.export()
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (to_device(self.memory(), "cpu"),)
+
+
+class ByteStorage(Storage): ...
+
+
+class CharStorage(Storage): ...
+
+
+class ShortStorage(Storage): ...
+
+
+class IntStorage(Storage): ...
+
+
+class LongStorage(Storage): ...
+
+
+class HalfStorage(Storage): ...
+
+
+class FloatStorage(Storage): ...
+
+
+class DoubleStorage(Storage): ...
+
+
+class CudaByteStorage(Storage): ...
+
+
+class CudaCharStorage(Storage): ...
+
+
+class CudaShortStorage(Storage): ...
+
+
+class CudaIntStorage(Storage): ...
+
+
+class CudaLongStorage(Storage): ...
+
+
+class CudaHalfStorage(Storage): ...
+
+
+class CudaStorage(Storage): ...
+
+
+class CudaDoubleStorage(Storage): ...

@@ -1,0 +1,88 @@
+"""The element types, and the classes and names that go with each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nn.errors import ArgumentError, TypeMismatchError, printable
+from nn.ops.backend import Device
+
+if TYPE_CHECKING:
+    from nn.torch.storage import Storage
+    from nn.torch.tensor import Tensor
+
+_DTYPES = {
+    "Byte": np.uint8,
+    "Char": np.int8,
+    "Short": np.int16,
+    "Int": np.int32,
+    "Long": np.int64,
+    "Half": np.float16,
+    "Float": np.float32,
+    "Double": np.float64,
+}
+
+
+@dataclass(eq=False)
+class Kind:
+    """An element type on a device. Its two classes enter themselves when they are defined."""
+
+    name: str
+    dtype: np.dtype[Any]
+    device: Device
+    tensor: type[Tensor] = field(init=False, repr=False)
+    storage: type[Storage] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.tensor_name = f"torch.{self.name}Tensor"
+        self.storage_name = f"torch.{self.name}Storage"
+        self.is_floating = self.dtype.kind == "f"
+
+    def on(self, device: Device) -> Kind:
+        return _BY_DTYPE[self.dtype, device]
+
+
+KINDS = {name: Kind(name, np.dtype(dtype), "cpu") for name, dtype in _DTYPES.items()}
+KINDS |= {
+    name: Kind(name, kind.dtype, "cuda")
+    for kind in KINDS.values()
+    for name in ["Cuda" if kind.name == "Float" else f"Cuda{kind.name}"]
+}
+KINDS_BY_CLASS = {name: kind for kind in KINDS.values() for name in (kind.tensor_name, kind.storage_name)}
+_BY_DTYPE = {(kind.dtype, kind.device): kind for kind in KINDS.values()}
+_default = KINDS["Double"]
+
+
+def kind_named(name: str | type[Any]) -> Kind:
+    """The kind of a tensor or storage class, given as such or by a name such as "torch.FloatTensor"."""
+    kind = KINDS_BY_CLASS.get(name) if isinstance(name, str) else getattr(name, "kind", None)
+    if not isinstance(kind, Kind):
+        raise ArgumentError(f"{printable(str(name))} is not a tensor type such as 'torch.FloatTensor'")
+    return kind
+
+
+def kind_of(dtype: Any, device: Device) -> Kind:
+    """The kind that holds elements of `dtype` exactly. Booleans are bytes, as in Torch7."""
+    if (dtype, device) not in _BY_DTYPE:
+        dtype = np.dtype(dtype).newbyteorder("=")
+        dtype = np.dtype({"bool": "uint8", "uint16": "int32", "uint32": "int64"}.get(dtype.name, dtype.str))
+        if (dtype, device) not in _BY_DTYPE:
+            raise TypeMismatchError(f"Torch7 has no tensor of {dtype}; cast the array to a float or signed type")
+    return _BY_DTYPE[dtype, device]
+
+
+def default_kind() -> Kind:
+    return _default
+
+
+def setdefaulttensortype(name: str | type[Any]) -> None:
+    """Sets the type of `torch.Tensor()`, and so of every module made from now on."""
+    global _default
+    _default = kind_named(name)
+
+
+def getdefaulttensortype() -> str:
+    return _default.tensor_name

@@ -1,0 +1,123 @@
+"""Other views of a tensor's storage."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, TypeVar
+
+from nn.errors import RangeError, ShapeError
+from nn.ops.shape import completed
+from nn.ops.sizes import Shape, describe, example, replaced, same_size
+from nn.torch.layout import Layout, as_tensor, packed_strides, sizes_of, whole
+from nn.torch.storage import Storage, position
+
+T = TypeVar("T", bound="Views")
+
+
+class Views(Layout):
+    """Torch7's methods check their 1-based arguments, and leave the rest to five 0-based primitives.
+
+    A tensor that is being recorded replaces only the primitives.
+    """
+
+    def _narrowed(self: T, axis: int, start: int, length: int) -> T:
+        offset = self._offset + start * self._strides[axis]
+        return self.over(self._storage, offset, replaced(self.shape, axis, length), self._strides)
+
+    def _reshaped(self: T, shape: Shape) -> T:
+        return self.over(self._storage, self._offset, shape, packed_strides(shape))
+
+    def _selected(self: T, axis: int, index: int) -> T:
+        offset = self._offset + index * self._strides[axis]
+        return self.over(self._storage, offset, replaced(self.shape, axis), replaced(self._strides, axis))
+
+    def _permuted(self: T, axes: tuple[int, ...]) -> T:
+        shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self._strides))
+        return self.over(self._storage, self._offset, shape, strides)
+
+    def _expanded(self: T, shape: Shape, added: int | None = None) -> T:
+        """Repeats axes of size 1 to give `shape`, after inserting a new one at `added`."""
+        old, strides = list(self.shape), list(self._strides)
+        if added is not None:
+            old.insert(added, 1)
+            strides.insert(added, 1)
+        steps = tuple(stride if size == was else 0 for size, was, stride in zip(shape, old, strides))
+        return self.over(self._storage, self._offset, shape, steps)
+
+    def narrow(self: T, dim: int, index: int, size: int) -> T:
+        """`size` slices along `dim`, from `index` on."""
+        axis, index, size = self.axis(dim), whole(index), whole(size)
+        length = example(self.shape[axis])
+        if example(size) < 1 or position(example(index), length) + example(size) > length:
+            raise RangeError(f"cannot take {size} slices from index {index} of a dimension of {length}")
+        return self._narrowed(axis, index - 1, size)
+
+    def select(self: T, dim: int, index: int) -> T:
+        """The slice at `index`, without dimension `dim`. A vector's slice is a vector of one element."""
+        axis, index = self.axis(dim), whole(index)
+        position(example(index), example(self.shape[axis]))
+        return self._selected(axis, index - 1) if len(self.shape) > 1 else self._narrowed(0, index - 1, 1)
+
+    def transpose(self: T, dim1: int, dim2: int) -> T:
+        axes, first, second = list(range(len(self.shape))), self.axis(dim1), self.axis(dim2)
+        axes[first], axes[second] = second, first
+        return self._permuted(tuple(axes))
+
+    def t(self: T) -> T:
+        if len(self.shape) != 2:
+            raise ShapeError(f"t() needs a matrix, got {describe(self.shape)}")
+        return self._permuted((1, 0))
+
+    def permute(self: T, *dims: Any) -> T:
+        axes = tuple(self.axis(dim) for dim in sizes_of(dims))
+        if sorted(axes) != list(range(len(self.shape))):
+            raise ShapeError(f"{sizes_of(dims)} is not a permutation of {len(self.shape)} dimensions")
+        return self._permuted(axes)
+
+    def view(self: T, *sizes: Any) -> T:
+        """The same elements in other sizes, of which one may be -1. `result.view(tensor, sizes)` sets `result`."""
+        if len(sizes) > 1 and hasattr(sizes[0], "__dlpack__"):
+            return self.set(as_tensor(sizes[0]).view(*sizes[1:]))
+        shape = completed(sizes_of(sizes), self.nElement())
+        if min(map(example, shape), default=0) < 1 or not same_size(prod(shape), self.nElement()):
+            raise ShapeError(f"cannot view {describe(self.shape)} as {describe(sizes_of(sizes))}")
+        if not self.isContiguous():
+            raise ShapeError("only a contiguous tensor can be viewed in other sizes; call contiguous() first")
+        return self._reshaped(shape)
+
+    def viewAs(self: T, *tensors: Any) -> T:
+        return self.view(*tensors[:-1], as_tensor(tensors[-1]).shape)
+
+    def expand(self: T, *sizes: Any) -> T:
+        """Repeats dimensions of size 1 without copying. `result.expand(tensor, sizes)` sets `result`."""
+        if len(sizes) > 1 and hasattr(sizes[0], "__dlpack__"):
+            return self.set(as_tensor(sizes[0]).expand(*sizes[1:]))
+        shape = sizes_of(sizes)
+        fits = len(shape) == len(self.shape) and min(map(example, shape), default=0) >= 1
+        if not fits or not all(same_size(old, new) or old == 1 for old, new in zip(self.shape, shape)):
+            raise ShapeError(f"cannot expand {describe(self.shape)} to {describe(shape)}")
+        return self._expanded(shape)
+
+    def expandAs(self: T, *tensors: Any) -> T:
+        return self.expand(*tensors[:-1], as_tensor(tensors[-1]).shape)
+
+    def unsqueeze(self: T, dim: int, size: int = 1) -> T:
+        """A view with a new dimension `dim`, along which the tensor repeats `size` times."""
+        axis = position(whole(dim), len(self.shape) + 1, "dimension")
+        return self._expanded((*self.shape[:axis], whole(size), *self.shape[axis:]), axis)
+
+    def unfold(self: T, dim: int, size: int, step: int) -> T:
+        """Every run of `size` slices along `dim`, `step` apart, as a new last dimension."""
+        axis = self.axis(dim)
+        length, stride = self.shape[axis], self._strides[axis]
+        if not 1 <= size <= length or step < 1:
+            raise RangeError(f"cannot unfold runs of {size} with step {step} from a dimension of {length}")
+        shape = (*replaced(self.shape, axis, (length - size) // step + 1), size)
+        return self.over(self._storage, self._offset, shape, (*replaced(self._strides, axis, step * stride), stride))
+
+    def clone(self: T) -> T:
+        """A contiguous copy."""
+        return self.over(Storage.of(self.array.copy().reshape(-1)), 0, self.shape, packed_strides(self.shape))
+
+    def contiguous(self: T) -> T:
+        return self if self.isContiguous() else self.clone()

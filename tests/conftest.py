@@ -1,0 +1,35 @@
+import sys
+
+import pytest
+
+import nn
+from tests.support import fake_cupy
+
+
+def pytest_addoption(parser):
+    parser.addoption("--group", action="append", help="collect only this group of recorded cases")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `case` runs on every recorded case that its `applies` attribute accepts."""
+    if "case" in metafunc.fixturenames:
+        from tests.cases.recorded import recorded_cases
+
+        check = metafunc.function.__name__.removeprefix("test_")
+        applies = getattr(metafunc.function, "applies", lambda case: True)
+        cases = recorded_cases(metafunc.config.getoption("group"))
+        metafunc.parametrize("case", [case for case in cases if applies(case) and not case.waives(check)], ids=str)
+
+
+@pytest.fixture(autouse=True)
+def _torch_defaults():
+    nn.torch.setdefaulttensortype("torch.DoubleTensor")
+    nn.torch.manualSeed(0)
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    """The strict stand-in, installed as CuPy."""
+    module = fake_cupy.make_module()
+    monkeypatch.setitem(sys.modules, "cupy", module)
+    return module
