@@ -1,0 +1,35 @@
+"""Composites that tell an exporter how a step trains, which its forward pass alone does not show."""
+
+from __future__ import annotations
+
+from nn.ops.backend import Array
+from nn.ops.dispatch import composite
+from nn.ops.elementwise import sqrt
+from nn.ops.indexing import take
+from nn.ops.reduce import reduce_mean
+from nn.ops.shape import along_channels
+
+
+@composite
+def scale_gradient(x: Array, factor: float) -> Array:
+    """`x` itself. On the way back, its gradient is multiplied by `factor`."""
+    return x
+
+
+@composite
+def embedding(weight: Array, indices: Array, padding_index: int | None = None, by_frequency: bool = False) -> Array:
+    """The rows of `weight` at the 0-based `indices`.
+
+    The row at `padding_index` gets no gradient, and `by_frequency` divides each row's by how often it was taken.
+    """
+    return take(weight, indices, 0)
+
+
+@composite
+def instance_norm(x: Array, weight: Array | None, bias: Array | None, eps: float) -> Array:
+    """Standardises each map of batch x channels x *spatial by its own statistics, then scales and shifts it."""
+    axes = tuple(range(2, x.ndim))
+    centred = x - reduce_mean(x, axes, keepdims=True)
+    y = centred / sqrt(reduce_mean(centred * centred, axes, keepdims=True) + eps)
+    y = y if weight is None else y * along_channels(weight, x.ndim)
+    return y if bias is None else y + along_channels(bias, x.ndim)
