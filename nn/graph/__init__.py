@@ -1,3 +1,7 @@
 """nngraph: networks as graphs of modules."""
 
-__all__: list[str] = []
+from nn.graph.adapters import JustElement, JustTable, ModuleFromCriterion
+from nn.graph.gmodule import gModule
+from nn.graph.node import Node, nest
+
+__all__ = ["JustElement", "JustTable", "ModuleFromCriterion", "Node", "gModule", "nest"]
