@@ -1,0 +1,33 @@
+"""The way to a value inside a file, as Lua would write it: `protos.rnn.modules[3].weight`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nn.errors import printable
+from nn.t7.values import BooleanKey
+
+_MOST_STEPS = 24
+
+
+def excerpt(text: str, width: int = 60) -> str:
+    """Text from a file, made short and safe to print."""
+    return printable(text[:width]) + "..." * (len(text) > width)
+
+
+def step(key: Any) -> str:
+    if isinstance(key, str):
+        return f".{excerpt(key)}" if key.isidentifier() else f'["{excerpt(key)}"]'
+    if isinstance(key, (bool, BooleanKey)):
+        return "[true]" if key else "[false]"
+    return f"[{key}]" if isinstance(key, (int, float)) else "[<object>]"
+
+
+def key_path(keys: Sequence[Any]) -> str:
+    """The keys as one path, without its middle if it is very long. None stands for no key."""
+    known = [key for key in keys if key is not None]
+    if len(known) > _MOST_STEPS:
+        half = _MOST_STEPS // 2
+        return f"{key_path(known[:half])} ... {key_path(known[-half:])}"
+    return "".join(map(step, known)).removeprefix(".")
