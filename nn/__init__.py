@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from nn import contrib, ops, t7, torch, utils
+from nn import graph as nngraph
 from nn._version import __version__
 from nn.contrib import cudnn
 from nn.contrib.recurrent import *

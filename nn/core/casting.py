@@ -38,6 +38,10 @@ class Component(TorchObject):
         """nngraph's `-module`: a node without inputs."""
         return self()
 
+    def __rsub__(self, inputs: Any) -> Any:
+        """nngraph's `[a, b] - module`."""
+        return self(inputs)
+
     @overload
     def type(self) -> str: ...
     @overload

@@ -54,8 +54,9 @@ def _paired(a: Any, b: Any) -> list[tuple[Any, Any]] | None:
         x, y = (value.array if isinstance(value, Tensor) else value.memory() for value in (a, b))
         return [] if x.shape == y.shape and bool(((x == y) | ((x != x) & (y != y))).all()) else None
     if isinstance(a, Composite):
-        return [(_settings(a), _settings(b))] if type(a) is type(b) else None
+        return [(_settings(a, vars(a)), _settings(b, vars(b)))] if type(a) is type(b) else None
     if isinstance(a, dict) and isinstance(b, dict):
+        a, b = _settings(a, a), _settings(b, b)
         named_a, named_b = ({k: v for k, v in d.items() if isinstance(k, (str, int, float))} for d in (a, b))
         same_keys = len(a) == len(b) and named_a.keys() == named_b.keys()
         return [(value, named_b[key]) for key, value in named_a.items()] if same_keys else None
@@ -64,6 +65,6 @@ def _paired(a: Any, b: Any) -> list[tuple[Any, Any]] | None:
     return [] if a == b or (a != a and b != b) else None
 
 
-def _settings(value: Composite) -> dict[Any, Any]:
+def _settings(value: Any, content: dict[Any, Any]) -> dict[Any, Any]:
     transient = value.transient_fields() if hasattr(value, "transient_fields") else ()
-    return {k: v for k, v in vars(value).items() if k not in transient and v is not None}
+    return {k: v for k, v in content.items() if k not in transient and v is not None}

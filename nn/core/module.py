@@ -192,6 +192,22 @@ class Module(Component):
         self.train = False
         return self
 
+    def forget(self: M) -> M:
+        """Resets the recurrent layers inside. The rnn package gives every module this method and the next two."""
+        for module in self.modules:
+            module.forget()
+        return self
+
+    def remember(self: M, remember: str = "both") -> M:
+        for module in self.modules:
+            module.remember(remember)
+        return self
+
+    def maxBPTTstep(self: M, rho: int) -> M:
+        for module in self.modules:
+            module.maxBPTTstep(rho)
+        return self
+
     def clearState(self: M) -> M:
         """Empties `output`, `gradInput` and the buffers."""
         for name in ("output", "gradInput", *self.kept_fields, *self.scratch_fields):
