@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 from nn import ops
 from nn.core import Layer, register
+from nn.core.conventions import expect_size
 from nn.errors import ShapeError
+from nn.modules.arguments import flag
 from nn.ops import Array
-from nn.torch import LongStorage
+from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
 
 
@@ -36,7 +40,17 @@ def summed_to(x: Array, shape: ops.Shape) -> Array:
 class CMul(Layer):
     """Multiplies each element by a learned weight."""
 
-    scratch_fields = ("_input", "_output", "_weight", "_gradWeight", "_expand", "_repeat", "_sum")
+    scratch_fields = (
+        "_input",
+        "_output",
+        "_weight",
+        "_gradInput",
+        "_gradOutput",
+        "_gradWeight",
+        "_expand",
+        "_repeat",
+        "_sum",
+    )
     optional_gradInput = True
 
     def __init__(self, *size: Any) -> None:
@@ -56,3 +70,104 @@ class CMul(Layer):
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
         return {"weight": summed_to(x * grad, fitted(self.weight.array, x).shape)}
+
+
+@register
+class Mul(Layer):
+    """Multiplies all elements by one learned weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.make_parameter("weight", 1)
+        self.reset()
+
+    def reset(self, stdv: float | None = None) -> Mul:
+        return self.draw_parameters(stdv, 1)
+
+    def compute(self, x: Array) -> Array:
+        return x * ops.shaped_like(self.weight.array, (1,))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return self.compute(grad)
+
+    def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        return {"weight": summed_to(x * grad, (1,))}
+
+
+class Shifting(Layer):
+    """Adds a learned bias."""
+
+    def fitted_bias(self, x: Array) -> Array:
+        """The bias, shaped to broadcast over `x`."""
+        raise NotImplementedError
+
+    def compute(self, x: Array) -> Array:
+        return x + self.fitted_bias(x)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return grad
+
+    def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        return {"bias": summed_to(grad, self.fitted_bias(x).shape)}
+
+
+@register
+class CAdd(Shifting):
+    """Adds a learned bias to each element. Dimensions of size 1 are repeated."""
+
+    scratch_fields = ("_output", "_bias", "_gradBias", "_gradOutput", "_expand", "_repeat")
+
+    def __init__(self, *size: Any) -> None:
+        super().__init__()
+        self.size = LongStorage(sizes_of(size))
+        self.make_parameter("bias", *self.size)
+        self.reset()
+
+    def reset(self, stdv: float | None = None) -> CAdd:
+        return self.draw_parameters(stdv, self.bias.nElement())
+
+    def fitted_bias(self, x: Array) -> Array:
+        return fitted(self.bias.array, x)
+
+
+@register
+class Add(Shifting):
+    """Adds a learned bias to each sample, or with `scalar` one learned number to every element."""
+
+    optional_gradInput = True
+    scalar: bool | None = None
+
+    def __init__(self, inputSize: Any, scalar: bool | None = None) -> None:
+        super().__init__()
+        self.scalar = scalar
+        self.make_parameter("bias", *sizes_of([1 if flag(self, "scalar", scalar) else inputSize]))
+        self._ones = Tensor(1).fill(1)  # Lua needs it, and not empty
+        self.reset()
+
+    def reset(self, stdv: float | None = None) -> Add:
+        return self.draw_parameters(stdv, self.bias.shape[0])
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "_ones")
+
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        if "_ones" not in self and "bias" in self:
+            self._ones = self.bias.new(1).fill(1)
+            if "scalar" not in self and self.bias.nElement() == 1:
+                self.scalar = True
+                yield "a bias of one element is a scalar"
+
+    def fitted_bias(self, x: Array) -> Array:
+        bias = self.bias.array
+        if self.scalar:
+            return ops.shaped_like(bias, (1,))
+        if ops.same_shape(x.shape, bias.shape):
+            return bias
+        expect_size(prod(x.shape[1:]), bias.size, "elements in each sample")
+        return ops.reshape(bias, x.shape[1:] or (1,))
+
+    def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        if self.bias.shape[0] == 1:  # Add.lua takes any such bias for a scalar here, even one of 1 x n
+            return {"bias": ops.expand(summed_to(grad.reshape(-1), (1,)).reshape(1), (self.bias.nElement(),))}
+        return super().parameter_gradients(x, grad)

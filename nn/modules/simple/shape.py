@@ -9,8 +9,9 @@ from typing import Any
 from nn import ops
 from nn.core import Layer, Module, ViewLayer, register
 from nn.core.buffers import aliased
-from nn.core.conventions import default
+from nn.core.conventions import default, lua_text
 from nn.errors import ArgumentError, ShapeError
+from nn.modules.arguments import integer
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
@@ -86,6 +87,102 @@ class View(Reshaping):
 
 
 @register
+class Reshape(Reshaping):
+    """Views the input in the given sizes, or each sample if `batchMode`, which may also come last as in Lua.
+
+    By default the input is a batch if its first size is 1, or if it has more elements than the sizes hold.
+    """
+
+    scratch_fields = ("_input", "_gradOutput")
+    batchMode: bool | None = None
+
+    def __init__(self, *size: Any, batchMode: bool | None = None) -> None:
+        super().__init__()
+        if size and isinstance(size[-1], bool):
+            size, batchMode = size[:-1], size[-1]
+        sizes = sizes_of(size)
+        self.batchMode, self.nelement = batchMode, prod(sizes)
+        self.size, self.batchsize = LongStorage(sizes), LongStorage([1, *sizes])
+
+    def arrange(self, input: Tensor) -> Tensor:
+        sizes, batched = self.size.totable(), self.batchMode
+        if batched is None:  # what is a batch for the example is one for any number of samples
+            batched = ops.example(input.nElement()) != prod(sizes) or ops.example(input.shape[0]) == 1
+        return input.contiguous().view([input.shape[0], *sizes] if batched else sizes)
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({'x'.join(map(str, self.size))})"
+
+
+@register
+class Collapse(Reshaping):
+    """Flattens each sample. An input of more than `nInputDim` dimensions is a batch."""
+
+    scratch_fields = ("_input",)
+
+    def __init__(self, nInputDim: int) -> None:
+        super().__init__()
+        self.nInputDim = integer(self, "nInputDim", nInputDim)
+
+    def arrange(self, input: Tensor) -> Tensor:
+        lead = int(input.dim() > self.nInputDim)
+        return input.contiguous().view(*input.shape[:lead], prod(input.shape[lead:]))
+
+
+@register
+class Squeeze(Reshaping):
+    """Removes `dim` if its size is 1, or without a `dim` all such dimensions but the batch."""
+
+    dim: int | None = None
+    numInputDims: int | None = None
+
+    def __init__(self, dim: int | None = None, numInputDims: int | None = None) -> None:
+        super().__init__()
+        self.dim, self.numInputDims = dim, numInputDims
+
+    def setNumInputDims(self, numInputDims: int | None) -> Squeeze:
+        self.numInputDims = numInputDims
+        return self
+
+    def arrange(self, input: Tensor) -> Tensor:
+        batched = self.numInputDims == input.dim() - 1
+        dims = range(input.dim(), batched, -1) if self.dim is None else [self.dim and self.dim + batched]
+        for dim in dims:
+            if input.size(dim) == 1:
+                input = input.select(dim, 1)
+        return input
+
+
+@register
+class Unsqueeze(Reshaping):
+    """Inserts a dimension of size 1 at `pos`, counted within the last `numInputDims` dimensions.
+
+    As in Lua, the first input sets `numInputDims` if nothing else has.
+    """
+
+    numInputDims: int | None = None
+
+    def __init__(self, pos: int, numInputDims: int | None = None) -> None:
+        super().__init__()
+        self.pos, self.numInputDims = integer(self, "pos", pos), numInputDims
+
+    def setNumInputDims(self, numInputDims: int | None) -> Unsqueeze:
+        self.numInputDims = numInputDims
+        return self
+
+    def arrange(self, input: Tensor) -> Tensor:
+        rank = default(self.numInputDims, input.dim())
+        if input.dim() < rank:
+            raise ShapeError(f"expected at least {rank} dimensions (numInputDims), got {input.dim()}")
+        view = input.unsqueeze(self.pos + input.dim() - rank)
+        self.numInputDims = rank
+        return view
+
+    def __str__(self) -> str:
+        return f"{self.typename()}(dim {lua_text(self.pos)})"
+
+
+@register
 class Replicate(ViewLayer):
     """Repeats the input `nf` times along a new dimension `dim`, without copying."""
 
@@ -94,9 +191,9 @@ class Replicate(ViewLayer):
 
     def __init__(self, nf: int, dim: int | None = 1, ndim: int | None = None) -> None:
         super().__init__()
-        self.nfeatures, self.dim, self.ndim = nf, default(dim, 1), ndim
-        if self.dim < 1:
-            raise ArgumentError(f"Replicate's dim counts from 1, got {dim}")
+        self.nfeatures, self.dim, self.ndim = integer(self, "nf", nf), integer(self, "dim", dim, 1), ndim
+        if self.nfeatures < 1 or self.dim < 1:
+            raise ArgumentError(f"Replicate needs at least one copy and a dim counted from 1, got {nf} and {dim}")
 
     def _dimension(self, rank: int) -> int:
         return int(self.dim) + (self.ndim is not None and rank > self.ndim)

@@ -6,24 +6,39 @@ from typing import Any
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import default, expect_size
+from nn.core.conventions import expect_size
 from nn.errors import ArgumentError
-from nn.ops import Array
+from nn.modules.arguments import flag, integer, number
+from nn.ops import Array, transfer
+from nn.torch import Tensor
 
 
-class Elementwise(Layer):
+class Activation(Layer):
+    """A layer whose output has the shape of its input."""
+
+    def output_shape(self, input: Any, x: Array) -> Array:
+        return x
+
+    def result(self, x: Array) -> Array:
+        """y for a backward pass. As in Lua it is `output`, which a later in-place layer may have changed."""
+        output = self.output
+        usable = isinstance(output, Tensor) and output.nElement() == x.size and output.dtype == x.dtype
+        return output.array.reshape(x.shape) if usable else self.compute(x)
+
+
+class Elementwise(Activation):
     """A layer given by `compute` and its `slope`."""
 
     def slope(self, x: Array, y: Array) -> Array:
         """dy/dx. A boolean slope passes the gradient or stops it, even one that is NaN."""
         raise NotImplementedError
 
-    def output_shape(self, input: Any, x: Array) -> Array:
-        return x
+    def above(self, x: Array, threshold: float) -> Array:
+        """Where x exceeds the threshold. THNN's in-place loops ask the opposite question, so there NaN does too."""
+        return ~(x <= threshold) if self.inplace else x > threshold
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        y = self.output.array.reshape(x.shape) if self.output.nElement() == x.size else self.compute(x)
-        slope = self.slope(x, y)
+        slope = self.slope(x, self.result(x))
         return ops.where(slope, grad, 0) if slope.dtype == bool else grad * slope
 
 
@@ -50,26 +65,71 @@ class Sigmoid(Elementwise):
 
 
 @register
+class LogSigmoid(Elementwise):
+    """log(1 / (1 + exp(-x)))."""
+
+    scratch_fields = ("buffer",)
+
+    def compute(self, x: Array) -> Array:
+        return transfer.log_sigmoid(x)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.sigmoid(-x)
+
+
+@register
+class SoftSign(Elementwise):
+    """x / (1 + |x|)."""
+
+    scratch_fields = ("temp", "tempgrad")
+
+    def compute(self, x: Array) -> Array:
+        return transfer.softsign(x)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return 1 / (1 + abs(x)) ** 2
+
+
+@register
+class SoftPlus(Elementwise):
+    """log(1 + exp(beta x)) / beta, taken as x itself where beta x exceeds 20."""
+
+    defaults = {"beta": 1, "threshold": 20}
+
+    def __init__(self, beta: float | None = 1) -> None:
+        super().__init__()
+        self.beta, self.threshold = number(self, "beta", beta, 1), 20
+
+    def compute(self, x: Array) -> Array:
+        return transfer.softplus(x, self.beta, self.threshold)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.where(y * self.beta > self.threshold, 1, 1 - ops.exp(-y * self.beta))
+
+
+@register
 class Threshold(Elementwise):
     """x where it exceeds `th`, and `v` elsewhere. NaN becomes `v` too, unless the layer works in place."""
 
     def __init__(self, th: float | None = 1e-6, v: float | None = 0, ip: bool | None = False) -> None:
         super().__init__()
-        self.threshold, self.val, self.inplace = default(th, 1e-6), default(v, 0), bool(ip)
+        self.threshold, self.val = number(self, "the threshold", th, 1e-6), number(self, "the value", v, 0)
+        self.inplace = flag(self, "inplace", ip)
         self.validateParameters()
 
     def validateParameters(self) -> None:
         if self.inplace and self.val > self.threshold:
-            raise ArgumentError(f"in place, the value ({self.val}) must not exceed the threshold ({self.threshold})")
+            message = f"in place, the value ({self.val}) must not exceed the threshold ({self.threshold})"
+            raise self.locate(ArgumentError(message))
 
     def compute(self, x: Array) -> Array:
         if self.threshold == 0 and self.val == 0:
             return ops.relu(x, keep_nan=bool(self.inplace))
         self.validateParameters()
-        return ops.where(x <= self.threshold, self.val, x) if self.inplace else ops.where(self.slope(x, x), x, self.val)
+        return ops.where(self.above(x, self.threshold), x, self.val)
 
     def slope(self, x: Array, y: Array) -> Array:
-        return ~(x <= self.threshold) if self.inplace else x > self.threshold
+        return self.above(x, self.threshold)
 
 
 @register
@@ -81,6 +141,77 @@ class ReLU(Threshold):
 
 
 @register
+class LeakyReLU(Elementwise):
+    """x where it is positive, and `negval` times x elsewhere.
+
+    As in Lua, neither a negative slope nor `LeakyReLU(True)` works in place.
+    """
+
+    def __init__(self, negval: float | None = 0.01, ip: bool | None = False) -> None:
+        super().__init__()
+        self.negval = number(self, "negval", None if negval is True else negval, 0.01)
+        self.inplace = flag(self, "inplace", ip) and self.negval >= 0
+
+    def compute(self, x: Array) -> Array:
+        return ops.leaky_relu(x, self.negval)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return ops.where(self.above(x, 0), grad, grad * self.negval)
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.negval:g})"
+
+
+@register
+class RReLU(Elementwise):
+    """A leaky ReLU whose slopes are drawn between `l` and `u` in training, and are their mean in evaluation."""
+
+    kept_fields = ("noise",)
+
+    def __init__(self, l: float | None = 1 / 8, u: float | None = 1 / 3, ip: bool | None = False) -> None:  # noqa: E741
+        super().__init__()
+        self.lower, self.upper = number(self, "l", l, 1 / 8), number(self, "u", u, 1 / 3)
+        if not 0 <= self.lower <= self.upper:
+            raise ArgumentError(f"RReLU needs 0 <= l <= u, got {self.lower} and {self.upper}")
+        self.noise, self.train, self.inplace = Tensor(), True, flag(self, "inplace", ip)
+
+    def compute(self, x: Array) -> Array:
+        if not self.train:
+            return ops.leaky_relu(x, (self.lower + self.upper) / 2)
+        noise, leaking = ops.namespace(x).ones(x.shape, x.dtype), x <= 0
+        lower, upper = (float(x.dtype.type(bound)) for bound in (self.lower, self.upper))
+        noise[leaking] = ops.uniform((int(leaking.sum()),), lower, upper, x.dtype, ops.device_of(x))
+        self.keep("noise", noise)
+        return x * noise
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        if self.train and self.upper - self.lower > 1e-6:
+            return grad * self.recall("noise", x.shape)
+        return ops.where(x <= 0, grad * ((self.lower + self.upper) / 2), grad)
+
+    def __str__(self) -> str:
+        return f"{self.typename()} (l:{self.lower:f}, u:{self.upper:f})"
+
+
+@register
+class ELU(Elementwise):
+    """x where it is positive, and alpha (exp(x) - 1) elsewhere."""
+
+    def __init__(self, alpha: float | None = 1, inplace: bool | None = False) -> None:
+        super().__init__()
+        self.alpha, self.inplace = number(self, "alpha", alpha, 1), flag(self, "inplace", inplace)
+
+    def compute(self, x: Array) -> Array:
+        return transfer.elu(x, self.alpha)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.where(y <= 0, y + self.alpha, 1)
+
+    def __str__(self) -> str:
+        return f"{self.typename()} (alpha:{self.alpha:f})"
+
+
+@register
 class PReLU(Layer):
     """A leaky ReLU that learns its slope: one for all, or one for each plane along dimension 2."""
 
@@ -88,7 +219,7 @@ class PReLU(Layer):
 
     def __init__(self, nOutputPlane: int | None = None) -> None:
         super().__init__()
-        self.nOutputPlane = default(nOutputPlane, 0)
+        self.nOutputPlane = integer(self, "nOutputPlane", nOutputPlane, 0)
         self.make_parameter("weight", self.nOutputPlane or 1)
         self.weight.fill(0.25)
 

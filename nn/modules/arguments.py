@@ -1,0 +1,34 @@
+"""Checks on the arguments of constructors and setters. Each error names the module."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+from nn.core import TorchObject
+from nn.core.conventions import default
+from nn.core.nested import summary
+from nn.errors import ArgumentError
+
+
+def number(owner: TorchObject, name: str, value: Any, fallback: float | None = None) -> float:
+    """A plain Python number: one of NumPy's would widen a float tensor that it meets."""
+    value = default(value, fallback)
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ArgumentError(f"{owner.label()}: expected a number for {name}, got {summary(value)}")
+    return value if type(value) is int else float(value)
+
+
+def integer(owner: TorchObject, name: str, value: Any, fallback: int | None = None) -> int:
+    """A whole number. Lua has only floats, so 6 / 2 is one."""
+    value = number(owner, name, value, fallback)
+    if not float(value).is_integer():
+        raise ArgumentError(f"{owner.label()}: expected a whole number for {name}, got {value}")
+    return int(value)
+
+
+def flag(owner: TorchObject, name: str, value: Any, fallback: bool = False) -> bool:
+    """True or False. A number is refused, since 0 is true in Lua and false in Python."""
+    if value is not None and not isinstance(value, bool):
+        raise ArgumentError(f"{owner.label()}: expected True or False for {name}, got {summary(value)}")
+    return fallback if value is None else value

@@ -1,0 +1,158 @@
+"""Layers that turn 1-based indices, of any element type, into vectors."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, TypeVar
+
+from nn import ops
+from nn.core import Layer, register
+from nn.core.buffers import stored
+from nn.core.conventions import default, expect_rank
+from nn.core.nested import as_tensors
+from nn.errors import ArgumentError
+from nn.modules.arguments import integer, number
+from nn.modules.simple.selection import on_device_of
+from nn.ops import Array
+from nn.ops.dispatch import RECORDER
+from nn.t7 import Record
+from nn.torch import Tensor
+from nn.torch.types import kind_named, kind_of
+
+L = TypeVar("L", bound="LookupTable")
+
+
+@register
+class LookupTable(Layer):
+    """The row of `weight` for each index in a vector or matrix.
+
+    The row `paddingValue` gets no gradient. With `maxNorm`, a forward pass first shrinks each row that it reads
+    to that norm, for good.
+    """
+
+    lua_version = 4
+    defaults = {"paddingValue": 0}
+    scratch_fields = ("_input", "_count", "_sorted", "_indices")
+
+    maxNorm: float | None = None
+    normType: float | None = None
+    shouldScaleGradByFreq: bool | None = None
+
+    def __init__(
+        self,
+        nIndex: int,
+        nOutput: int,
+        paddingValue: int | None = 0,
+        maxNorm: float | None = None,
+        normType: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.make_parameter("weight", nIndex, nOutput)
+        self.setPadding(paddingValue).setMaxNorm(maxNorm).setNormType(normType).reset()
+
+    def reset(self: L, stdv: float | None = None) -> L:
+        self.weight.normal(0, default(stdv, 1))
+        return self
+
+    def accUpdateOnly(self: L) -> L:
+        self.gradWeight = None
+        return self
+
+    def setPadding(self: L, paddingValue: int | None) -> L:
+        self.paddingValue = integer(self, "paddingValue", paddingValue, 0)
+        return self
+
+    def setMaxNorm(self: L, maxNorm: float | None) -> L:
+        self.maxNorm = None if maxNorm is None else number(self, "maxNorm", maxNorm)
+        return self
+
+    def setNormType(self: L, normType: float | None) -> L:
+        self.normType = None if normType is None else number(self, "normType", normType)
+        return self
+
+    def scaleGradByFreq(self: L) -> L:
+        """Divides each row's gradient by the number of times that the input names the row."""
+        self.shouldScaleGradByFreq = True
+        return self
+
+    def read(self, input: Any) -> Array:
+        """The 0-based rows."""
+        x = self.untyped(input)
+        expect_rank(x, 1, 2)
+        return ops.zero_based(on_device_of(x, self.weight.array), self.weight.shape[0])
+
+    def compute(self, x: Array) -> Array:
+        rows = ops.take(self.weight.array, x, 0)
+        if self.maxNorm is None:
+            return rows
+        p = default(self.normType, 2)
+        if p <= 0:
+            raise ArgumentError(f"expected a positive normType, got {p}")
+        norms = ops.reduce_sum(abs(rows) ** p, -1, keepdims=True) ** (1 / p)
+        rows = ops.where(norms > self.maxNorm, rows * (self.maxNorm / (norms + 1e-7)), rows)
+        if RECORDER.get() is None:
+            self.weight.writable()[x] = rows
+        return rows
+
+    def renorm(self, input: Any) -> None:
+        """Shrinks the rows that `input` names to `maxNorm`."""
+        self.compute(self.read(as_tensors(input)))
+
+    def output_shape(self, input: Any, x: Array) -> Array:
+        return ops.expand(self.weight.array[0], (*x.shape, *self.weight.shape[1:]))
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = stored(self.gradInput, ops.full_like(self.untyped(input), 0), input)
+        return self.gradInput
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        rows, grad = self.backward_arrays(input, gradOutput)
+        xp, rows = ops.namespace(rows), rows.reshape(-1)
+        grad = grad.reshape(rows.size, -1) * float(default(scale, 1))
+        if self.shouldScaleGradByFreq:
+            grad = grad / xp.bincount(rows)[rows, None].astype(grad.dtype)
+        if self.paddingValue:
+            grad = ops.where(rows[:, None] == self.paddingValue - 1, 0, grad)
+        total = self.gradient_of("weight").writable()
+        xp.add.at(total, rows, grad.reshape(-1, *total.shape[1:]))
+
+    sharedAccUpdateGradParameters = Layer.defaultAccUpdateGradParameters
+
+    def to_record(self) -> Record:
+        """Lua's index buffers must have the types that its kernels take on the weight's device."""
+        record, long = super().to_record(), kind_of("int64", self.weight.device)
+        if long.device == "cuda":
+            record.fields.update({name: long.tensor() for name in self.scratch_fields})
+        else:
+            record.fields.update({"_input": long.tensor(), "_count": kind_of("int32", "cpu").tensor()})
+        return record
+
+
+@register
+class OneHot(Layer):
+    """Adds a last dimension of `outputSize` zeros with a one at each index. A plain number gives a vector."""
+
+    scratch_fields = index_fields = ("_input", "_single")
+
+    def __init__(self, outputSize: int) -> None:
+        super().__init__()
+        self.outputSize = integer(self, "outputSize", outputSize)
+
+    def read(self, input: Any) -> Array:
+        device = kind_named(self.type()).device
+        if isinstance(input, Real) and not isinstance(input, bool):
+            return ops.full((), float(input), "float64", device)
+        x = self.untyped(input)
+        return x if input.device == device else ops.cast(x, x.dtype, device)
+
+    def compute(self, x: Array) -> Array:
+        indices = ops.zero_based(x if x.ndim else ops.reshape(x, (1,)), self.outputSize)
+        rows = ops.one_hot(indices, self.outputSize, kind_named(self.type()).dtype)
+        return rows if x.ndim else ops.reshape(rows, (self.outputSize,))
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if not isinstance(input, Tensor):
+            return 0
+        kind = kind_named(self.type())
+        self.gradInput = stored(self.gradInput, ops.full(input.shape, 0, kind.dtype, kind.device), input)
+        return self.gradInput

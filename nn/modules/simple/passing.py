@@ -1,0 +1,135 @@
+"""Layers that leave the forward pass alone, or ignore its input, for the sake of something else."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nn import ops
+from nn.core import Layer, ViewLayer, register
+from nn.core.buffers import stored
+from nn.core.conventions import default
+from nn.core.nested import mapped, summary
+from nn.errors import printable
+from nn.modules.arguments import flag, number
+from nn.modules.simple.shape import Identity
+from nn.ops import Array
+from nn.ops.dispatch import RECORDER
+from nn.torch import Tensor
+from nn.torch.layout import is_array
+
+
+class Stopping(Layer):
+    """A layer whose gradient is zero, whatever `gradOutput` is."""
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        zeros = mapped(lambda tensor: ops.full_like(self.untyped(tensor), 0), input)
+        self.gradInput = stored(self.gradInput, zeros, [gradOutput, input])
+        return self.gradInput
+
+
+@register
+class ZeroGrad(Stopping, ViewLayer):
+    """Hands on its input, and stops the gradient."""
+
+    def arrange(self, input: Tensor) -> Tensor:
+        return input
+
+
+@register
+class Constant(Stopping):
+    """Gives `value`, a number or a tensor: once for each sample if the input has more than `nInputDim` dimensions."""
+
+    nInputDim: int | None = None
+
+    def __init__(self, value: Any, nInputDim: int | None = None) -> None:
+        super().__init__()
+        is_tensor = isinstance(value, Tensor) or is_array(value)
+        self.value = value if is_tensor else Tensor(1).fill(number(self, "value", value))
+        self.nInputDim = nInputDim
+
+    def read(self, input: Any) -> Any:
+        return None if self.nInputDim is None else self.untyped(input)
+
+    def compute(self, x: Array | None) -> Array:
+        value = self.value.type(self.type()).array
+        if x is None or x.ndim <= self.nInputDim:
+            return value
+        return ops.expand(ops.unsqueeze(value, 0), (x.shape[0], *value.shape))
+
+
+@register
+class GradientReversal(ViewLayer):
+    """Hands on its input, and multiplies the gradient by -lambda (Ganin and Lempitsky, 2015)."""
+
+    lua_version = 2
+    defaults = {"lambda": 1}
+
+    def __init__(self, lambda_: float | None = 1) -> None:
+        super().__init__()
+        self.setLambda(default(lambda_, 1))
+
+    def setLambda(self, lambda_: float) -> None:
+        self.lambda_ = number(self, "lambda", lambda_)
+
+    def arrange(self, input: Tensor) -> Tensor:
+        return input
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return ops.multiply(grad, -self.lambda_)
+
+
+@register
+class L1Penalty(Layer):
+    """Hands on its input, notes `loss` = l1weight * sum(|x|), and adds that loss's gradient to `gradOutput`.
+
+    Without `provideOutput` the gradient is the loss's alone.
+    """
+
+    def __init__(self, l1weight: float, sizeAverage: bool | None = False, provideOutput: bool | None = True) -> None:
+        super().__init__()
+        self.l1weight, self.sizeAverage = number(self, "l1weight", l1weight), flag(self, "sizeAverage", sizeAverage)
+        self.provideOutput = flag(self, "provideOutput", provideOutput, True)
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "loss")
+
+    def _strength(self, x: Array) -> float:
+        return float(self.l1weight / x.size if self.sizeAverage else self.l1weight)
+
+    def updateOutput(self, input: Any) -> Any:
+        x = self.untyped(input)
+        if RECORDER.get() is None:
+            self.loss = self._strength(x) * float(abs(x).sum(dtype="float64"))
+        self.output = input
+        return input
+
+    def output_shape(self, input: Any, x: Array) -> Array:
+        return x
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        return super().updateGradInput(input, gradOutput if self.provideOutput else input)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        penalty = ((x > 0).astype(x.dtype) - (x < 0)) * self._strength(x)
+        return penalty + grad if self.provideOutput else penalty
+
+
+@register
+class PrintSize(Identity):
+    """Prints the sizes of what passes through in `forward` and `backward`."""
+
+    def __init__(self, prefix: str | None = "PrintSize") -> None:
+        super().__init__()
+        self.prefix = default(prefix, "PrintSize")
+
+    def _print(self, name: str, value: Any) -> None:
+        if RECORDER.get() is None:
+            print(f"{printable(str(self.prefix))}:{name} {summary(value)}")
+
+    def updateOutput(self, input: Any) -> Any:
+        self._print("input", input)
+        return super().updateOutput(input)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self._print("gradOutput", gradOutput)
+        return super().updateGradInput(input, gradOutput)

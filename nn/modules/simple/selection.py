@@ -1,0 +1,159 @@
+"""Layers that copy out part of their input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nn import ops
+from nn.core import Layer, TableLayer, register
+from nn.core.conventions import axis_of, expect_rank
+from nn.core.nested import sequence
+from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
+from nn.modules.arguments import integer
+from nn.ops import Array
+from nn.torch import ByteTensor, FloatTensor, LongTensor, Tensor
+from nn.torch.storage import position
+from nn.torch.types import Kind, kind_of
+
+
+def on_device_of(x: Array, other: Array) -> Array:
+    """Indices or a mask, moved to the device of the array that they address."""
+    device = ops.device_of(other)
+    return x if ops.device_of(x) == device else ops.cast(x, x.dtype, device)
+
+
+def _embedded(grad: Array, x: Array, axis: int, start: int, length: int) -> Array:
+    """The adjoint of `ops.narrow`."""
+    widths = [(start, size - start - length) if other == axis else (0, 0) for other, size in enumerate(x.shape)]
+    return ops.pad(ops.cast(grad, x.dtype).reshape(ops.replaced(x.shape, axis, length)), widths)
+
+
+@register
+class Select(Layer):
+    """The slice at `index` of `dimension`, without that dimension. Both may count from the end."""
+
+    def __init__(self, dimension: int, index: int) -> None:
+        super().__init__()
+        self.dimension, self.index = integer(self, "dimension", dimension), integer(self, "index", index)
+
+    def _place(self, x: Array) -> tuple[int, int]:
+        if x.ndim < 2:
+            raise ShapeError("expected at least 2 dimensions, got 1; Narrow takes an element of a vector")
+        axis = axis_of(self.dimension, x.ndim)
+        size = x.shape[axis]
+        if self.index < -ops.example(size):
+            raise RangeError(f"index {self.index} is outside -{ops.example(size)}..-1")
+        return axis, size + self.index if self.index < 0 else position(self.index, ops.example(size))
+
+    def compute(self, x: Array) -> Array:
+        return ops.select(x, *self._place(x))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return _embedded(grad, x, *self._place(x), 1)
+
+
+@register
+class Narrow(Layer):
+    """`length` slices of `dimension` from `offset` on, in any element type.
+
+    A negative dimension counts from the end, and a negative length ends the run that far from the end. As in Lua,
+    any negative offset gives all but the last `length` slices.
+    """
+
+    def __init__(self, dimension: int, offset: int, length: int | None = 1) -> None:
+        super().__init__()
+        self.dimension, self.index = integer(self, "dimension", dimension), integer(self, "offset", offset)
+        self.length = integer(self, "length", length, 1)
+
+    def typed(self, tensor: Any) -> Array:
+        return self.untyped(tensor)
+
+    def _run(self, x: Array) -> tuple[int, int, int]:
+        axis = axis_of(self.dimension, x.ndim)
+        size = x.shape[axis]
+        length = size - self.index + self.length + 2 if self.length < 0 else self.length
+        return (axis, 0, size - length) if self.index < 0 else (axis, position(self.index, ops.example(size)), length)
+
+    def compute(self, x: Array) -> Array:
+        return ops.narrow(x, *self._run(x))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return _embedded(grad, x, *self._run(x))
+
+
+class Addressing(TableLayer):
+    """Takes a tensor, and a second one of its own type that says which elements are wanted."""
+
+    def read(self, input: Any) -> Any:
+        source, address = sequence(input, 2)[:2]
+        x = self.typed(source)
+        return [x, on_device_of(self.untyped(address), x)]
+
+
+@register
+class Index(Addressing):
+    """Of {tensor, indices}, the slices along `dimension` that the vector of indices lists."""
+
+    def __init__(self, dimension: int) -> None:
+        super().__init__()
+        self.dimension = integer(self, "dimension", dimension)
+        self.gradInput = [Tensor(), Tensor()]
+
+    def clearState(self) -> Index:
+        super().clearState()
+        self.gradInput = [self.output.new(), self.output.new()]  # Lua needs both
+        return self
+
+    def _places(self, x: Array, indices: Array) -> tuple[Array, int]:
+        expect_rank(indices, 1)
+        axis = position(self.dimension, x.ndim, "dimension")
+        return ops.zero_based(indices, x.shape[axis]), axis
+
+    def compute(self, x: list[Array]) -> Array:
+        return ops.take(x[0], *self._places(*x))
+
+    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
+        indices, axis = self._places(*x)
+        total = ops.full_like(x[0], 0)
+        ops.namespace(grad).add.at(total, (*[slice(None)] * axis, indices), grad)
+        return [total, ops.full_like(grad, 0, indices.shape)]
+
+
+@register
+class MaskedSelect(Addressing):
+    """Of {tensor, mask}, a vector of the elements where the byte mask is 1.
+
+    Its length depends on the mask's values, so this layer cannot be recorded or exported.
+    """
+
+    scratch_fields = ("_maskIndices", "_maskIndexBuffer", "_maskIndexBufferCPU", "_gradBuffer", "_gradMask")
+    index_fields = ("_maskIndices", "_maskIndexBuffer")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gradInput, self._gradBuffer, self._gradMask = Tensor(), Tensor(), ByteTensor()
+        self._maskIndices, self._maskIndexBuffer, self._maskIndexBufferCPU = LongTensor(), LongTensor(), FloatTensor()
+
+    def field_kind(self, name: Any, kind: Kind) -> Kind | None:
+        if name == "_maskIndexBufferCPU":
+            return None
+        return kind_of("uint8", kind.device) if name == "_gradMask" else super().field_kind(name, kind)
+
+    def _chosen(self, x: Array, mask: Array) -> Array:
+        if mask.dtype != "uint8":
+            raise TypeMismatchError(f"expected a mask of bytes or booleans, got {mask.dtype}")
+        if ops.namespace(mask).any(mask > 1):
+            raise ArgumentError(f"expected a mask of 0 and 1, got {int(mask.max())}")
+        return ops.shaped_like(mask, x.shape) == 1
+
+    def compute(self, x: list[Array]) -> Array:
+        chosen = self._chosen(*x)
+        return x[0][chosen]
+
+    def output_shape(self, input: Any, x: list[Array]) -> Array:
+        return self.compute(x)
+
+    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
+        total = ops.full_like(x[0], 0)
+        total[self._chosen(*x)] = grad
+        return [total, ops.full_like(x[1], 0)]
