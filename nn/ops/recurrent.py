@@ -1,0 +1,195 @@
+"""Recurrences over a whole sequence, as one op, so that time stays a symbol in a recording.
+
+Sequences are time x batch x features. A state is a tuple of batch x hidden arrays: (h,), or (h, c) for an LSTM.
+With a = x weight_ih^T + bias_ih and b = h weight_hh^T + bias_hh, each cut into one block for each gate:
+
+    "tanh", "relu"     h' = f(a + b)
+    "lstm"             gates i, f, g, o:  c' = f c + i g,  h' = o tanh(c')
+    "gru"              gates r, z, n:  n = tanh(a_n + r b_n),  h' = (1 - z) n + z h
+    "gru_reset_first"  the same, but n = tanh(a_n + (r h) weight_hn^T + bias_hn)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from nn.ops.activation import sigmoid
+from nn.ops.backend import Array, namespace
+from nn.ops.dispatch import RECORDER, Spec, op
+from nn.ops.elementwise import cast
+from nn.ops.linalg import linear
+from nn.ops.shape import concat, full_like, narrow, unsqueeze
+
+State = tuple[Array, ...]
+
+
+class Weights(NamedTuple):
+    """The parameters of one recurrence, or their gradients. The matrices have a block of rows for each gate."""
+
+    weight_ih: Array
+    weight_hh: Array
+    bias_ih: Array
+    bias_hh: Array | None = None
+
+
+# A cell takes (a, state, weights) to the next state, and to a function that takes that state's gradient to those
+# of a, of b, of the previous state and of weight_hh.
+Pullback = Callable[..., tuple[Array, Array, State, Array]]
+
+
+def _blocks(x: Array, count: int) -> list[Array]:
+    size = x.shape[-1] // count
+    return [x[..., gate * size : (gate + 1) * size] for gate in range(count)]
+
+
+def _plain(a: Array, state: State, w: Weights, *, rectified: bool) -> tuple[State, Pullback]:
+    (h,), xp = state, namespace(a)
+    total = a + linear(h, w.weight_hh, w.bias_hh)
+    new = xp.maximum(total, 0) if rectified else xp.tanh(total)
+
+    def pullback(grad: Array) -> Any:
+        grad = grad * (new > 0 if rectified else 1 - new * new)
+        return grad, grad, (grad @ w.weight_hh,), grad.T @ h
+
+    return (new,), pullback
+
+
+def _lstm(a: Array, state: State, w: Weights, *, order: str) -> tuple[State, Pullback]:
+    (h, c), xp = state, namespace(a)
+    sums = dict(zip(order, _blocks(a + linear(h, w.weight_hh, w.bias_hh), 4)))
+    i, f, g, o = sigmoid(sums["i"]), sigmoid(sums["f"]), xp.tanh(sums["g"]), sigmoid(sums["o"])
+    cell = f * c + i * g
+    squashed = xp.tanh(cell)
+
+    def pullback(grad_h: Array, grad_c: Array) -> Any:
+        grad_c = grad_c + grad_h * o * (1 - squashed * squashed)
+        parts = {
+            "i": grad_c * g * i * (1 - i),
+            "f": grad_c * c * f * (1 - f),
+            "g": grad_c * i * (1 - g * g),
+            "o": grad_h * squashed * o * (1 - o),
+        }
+        grad = xp.concatenate([parts[gate] for gate in order], 1)
+        return grad, grad, (grad @ w.weight_hh, grad_c * f), grad.T @ h
+
+    return (o * squashed, cell), pullback
+
+
+def _gru(a: Array, state: State, w: Weights, *, reset_first: bool) -> tuple[State, Pullback]:
+    (h,), xp = state, namespace(a)
+    split = 2 * h.shape[1]
+    gate_weight, new_weight = w.weight_hh[:split], w.weight_hh[split:]
+    gate_bias, new_bias = (None, None) if w.bias_hh is None else (w.bias_hh[:split], w.bias_hh[split:])
+    r, z = _blocks(sigmoid(a[:, :split] + linear(h, gate_weight, gate_bias)), 2)
+    seen = r * h if reset_first else h
+    b = linear(seen, new_weight, new_bias)
+    n = xp.tanh(a[:, split:] + (b if reset_first else r * b))
+
+    def pullback(grad: Array) -> Any:
+        grad_n = grad * (1 - z) * (1 - n * n)
+        grad_b = grad_n if reset_first else grad_n * r
+        grad_seen = grad_b @ new_weight
+        grad_r, grad_h = (grad_seen * h, grad_seen * r) if reset_first else (grad_n * b, grad_seen)
+        gates = xp.concatenate([grad_r * r * (1 - r), grad * (h - n) * z * (1 - z)], 1)
+        return (
+            xp.concatenate([gates, grad_n], 1),
+            xp.concatenate([gates, grad_b], 1),
+            (grad_h + grad * z + gates @ gate_weight,),
+            xp.concatenate([gates.T @ h, grad_b.T @ seen]),
+        )
+
+    return ((1 - z) * n + z * h,), pullback
+
+
+_CELLS: dict[str, Callable[[Array, State, Weights], tuple[State, Pullback]]] = {
+    "tanh": partial(_plain, rectified=False),
+    "relu": partial(_plain, rectified=True),
+    "lstm": partial(_lstm, order="ifgo"),
+    "lstm_ifog": partial(_lstm, order="ifog"),  # torch-rnn's order, which `scan` is never given
+    "gru": partial(_gru, reset_first=False),
+    "gru_reset_first": partial(_gru, reset_first=True),
+}
+
+
+def _steps(cell: str, x: Array, state: State, w: Weights, blank: Array | None) -> Iterator[tuple[State, Pullback]]:
+    drive = linear(x.reshape(-1, x.shape[2]), w.weight_ih, w.bias_ih).reshape(*x.shape[:2], -1)
+    for time in range(x.shape[0]):
+        state, pullback = _CELLS[cell](drive[time], state, w)
+        state = _cleared(state, blank, time)
+        yield state, pullback
+
+
+def _cleared(state: State, blank: Array | None, time: int) -> State:
+    return state if blank is None else tuple(part * ~blank[time] for part in state)
+
+
+def _history(cell: str, x: Array, state: State, w: Weights, blank: Array | None) -> State:
+    states = [state for state, _ in _steps(cell, x, state, w, blank)]
+    return tuple(namespace(x).stack(part) for part in zip(*states))
+
+
+def _scanned(x: Array, state: State, weight_hh: Array, **_: Any) -> list[Spec]:
+    last = (x.shape[1], weight_hh.shape[1])
+    return [Spec((x.shape[0], *last)), *[Spec(last)] * len(state)]
+
+
+@op(_scanned)
+def scan(
+    cell: str, x: Array, state: State, weight_ih: Array, weight_hh: Array, bias_ih: Array, bias_hh: Array | None
+) -> State:
+    """(h at every step, *the last state)."""
+    history = _history(cell, x, state, Weights(weight_ih, weight_hh, bias_ih, bias_hh), None)
+    return history[0], *[part[-1] for part in history]
+
+
+def recur(cell: str, x: Array, state: State, w: Weights, blank: Array | None = None) -> State:
+    """Each part of the state at every step. While a model is recorded, c holds the last step alone.
+
+    `blank` is time x batch x 1, and true where `x` is all zeros and the state is to become zero as well.
+    """
+    if RECORDER.get() is None:
+        return _history(cell, x, state, w, blank)
+    if cell == "lstm_ifog":
+        cell, w = "lstm", Weights(*[None if part is None else _swap_last_gates(part) for part in w])
+    if blank is not None:
+        x, w = concat([x, cast(blank, x.dtype)], 2), _with_closing_input(cell, w)
+    output, _, *rest = scan(cell, x, tuple(state), *w)
+    return output, *[unsqueeze(part, 0) for part in rest]
+
+
+def _swap_last_gates(x: Array) -> Array:
+    size = x.shape[0] // 4
+    return concat([narrow(x, 0, 0, 2 * size), narrow(x, 0, 3 * size, size), narrow(x, 0, 2 * size, size)], 0)
+
+
+_SHUT = -1e4  # the sigmoid of this is 0 in every type
+
+
+def _with_closing_input(cell: str, w: Weights) -> Weights:
+    """Weights for one more input which, when it is 1, shuts every gate: other frameworks' layers have no mask."""
+    assert cell in ("lstm", "gru_reset_first") and w.bias_hh is None
+    size = w.weight_hh.shape[1]
+    column = full_like(w.bias_ih, _SHUT)
+    if cell != "lstm":  # with z = 0 the state becomes n, which is 0 once its bias is cancelled
+        column = concat([narrow(column, 0, 0, 2 * size), -narrow(w.bias_ih, 0, 2 * size, size)], 0)
+    return w._replace(weight_ih=concat([w.weight_ih, unsqueeze(column, 1)], 1))
+
+
+def recur_gradients(
+    cell: str, x: Array, state: State, w: Weights, grad: Array, grad_last: State, blank: Array | None = None
+) -> tuple[Array, State, Weights]:
+    """The gradients of `x`, the first state and the weights, from those of h at every step and of the last state."""
+    xp = namespace(x)
+    pullbacks = [pullback for _, pullback in _steps(cell, x, state, w, blank)]
+    carried, grad_weight_hh, grad_bias_hh, grad_drive = grad_last, xp.zeros_like(w.weight_hh), 0, []
+    for time in reversed(range(x.shape[0])):
+        arriving = _cleared((carried[0] + grad[time], *carried[1:]), blank, time)
+        grad_a, grad_b, carried, grad_weight = pullbacks[time](*arriving)
+        grad_weight_hh += grad_weight
+        grad_bias_hh = grad_bias_hh + grad_b.sum(axis=0)
+        grad_drive.append(grad_a)
+    rows = xp.concatenate(grad_drive[::-1])
+    weights = Weights(rows.T @ x.reshape(-1, x.shape[2]), grad_weight_hh, rows.sum(axis=0), grad_bias_hh)
+    return (rows @ w.weight_ih).reshape(x.shape), carried, weights
