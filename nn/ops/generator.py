@@ -11,6 +11,22 @@ from numpy.typing import NDArray
 from nn.errors import ArgumentError, ExportError
 from nn.ops.dispatch import RECORDER
 
+# Torch7's THGenerator, as a 64-bit machine lays it out.
+_TH_STATE = np.dtype(
+    [
+        ("seed", "<u8"),
+        ("left", "<i4"),
+        ("seeded", "<i4"),
+        ("next", "<u8"),
+        ("key", "<u8", 624),
+        ("turn", "<f8"),
+        ("reach", "<f8"),
+        ("radius", "<f8"),
+        ("has_spare", "<i4"),
+    ],
+    align=True,
+)
+
 
 class Generator:
     """Draws, many at a time, the numbers that Torch7 draws one at a time."""
@@ -42,6 +58,25 @@ class Generator:
     def state(self, state: tuple[Any, float | None, int]) -> None:
         self._source().state, self._spare, self.initial_seed = state
 
+    def to_bytes(self) -> bytes:
+        """The state as Torch7's getRNGState gives it."""
+        twister, record = self._source().state["state"], np.zeros((), _TH_STATE)
+        record["seed"], record["seeded"], record["key"] = self.initial_seed % 2**64, 1, twister["key"]
+        record["next"], record["left"] = twister["pos"], 625 - twister["pos"]
+        if self._spare is not None:  # the sine of a quarter turn is 1
+            record["has_spare"], record["turn"], record["radius"] = 1, 0.25, self._spare
+        return record.tobytes()
+
+    def from_bytes(self, data: bytes) -> None:
+        if len(data) != _TH_STATE.itemsize:
+            raise ArgumentError(f"a random state has {_TH_STATE.itemsize} bytes, got {len(data)}")
+        record = np.frombuffer(data, _TH_STATE)[0]
+        if record["seeded"] != 1 or not 1 <= record["left"] <= 624:
+            raise ArgumentError("these bytes are not a state that getRNGState gave")
+        twister = {"key": record["key"].astype(np.uint32), "pos": 625 - int(record["left"])}
+        spare = float(record["radius"] * np.sin(2 * np.pi * record["turn"])) if record["has_spare"] else None
+        self.state = {"bit_generator": "MT19937", "state": twister}, spare, int(record["seed"])
+
     def words(self, count: int) -> NDArray[np.int64]:
         """Integers in [0, 2^32)."""
         words: NDArray[np.int64] = self._source().random_raw(count).view(np.int64)
@@ -64,6 +99,22 @@ class Generator:
         values = np.concatenate([kept, np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1).ravel()])
         self._spare = float(values[count]) if len(values) > count else None
         return np.asarray(values[:count] * stdv + mean)
+
+    def permutation(self, count: int) -> NDArray[np.int64]:
+        """0..count-1 after Torch7's shuffle, whose step i swaps place i with a random place from i on."""
+        steps = np.arange(count, dtype=np.int64)
+        places = steps.copy()
+        places[:-1] += self.words(max(count - 1, 0)) % (count - steps[:-1])
+        order = np.argsort(places, kind="stable")
+        again = places[order[1:]] == places[order[:-1]]
+        # A step carries away whatever the last step aimed at its own place left there: follow these chains back.
+        carried, last = steps.copy(), np.delete(order, np.flatnonzero(again))
+        carried[places[last]] = last
+        while not np.array_equal(earlier := carried[carried], carried):
+            carried = earlier
+        # It receives what the previous step with the same aim carried there, or else the place's own number.
+        places[order[1:][again]] = carried[order[:-1][again]]
+        return places
 
 
 GENERATOR = Generator()

@@ -70,6 +70,9 @@ class Layout:
     _readable: Array
     _writable: Array
 
+    # Above NumPy's scalars and below its arrays: np.float32(2) * tensor is a tensor, array * tensor an array.
+    __array_priority__ = -1.0
+
     @classmethod
     def over(cls: type[T], storage: Storage, offset: int, shape: Shape, strides: Shape) -> T:
         """A tensor on `storage` from the 0-based `offset`. The caller has checked that it fits."""
@@ -172,6 +175,10 @@ class Layout:
         if copy and self.kind.device == "cpu":
             return np.array(self.array, dtype)
         return self.numpy().astype(dtype or self.kind.dtype, copy=False)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        # Otherwise np.sum(tensor, 0) would call Torch7's method of that name, whose dimensions count from 1.
+        return function(*_arrays_in(arguments), **{name: _arrays_in(value) for name, value in options.items()})
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._view(self._storage.export()).__dlpack__(**options)
@@ -293,6 +300,12 @@ class Layout:
         with np.errstate(all="ignore"):
             target[...] = values.reshape(target.shape)
         return self
+
+
+def _arrays_in(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return (list if isinstance(value, list) else tuple)(map(_arrays_in, value))
+    return value.numpy() if isinstance(value, Layout) else value
 
 
 def is_array(value: object) -> bool:

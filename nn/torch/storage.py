@@ -12,6 +12,7 @@ import numpy as np
 
 from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.backend import Array, device_of, is_cupy, namespace_on, to_device
+from nn.torch.printing import storage_text
 from nn.torch.types import KINDS, Kind, default_kind, kind_named, kind_of
 
 S = TypeVar("S", bound="Storage")
@@ -129,6 +130,8 @@ class Storage:
 
     def resize(self: S, size: int) -> S:
         """Keeps the leading elements. Tensors follow to the new memory; earlier exports keep the old."""
+        if size < 0:
+            raise ArgumentError(f"a storage cannot have {size} elements")
         if size != self._count:
             memory = namespace_on(self.kind.device).zeros(size, self.kind.dtype)
             kept = min(size, self._count)
@@ -138,13 +141,14 @@ class Storage:
         return self
 
     def fill(self: S, value: float) -> S:
-        self.writable()[...] = value
+        self.writable()[...] = self.kind.element(value)
         return self
 
     def copy(self: S, source: Storage) -> S:
         if source.size() != self._count:
             raise ShapeError(f"cannot copy a storage of {source.size()} elements into one of {self._count}")
-        self.writable()[...] = to_device(source.memory(), self.kind.device)
+        with np.errstate(all="ignore"):
+            self.writable()[...] = to_device(source.memory(), self.kind.device)
         return self
 
     def clone(self) -> Storage:
@@ -166,6 +170,12 @@ class Storage:
 
     # Python's protocols
 
+    def __repr__(self) -> str:
+        return storage_text(self, abridged=True).rstrip("\n")
+
+    def __str__(self) -> str:
+        return storage_text(self)
+
     def __len__(self) -> int:
         return self._count
 
@@ -176,7 +186,7 @@ class Storage:
         return self.memory()[position(as_integer(index), self._count)].item()
 
     def __setitem__(self, index: int, value: float) -> None:
-        self.writable()[position(as_integer(index), self._count)] = value
+        self.writable()[position(as_integer(index), self._count)] = self.kind.element(value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = np.array(self.memory()) if copy else self.export()
@@ -184,6 +194,10 @@ class Storage:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (to_device(self.memory(), "cpu"),)
+
+
+def isStorage(value: object) -> bool:
+    return isinstance(value, Storage)
 
 
 class ByteStorage(Storage): ...

@@ -10,12 +10,13 @@ import numpy as np
 from nn.errors import ArgumentError
 from nn.ops.backend import Array, device_of, namespace_on, to_device
 from nn.torch.layout import Layout, as_tensor, is_array, sizes_of
-from nn.torch.random import RandomFills
+from nn.torch.operators import Operators
+from nn.torch.printing import tensor_text
 from nn.torch.storage import LongStorage, Storage
 from nn.torch.types import KINDS, default_kind, kind_named, kind_of
 
 
-class Tensor(RandomFills):
+class Tensor(Operators):
     """A typed view on a storage. `Tensor` itself makes one of the default type.
 
     - `Tensor()` is empty.
@@ -46,7 +47,8 @@ class Tensor(RandomFills):
         elif is_array(first):
             self.set(as_tensor(first).type(self.kind.tensor_name))
         elif isinstance(first, list):
-            self.assign(to_device(_numbers(first).astype(self.kind.dtype), self.kind.device))
+            with np.errstate(all="ignore"):
+                self.assign(to_device(_numbers(first).astype(self.kind.dtype), self.kind.device))
         else:
             self.resize(*arguments)
 
@@ -54,6 +56,12 @@ class Tensor(RandomFills):
     def holding(array: Array) -> Tensor:
         """A new tensor with the type, shape and elements of `array`, which the caller gives up."""
         return kind_of(array.dtype, device_of(array)).tensor().assign(array)
+
+    def __repr__(self) -> str:
+        return tensor_text(self, abridged=True).rstrip("\n")
+
+    def __str__(self) -> str:
+        return tensor_text(self)
 
     def new(self, *arguments: Any) -> Tensor:
         """A tensor of this type, made from the constructor's arguments."""
@@ -190,3 +198,18 @@ class CudaTensor(Tensor): ...
 
 
 class CudaDoubleTensor(Tensor): ...
+
+
+# The methods that Torch7 also offers as functions.
+chunk = Tensor.chunk
+expand = Tensor.expand
+expandAs = Tensor.expandAs
+fill = Tensor.fill
+numel = Tensor.numel
+permute = Tensor.permute
+split = Tensor.split
+squeeze = Tensor.squeeze
+totable = Tensor.totable
+view = Tensor.view
+viewAs = Tensor.viewAs
+zero = Tensor.zero

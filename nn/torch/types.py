@@ -24,6 +24,13 @@ _DTYPES = {
     "Float": np.float32,
     "Double": np.float64,
 }
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_LARGEST_HALF = 65504
+
+
+def is_number(value: object) -> bool:
+    """As in Lua, a boolean is not a number."""
+    return isinstance(value, _NUMBERS) and not isinstance(value, (bool, np.bool_))
 
 
 @dataclass(eq=False)
@@ -43,6 +50,19 @@ class Kind:
 
     def on(self, device: Device) -> Kind:
         return _BY_DTYPE[self.dtype, device]
+
+    def element(self, number: Any) -> Any:
+        """A number in this type, cast as C casts it: an integer type drops the fraction and wraps around."""
+        if not isinstance(number, _NUMBERS):
+            raise TypeMismatchError(f"expected a number, got {type(number).__name__}")
+        if self.is_floating:
+            if abs(float(number)) <= _LARGEST_HALF:
+                return self.dtype.type(number)
+            with np.errstate(over="ignore"):
+                return self.dtype.type(number)
+        if not isinstance(number, int) and not np.isfinite(number):
+            raise ArgumentError(f"a {self.tensor_name} cannot hold {number}")
+        return np.uint64(int(number) % 2**64).astype(self.dtype)
 
 
 KINDS = {name: Kind(name, np.dtype(dtype), "cpu") for name, dtype in _DTYPES.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any, TypeVar
 
-from nn.errors import RangeError, ShapeError
+from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.shape import completed
 from nn.ops.sizes import Shape, describe, example, replaced, same_size
 from nn.torch.layout import Layout, as_tensor, packed_strides, sizes_of, whole
@@ -108,12 +108,52 @@ class Views(Layout):
 
     def unfold(self: T, dim: int, size: int, step: int) -> T:
         """Every run of `size` slices along `dim`, `step` apart, as a new last dimension."""
-        axis = self.axis(dim)
+        axis, size, step = self.axis(dim), whole(size), whole(step)
         length, stride = self.shape[axis], self._strides[axis]
         if not 1 <= size <= length or step < 1:
             raise RangeError(f"cannot unfold runs of {size} with step {step} from a dimension of {length}")
         shape = (*replaced(self.shape, axis, (length - size) // step + 1), size)
         return self.over(self._storage, self._offset, shape, (*replaced(self._strides, axis, step * stride), stride))
+
+    def sub(self: T, *bounds: int) -> T:
+        """The range from first to last, both included, of each leading dimension. -1 is the last slice."""
+        if not bounds or len(bounds) % 2:
+            raise ArgumentError(f"sub takes a first and a last index for each dimension, got {len(bounds)} numbers")
+        view = self
+        for dim, (first, last) in enumerate(zip(bounds[::2], bounds[1::2]), 1):
+            view = view._between(dim, first, last)
+        return view
+
+    def _between(self: T, dim: int, first: int, last: int) -> T:
+        first, last = self._counted(dim, first), self._counted(dim, last)
+        return self.narrow(dim, first, last - first + 1)
+
+    def _counted(self, dim: int, index: int) -> int:
+        """A 1-based index along `dim`, from one that may be negative and count from the end."""
+        index, size = whole(index), self.size(dim)
+        if example(index) < -example(size):
+            raise RangeError(f"index {index} is outside a dimension of {example(size)}")
+        return index + size + 1 if example(index) < 0 else index
+
+    def split(self: T, size: int, dim: int = 1) -> list[T]:
+        """Views of `size` slices each along `dim`; the last may have fewer."""
+        size, length = whole(size), int(self.size(dim))
+        if size < 1:
+            raise ArgumentError(f"cannot split into parts of {size} slices")
+        return [self.narrow(dim, start + 1, min(size, length - start)) for start in range(0, length, size)]
+
+    def chunk(self: T, count: int, dim: int = 1) -> list[T]:
+        """At most `count` views along `dim`, as `split` makes them."""
+        if count < 1:
+            raise ArgumentError(f"cannot split into {count} parts")
+        return self.split(-(-self.size(dim) // whole(count)), dim)
+
+    def _squeezed(self: T, dim: int | None = None) -> T:
+        view = self._permuted(tuple(range(len(self.shape))))
+        for axis in reversed(range(len(self.shape))) if dim is None else [self.axis(dim)]:
+            if view.shape[axis] == 1 and len(view.shape) > 1:
+                view = view._selected(axis, 0)
+        return view
 
     def clone(self: T) -> T:
         """A contiguous copy."""

@@ -1,0 +1,133 @@
+"""The kinds of argument that tensor maths takes, as annotations: each recognises a value, checks it and converts it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Annotated, Any
+
+import numpy as np
+
+from nn.errors import DeviceError, RangeError, ShapeError, TypeMismatchError
+from nn.ops.backend import Array, to_device
+from nn.ops.sizes import Shape, describe
+from nn.torch.layout import Layout, as_tensor, is_array, sizes_of, whole
+from nn.torch.storage import LongStorage
+from nn.torch.types import is_number
+
+
+@dataclass(frozen=True)
+class Role:
+    """`convert` also gets the call's source: its first tensor, which sets the type and owns the dimensions."""
+
+    name: str
+    accepts: Callable[[Any], bool]
+    convert: Callable[[Any, Any], Any]
+
+
+def is_tensor_like(value: object) -> bool:
+    return isinstance(value, Layout) or is_array(value)
+
+
+def concrete(value: Any) -> Layout:
+    """A tensor whose elements are known. One that is being recorded has no layout, and raises ExportError."""
+    tensor = as_tensor(value)
+    tensor.layout()
+    return tensor
+
+
+def _same_type(value: Any, source: Layout) -> Array:
+    tensor = concrete(value)
+    if tensor.kind is not source.kind:
+        error = TypeMismatchError if tensor.device == source.device else DeviceError
+        raise error(f"expected a {source.kind.tensor_name}, got a {tensor.kind.tensor_name}; convert it with typeAs")
+    return tensor.array
+
+
+def _floating(value: Any, source: Layout) -> Array:
+    if not source.kind.is_floating:
+        raise TypeMismatchError(f"needs a floating type, got a {source.kind.tensor_name}; convert it with double()")
+    return _same_type(value, source)
+
+
+def _paired(array: Array, source: Layout) -> Array:
+    if array.size != source.nElement():
+        raise ShapeError(
+            f"expected as many elements as {describe(source.shape)} has, got {describe(array.shape)}; "
+            "Torch7 does not broadcast, so use expandAs"
+        )
+    return array.reshape(source.shape or (0,))
+
+
+def _operand(value: Any, source: Layout) -> Any:
+    return source.kind.element(value) if is_number(value) else _paired(_same_type(value, source), source)
+
+
+def _mask(value: Any, source: Layout) -> Array:
+    mask = concrete(value)
+    if mask.dtype != np.uint8 and mask.kind.name != "Cuda":  # cutorch's comparisons once gave floats
+        raise TypeMismatchError(f"a mask must be a torch.ByteTensor, got a {mask.kind.tensor_name}")
+    if (mask.array > 1).any():
+        raise RangeError("a mask may hold only 0 and 1")
+    return _paired(to_device(mask.array, source.device), source) != 0
+
+
+def _indices(value: Any, source: Layout) -> Array:
+    indices = concrete(value)
+    if indices.dtype not in (np.int32, np.int64) and indices.kind.name != "Cuda":
+        raise TypeMismatchError(f"indices must be a torch.LongTensor, got a {indices.kind.tensor_name}")
+    return to_device(indices.array, source.device).astype(np.int64) - 1
+
+
+def _of_rank(rank: int, name: str) -> Role:
+    def convert(value: Any, source: Layout) -> Array:
+        if len(shape := concrete(value).shape) != rank:
+            raise ShapeError(f"expected a {name}, got {describe(shape)}")
+        return _same_type(value, source)
+
+    return Role(name, is_tensor_like, convert)
+
+
+def _are_sizes(values: Sequence[Any]) -> bool:
+    if len(values) == 1 and isinstance(values[0], (list, tuple, LongStorage)):
+        values = list(values[0])
+    return all(map(is_number, values))
+
+
+def _sizes(values: Sequence[Any], _: Layout) -> Shape:
+    shape = sizes_of(values)
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"a size cannot be negative, got {describe(shape)}")
+    return shape if shape and prod(shape) else (0,)
+
+
+def _are_tensors(value: object) -> bool:
+    return isinstance(value, (list, tuple)) and len(value) > 0 and all(map(is_tensor_like, value))
+
+
+SIZES = Role("sizes...", _are_sizes, _sizes)
+TENSORS = Role("list of tensors", _are_tensors, lambda values, source: [_same_type(v, source) for v in values])
+
+# Tensors arrive as read-only arrays, and must have the source's type.
+Elements = Annotated[Array, Role("tensor", is_tensor_like, _same_type)]
+Floats = Annotated[Array, Role("float tensor", is_tensor_like, _floating)]
+Vector = Annotated[Array, _of_rank(1, "vector")]
+Matrix = Annotated[Array, _of_rank(2, "matrix")]
+Batch = Annotated[Array, _of_rank(3, "batch of matrices")]
+Tensors = Annotated[list[Array], TENSORS]
+
+# These have as many elements as the source, in any shape, and arrive in the source's.
+Paired = Annotated[Array, Role("tensor", is_tensor_like, _operand)]
+Operand = Annotated[Array, Role("tensor or number", lambda v: is_number(v) or is_tensor_like(v), _operand)]
+Mask = Annotated[Array, Role("byte tensor", is_tensor_like, _mask)]
+
+# Torch7 counts these from 1; they arrive counted from 0.
+Indices = Annotated[Array, Role("long tensor", is_tensor_like, _indices)]
+Dim = Annotated[int, Role("dimension", is_number, lambda dim, source: source.axis(dim))]
+
+Real = Annotated[Any, Role("number", is_number, _operand)]  # cast to the source's type
+Number = Annotated[float, Role("number", is_number, lambda value, _: value)]
+Whole = Annotated[int, Role("integer", is_number, lambda value, _: whole(value))]
+Flag = Annotated[bool, Role("boolean", lambda value: isinstance(value, (bool, np.bool_)), lambda value, _: value)]
+Sizes = Annotated[Shape, SIZES]  # takes all the remaining arguments

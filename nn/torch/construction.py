@@ -1,0 +1,111 @@
+"""New tensors, from numbers or from the elements of others."""
+
+from __future__ import annotations
+
+from math import inf, prod
+
+import numpy as np
+
+from nn.errors import ArgumentError, RangeError, ShapeError
+from nn.ops.backend import Array, namespace
+from nn.ops.sizes import describe, replaced
+from nn.torch.arguments import Elements, Matrix, Number, Sizes, Tensors, Whole
+from nn.torch.operation import constructor, fresh
+
+
+@constructor
+def zeros(*, sizes: Sizes) -> Array:
+    return np.zeros(sizes)
+
+
+@constructor
+def ones(*, sizes: Sizes) -> Array:
+    return np.ones(sizes)
+
+
+@constructor
+def eye(*, rows: Whole, columns: Whole = 0) -> Array:
+    if rows < 1:
+        raise ArgumentError(f"the number of rows must be positive, got {rows}")
+    return np.eye(rows, columns if columns > 0 else rows)
+
+
+@constructor
+def range(*, first: Number, last: Number, step: Number = 1) -> Array:
+    """From `first` up to and including `last`."""
+    if step == 0 or not 0 <= (last - first) / step < inf:
+        raise ArgumentError(f"steps of {step} do not lead from {first} to {last}")
+    return first + np.arange(int((last - first) / step + 1), dtype=np.int64) * step
+
+
+def _spaced(first: float, last: float, count: int) -> Array:
+    if count < 1 or (count == 1 and first != last):
+        raise ArgumentError(f"{count} points cannot span {first} to {last}")
+    return first + np.arange(count, dtype=np.float64) * (last - first) / max(count - 1, 1)
+
+
+@constructor
+def linspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
+    return _spaced(first, last, count)
+
+
+@constructor
+def logspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
+    """From 10^first to 10^last."""
+    return 10 ** _spaced(first, last, count)
+
+
+@fresh
+def reshape(*, x: Elements, sizes: Sizes) -> Array:
+    """A copy in other sizes."""
+    if prod(sizes) != x.size:
+        raise ShapeError(f"cannot reshape {describe(x.shape)} to {describe(sizes)}")
+    return x.copy().reshape(sizes)
+
+
+@fresh
+def repeatTensor(*, x: Elements, counts: Sizes) -> Array:
+    if len(counts) < x.ndim:
+        raise ShapeError(f"needs a count for each dimension of {describe(x.shape)}, got {len(counts)}")
+    return namespace(x).tile(x, counts)
+
+
+def _joined(parts: list[Array], dim: int) -> Array:
+    filled = [part for part in parts if part.size] or parts[:1]
+    rank = max(part.ndim for part in filled)
+    if dim < 1 and dim != -1:
+        raise RangeError(f"dimension {dim} is out of range: Torch7 counts from 1")
+    axis = rank - 1 if dim == -1 else dim - 1
+    padded = [part.reshape(part.shape + (1,) * (max(rank, dim) - part.ndim)) for part in filled]
+    if len({replaced(part.shape, axis) for part in padded}) > 1:
+        raise ShapeError(f"cannot join {', '.join(describe(part.shape) for part in filled)} in dimension {axis + 1}")
+    return namespace(parts[0]).concatenate(padded, axis)
+
+
+@fresh
+def cat(*, parts: Tensors, dim: Whole = -1) -> Array:
+    """Joins a list of tensors, or two, along `dim`: by default the last. Empty ones are left out."""
+    return _joined(parts, dim)
+
+
+@cat.overload
+def _cat_two(*, x: Elements, y: Elements, dim: Whole = -1) -> Array:
+    return _joined([x, y], dim)
+
+
+@fresh
+def diag(*, x: Elements, offset: Whole = 0) -> Array:
+    """A matrix with this vector on a diagonal, or that diagonal of a matrix."""
+    if x.ndim > 2:
+        raise ShapeError(f"expected a vector or a matrix, got {describe(x.shape)}")
+    return namespace(x).diag(x, offset).copy()
+
+
+@fresh
+def tril(*, x: Matrix, offset: Whole = 0) -> Array:
+    return namespace(x).tril(x, offset)
+
+
+@fresh
+def triu(*, x: Matrix, offset: Whole = 0) -> Array:
+    return namespace(x).triu(x, offset)
