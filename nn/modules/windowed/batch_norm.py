@@ -96,6 +96,10 @@ class BatchNormalization(Layer):
     def output_shape(self, input: Any, x: Array) -> Array:
         return self._batch(x)
 
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        lone = not self.train and isinstance(input, Tensor) and input.dim() == self.nDim - 1
+        return super().updateGradInput(input.contiguous().view(1, *input.shape) if lone else input, gradOutput)
+
     def gradient(self, x: Array, grad: Array) -> Array:
         x = self._batch(x)
         standard, gain = self._standardised(x)

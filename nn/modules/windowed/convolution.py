@@ -1,23 +1,26 @@
-"""Convolution and full (transposed) convolution. The public classes only translate arguments."""
+"""Convolution and full (transposed) convolution of any rank. The public classes only translate arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import prod
 from typing import Any, TypeVar
 
 from nn import ops
-from nn.core import register
-from nn.core.conventions import as_batch, default, expect_size
-from nn.errors import ArgumentError
-from nn.modules.windowed.base import Windowed
-from nn.ops import Array
+from nn.core.conventions import expect_size
+from nn.core.nested import is_table, sequence
+from nn.errors import ArgumentError, ShapeError
+from nn.modules.windowed.base import Restore, Windowed
+from nn.ops import Array, Shape
+from nn.torch import Tensor
 
 C = TypeVar("C", bound="Convolution")
 
 
 class Convolution(Windowed):
-    """Cross-correlation with a weight of outputs x inputs x *kernel, over one sample or a batch."""
+    """Cross-correlation with filters of outputs x inputs/groups x *kernel.
+
+    A class that stores its parameters in another order overrides `filters`, `biases` and `as_stored`.
+    """
 
     scratch_fields = ("finput", "fgradInput", "_input", "_gradOutput")
     optional_gradInput = True
@@ -25,160 +28,142 @@ class Convolution(Windowed):
     nInputPlane: int
     nOutputPlane: int
 
+    # Parameters
+
     def group_count(self) -> int:
         return 1
 
-    def weight_shape(self) -> ops.Shape:
-        return (self.nOutputPlane, self.nInputPlane // self.group_count(), *self.each("k"))
+    def weight_shape(self) -> Shape:
+        return (self.whole("nOutputPlane"), self.whole("nInputPlane") // self.group_count(), *self.each("k"))
+
+    def bias_shape(self) -> Shape:
+        return (self.whole("nOutputPlane"),)
+
+    def fan_in(self) -> int:
+        return prod(self.each("k")) * self.nInputPlane
 
     def make_parameters(self) -> None:
         self.make_parameter("weight", *self.weight_shape())
-        self.make_parameter("bias", self.nOutputPlane)
+        self.make_parameter("bias", *self.bias_shape())
         self.reset()
+
+    def reset(self: C, stdv: float | None = None) -> C:
+        return self.draw_parameters(stdv, self.fan_in())
 
     def noBias(self: C) -> C:
         self.bias = self.gradBias = None
         return self
 
-    def reset(self: C, stdv: float | None = None) -> C:
-        return self.draw_parameters(stdv, prod(self.each("k")) * self.nInputPlane)
+    def unflatten_weight(self) -> None:
+        """Views a 2-D weight and its gradient in `weight_shape`, as Lua does on first use."""
+        for name in "weight", "gradWeight":
+            tensor = getattr(self, name)
+            if isinstance(tensor, Tensor) and tensor.dim() == 2 and tensor.nElement() == prod(self.weight_shape()):
+                setattr(self, name, tensor.contiguous().view(*self.weight_shape()))
 
     def filters(self) -> Array:
-        return ops.shaped_like(self.weight.array, self.weight_shape())
+        """The weight as the ops take it. As in THNN, it decides the numbers of planes, and not the fields."""
+        weight, kernel = self.weight.array, self.each("k")
+        if weight.ndim == 2 + len(kernel) and weight.shape[2:] != kernel:
+            raise ShapeError(
+                f"expected a weight with kernels of {ops.describe(kernel)}, got {ops.describe(weight.shape)}"
+            )
+        return ops.shaped_like(weight, (weight.shape[0], prod(weight.shape[1:]) // prod(kernel), *kernel))
 
-    def batch(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
-        x, unbatch = as_batch(x, len(self.axes) + 1)
-        expect_size(x.shape[1], self.nInputPlane, "input planes")
-        return x, unbatch
+    def biases(self) -> Array | None:
+        return self.array("bias")
 
-    def batches(self, x: Array, grad: Array) -> tuple[Array, Array]:
-        return self.batch(x)[0], as_batch(grad, len(self.axes) + 1)[0]
+    def as_stored(self, filters: Array, biases: Array) -> dict[str, Array]:
+        """Gradients for `filters` and `biases`, with their elements in the order of `weight` and `bias`."""
+        return {"weight": filters, "bias": biases}
+
+    def planes(self, filters: Array) -> tuple[int, int]:
+        """How many planes go in, and how many come out."""
+        return filters.shape[1] * self.group_count(), filters.shape[0]
+
+    # Passes
+
+    def operands(self, x: Any) -> tuple[Array, Array, Array | None, Restore]:
+        """The input as a batch of maps, the filters and the biases, all checked against each other."""
+        (x, restore), filters, biases = self.maps(x), self.filters(), self.biases()
+        inputs, outputs = self.planes(filters)
+        expect_size(x.shape[1], inputs, "input planes")
+        return x, filters, None if biases is None else ops.shaped_like(biases, (outputs,)), restore
 
     def compute(self, x: Any) -> Array:
-        x, unbatch = self.batch(x)
-        return unbatch(ops.conv(x, self.filters(), self.array("bias"), self.window(), self.group_count()))
+        x, filters, biases, restore = self.operands(x)
+        return restore(ops.conv(x, filters, biases, self.window(), self.group_count()))
 
     def gradient(self, x: Any, grad: Array) -> Any:
-        x, grad = self.batches(x, grad)
-        return ops.conv_input_gradient(grad, self.filters(), self.window(), x.shape[2:], self.group_count())
+        x, filters, _, restore = self.operands(x)
+        grad = self.maps(grad)[0]
+        return restore(ops.conv_input_gradient(grad, filters, self.window(), x.shape[2:], self.group_count()))
+
+    def filter_gradient(self, x: Array, grad: Array) -> Array:
+        return ops.conv_weight_gradient(x, grad, self.window(), self.group_count())
 
     def parameter_gradients(self, x: Any, grad: Array) -> dict[str, Array]:
-        x, grad = self.batches(x, grad)
-        weight = ops.conv_weight_gradient(x, grad, self.window(), self.group_count())
-        return {"weight": weight, "bias": ops.reduce_sum(grad, ops.other_axes(grad))}
+        x, grad = self.operands(x)[0], self.maps(grad)[0]
+        return self.as_stored(self.filter_gradient(x, grad), ops.reduce_sum(grad, ops.other_axes(grad)))
 
-    def describe(self, *extras: ops.Shape) -> str:
-        """Lua's text: sizes, stride and padding where they are not the plain ones, then `extras`."""
-        kernel, stride, padding = self.each("k"), self.each("d"), self.each("pad", 0)
-        shown = [stride] * (set(stride) != {1} or any(padding)) + [padding] * any(padding) + list(extras)
-        listed = "".join(f", {values[1]},{values[0]}" for values in shown)
-        text = f"{self.typename()}({self.nInputPlane} -> {self.nOutputPlane}, {kernel[1]}x{kernel[0]}{listed})"
-        return text + (" without bias" if self.bias is None else "")
+    def describe(self, *extras: str, sizes: str = "", tells_bias: bool = True) -> str:
+        """Lua's text: sizes, stride and padding where they are not the plain ones, then the fields in `extras`."""
+        padded = any(self.each("pad", 0))
+        shown = ["d"] * (set(self.each("d")) != {1} or padded) + ["pad"] * padded + list(extras)
+        planes = f"{self.whole('nInputPlane')} -> {self.whole('nOutputPlane')}"
+        parts = [planes, *filter(None, [sizes]), self.listed("k", "x"), *map(self.listed, shown)]
+        return f"{self.typename()}({', '.join(parts)})" + (" without bias" if tells_bias and self.bias is None else "")
 
 
 class FullConvolution(Convolution):
-    """The adjoint of a convolution, with a weight of inputs x outputs x *kernel."""
+    """The adjoint of a convolution, with filters of inputs x outputs/groups x *kernel.
 
-    def weight_shape(self) -> ops.Shape:
-        return (self.nInputPlane, self.nOutputPlane // self.group_count(), *self.each("k"))
+    Several sizes of output fit one size of input. The fields adj choose among them, unless the input is a table
+    whose second tensor has the size wanted.
+    """
+
+    def weight_shape(self) -> Shape:
+        return (self.whole("nInputPlane"), self.whole("nOutputPlane") // self.group_count(), *self.each("k"))
+
+    def planes(self, filters: Array) -> tuple[int, int]:
+        return filters.shape[0], filters.shape[1] * self.group_count()
+
+    def adjustment(self) -> Shape:
+        extra = self.each("adj", 0)
+        if not all(0 <= more < stride for more, stride in zip(extra, self.each("d"))):
+            raise ArgumentError(
+                f"adj must be from 0 to one less than the stride {self.listed('d')}, got {self.listed('adj')}"
+            )
+        return extra
+
+    def read(self, input: Any) -> Any:
+        if not is_table(input):
+            return self.typed(input)
+        x, target = sequence(input, 2)[:2]
+        return [self.typed(x), self.untyped(target)]
+
+    def operands(self, x: Any) -> tuple[Array, Array, Array | None, Restore]:
+        return super().operands(x[0] if is_table(x) else x)
 
     def compute(self, x: Any) -> Array:
-        x, unbatch = self.batch(x)
-        bias, extra = self.array("bias"), self.each("adj", 0)
-        return unbatch(ops.conv_transpose(x, self.filters(), bias, self.window(), extra, self.group_count()))
+        maps, filters, biases, restore = self.operands(x)
+        window, groups = self.window(), self.group_count()
+        if not is_table(x):
+            return restore(ops.conv_transpose(maps, filters, biases, window, self.adjustment(), groups))
+        if x[1].ndim < window.rank:
+            raise ShapeError(f"expected a second tensor of at least {window.rank} dimensions, got {x[1].ndim}")
+        # The longest output, cut to size, leaves the second tensor's size free in an export.
+        y = ops.conv_transpose(maps, filters, biases, window, tuple(stride - 1 for stride in window.stride), groups)
+        for axis in range(-window.rank, 0):
+            stride = window.stride[axis]
+            extra = (x[1].shape[axis] + 2 * window.padding[axis] - window.kernel[axis]) % stride
+            y = ops.narrow(y, y.ndim + axis, 0, y.shape[axis] - (stride - 1) + extra)
+        return restore(y)
 
     def gradient(self, x: Any, grad: Array) -> Any:
-        return ops.conv(self.batches(x, grad)[1], self.filters(), None, self.window(), self.group_count())
+        _, filters, _, restore = self.operands(x)
+        result = restore(ops.conv(self.maps(grad)[0], filters, None, self.window(), self.group_count()))
+        return [result, ops.full_like(x[1], 0)] if is_table(x) else result
 
-    def parameter_gradients(self, x: Any, grad: Array) -> dict[str, Array]:
-        x, grad = self.batches(x, grad)
-        weight = ops.conv_weight_gradient(grad, x, self.window(), self.group_count())
-        return {"weight": weight, "bias": ops.reduce_sum(grad, ops.other_axes(grad))}
-
-
-@register
-class SpatialConvolution(Convolution):
-    """2-D convolution of planes x height x width. `padH` defaults to `padW`."""
-
-    defaults = {"padW": 0, "padH": 0}
-
-    def __init__(
-        self,
-        nInputPlane: int,
-        nOutputPlane: int,
-        kW: int,
-        kH: int,
-        dW: int | None = 1,
-        dH: int | None = 1,
-        padW: int | None = 0,
-        padH: int | None = None,
-    ) -> None:
-        super().__init__()
-        self.nInputPlane, self.nOutputPlane, self.kW, self.kH = nInputPlane, nOutputPlane, kW, kH
-        self.dW, self.dH = default(dW, 1), default(dH, 1)
-        self.padW = default(padW, 0)
-        self.padH = default(padH, self.padW)
-        self.make_parameters()
-
-    def __str__(self) -> str:
-        return self.describe()
-
-
-@register
-class SpatialDilatedConvolution(SpatialConvolution):
-    """2-D convolution whose kernel has gaps."""
-
-    def __init__(
-        self,
-        nInputPlane: int,
-        nOutputPlane: int,
-        kW: int,
-        kH: int,
-        dW: int | None = 1,
-        dH: int | None = 1,
-        padW: int | None = 0,
-        padH: int | None = None,
-        dilationW: int | None = 1,
-        dilationH: int | None = 1,
-    ) -> None:
-        super().__init__(nInputPlane, nOutputPlane, kW, kH, dW, dH, padW, padH)
-        self.dilationW, self.dilationH = default(dilationW, 1), default(dilationH, 1)
-
-    def __str__(self) -> str:
-        return self.describe(self.each("dilation"))
-
-
-@register
-class SpatialFullConvolution(FullConvolution):
-    """2-D full convolution. `adjW` and `adjH` lengthen the output."""
-
-    defaults = {"padW": 0, "padH": 0, "adjW": 0, "adjH": 0}
-
-    def __init__(
-        self,
-        nInputPlane: int,
-        nOutputPlane: int,
-        kW: int,
-        kH: int,
-        dW: int | None = 1,
-        dH: int | None = 1,
-        padW: int | None = 0,
-        padH: int | None = 0,
-        adjW: int | None = 0,
-        adjH: int | None = 0,
-    ) -> None:
-        super().__init__()
-        self.nInputPlane, self.nOutputPlane, self.kW, self.kH = nInputPlane, nOutputPlane, kW, kH
-        self.dW, self.dH, self.padW, self.padH = (
-            default(dW, 1),
-            default(dH, 1),
-            default(padW, 0),
-            default(padH, 0),
-        )
-        self.adjW, self.adjH = default(adjW, 0), default(adjH, 0)
-        if self.adjW >= self.dW or self.adjH >= self.dH:
-            raise ArgumentError(f"adjW and adjH must be smaller than dW and dH, got {adjW} and {adjH}")
-        self.make_parameters()
-
-    def __str__(self) -> str:
-        return self.describe(*[self.each("adj")] * any(self.each("adj")))
+    def filter_gradient(self, x: Array, grad: Array) -> Array:
+        return super().filter_gradient(grad, x)

@@ -1,22 +1,25 @@
-"""Pooling over fixed windows, and its inverse."""
+"""What pooling over fixed windows shares, and its averaging kinds."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from math import prod
+from typing import TypeVar
 
 from nn import ops
-from nn.core import Layer, register
-from nn.core.conventions import as_batch, default
+from nn.core import register
 from nn.errors import ArgumentError
 from nn.modules.windowed.base import Windowed
 from nn.ops import Array
+from nn.ops.pool import Divisor
 from nn.ops.window import Rounding
-from nn.torch import LongTensor
 
 P = TypeVar("P", bound="Pooling")
+A = TypeVar("A", bound="SpatialAveragePooling")
 
 
 class Pooling(Windowed):
+    """Reduces each window of each plane to one number."""
+
     ceil_mode: bool | None = None
 
     def ceil(self: P) -> P:
@@ -39,80 +42,84 @@ class Pooling(Windowed):
             raise ArgumentError(f"padding {window.padding} must not exceed half the kernel {window.kernel}")
         return window
 
+    def empty(self) -> None:
+        """The older name of `clearState`."""
+        self.clearState()
 
-class MaxPooling(Pooling):
-    """Each window's maximum, skipping NaN. `indices` keeps its 1-based place in the map."""
+    def describe(self, *extras: str) -> str:
+        """Lua's text: kernel, stride, padding if there is any, then the fields in `extras`."""
+        shown = ["d", *["pad"] * any(self.each("pad", 0)), *extras]
+        return f"{self.typename()}({', '.join([self.listed('k', 'x'), *map(self.listed, shown)])})"
 
-    kept_fields = index_fields = ("indices",)
+    def __str__(self) -> str:
+        return self.describe()
+
+
+class AveragePooling(Pooling):
+    """Each window's sum, divided as `divisor` says and multiplied by `gain`."""
+
+    optional_gradInput = True
+
+    def divisor(self) -> Divisor:
+        return "padded"
+
+    def gain(self) -> int:
+        return 1
 
     def compute(self, x: Array) -> Array:
-        x, unbatch = as_batch(x, len(self.axes) + 1)
-        values, places = ops.max_pool(x, self.window())
-        self.keep("indices", unbatch(places + 1))
-        self.iheight, self.iwidth = x.shape[-2:]
-        return unbatch(values)
+        x, restore = self.maps(x)
+        y = ops.avg_pool(x, self.window(), self.divisor())
+        return restore(y if self.gain() == 1 else y * self.gain())
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        grad = as_batch(grad, len(self.axes) + 1)[0]
-        places = self.recall("indices", grad.shape).astype("int64") - 1
-        return ops.max_pool_gradient(grad, places, x.shape[-len(self.axes) :])
-
-    def transient_fields(self) -> tuple[str, ...]:
-        return (*super().transient_fields(), "iheight", "iwidth")
+        (x, restore), grad = self.maps(x), self.maps(grad)[0]
+        return restore(ops.avg_pool_gradient(grad * self.gain(), self.window(), x.shape[2:], self.divisor()))
 
 
 @register
-class SpatialMaxPooling(MaxPooling):
-    """2-D max pooling. The stride defaults to the kernel."""
+class SpatialAveragePooling(AveragePooling):
+    """2-D average pooling. The stride defaults to 1. Without `divide`, the mean is multiplied by kW * kH."""
 
-    defaults = {"padW": 0, "padH": 0, "ceil_mode": False}
+    defaults = {"padW": 0, "padH": 0, "ceil_mode": False, "count_include_pad": True, "divide": False}
 
     def __init__(
-        self,
-        kW: int,
-        kH: int,
-        dW: int | None = None,
-        dH: int | None = None,
-        padW: int | None = 0,
-        padH: int | None = 0,
+        self, kW: int, kH: int, dW: int | None = 1, dH: int | None = 1, padW: int | None = 0, padH: int | None = 0
     ) -> None:
         super().__init__()
-        self.kW, self.kH, self.dW, self.dH = kW, kH, default(dW, kW), default(dH, kH)
-        self.padW, self.padH, self.ceil_mode = default(padW, 0), default(padH, 0), False
-        self.indices = LongTensor()
+        self.set_each("k", (kW, kH))
+        self.set_each("d", (dW, dH), 1)
+        self.set_each("pad", (padW, padH), 0)
+        self.ceil_mode, self.count_include_pad, self.divide = False, True, True
 
-    def __str__(self) -> str:
-        padding = f", {self.padW},{self.padH}" if self.padW or self.padH else ""
-        return f"{self.typename()}({self.kW}x{self.kH}, {self.dW},{self.dH}{padding})"
+    def setCountIncludePad(self: A) -> A:
+        self.count_include_pad = True
+        return self
+
+    def setCountExcludePad(self: A) -> A:
+        """Averages over only those elements of a window that are not padding."""
+        self.count_include_pad = False
+        return self
+
+    def divisor(self) -> Divisor:
+        return "padded" if self.count_include_pad else "inside"
+
+    def gain(self) -> int:
+        return 1 if self.divide else prod(self.each("k"))
 
 
 @register
-class SpatialMaxUnpooling(Layer):
-    """Puts each element back where `poolingModule` last found a maximum, with zeros between."""
+class VolumetricAveragePooling(AveragePooling):
+    """3-D average pooling. The stride defaults to the kernel."""
 
-    scratch_fields = ("indices",)
+    axes = "THW"
 
-    def __init__(self, poolingModule: SpatialMaxPooling) -> None:
+    def __init__(
+        self, kT: int, kW: int, kH: int, dT: int | None = None, dW: int | None = None, dH: int | None = None
+    ) -> None:
         super().__init__()
-        if not isinstance(poolingModule, SpatialMaxPooling) or poolingModule.each("k") != poolingModule.each("d"):
-            raise ArgumentError("SpatialMaxUnpooling needs a SpatialMaxPooling whose stride equals its kernel")
-        self.pooling = poolingModule
+        self.set_each("k", (kT, kW, kH))
+        self.set_each("d", (dT, dW, dH), "k")
 
-    def _places(self, x: Array) -> Array:
-        count = self.pooling.iheight * self.pooling.iwidth
-        return ops.zero_based(self.pooling.recall("indices", x.shape), count, "pooling index")
-
-    def compute(self, x: Array) -> Array:
-        x, unbatch = as_batch(x, 3)
-        return unbatch(ops.max_unpool(x, self._places(x), (self.pooling.iheight, self.pooling.iwidth)))
-
-    def gradient(self, x: Array, grad: Array) -> Array:
-        x = as_batch(x, 3)[0]
-        flat = (*x.shape[:2], -1)
-        return ops.gather(grad.reshape(flat), self._places(x).reshape(flat), 2)
-
-    def children(self) -> list[tuple[Any, Any]]:
-        return []  # the pooling module runs elsewhere
-
-    def __str__(self) -> str:
-        return f"{self.typename()} associated to {self.pooling}"
+    def window(self) -> ops.Window:
+        """Lua's class neither pads nor rounds up, whatever fields `cudnn.convert` has left in it."""
+        return ops.Window(self.each("k"), self.each("d"), (0, 0, 0))
