@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nn import ops
 from nn.core import Container, register
 from nn.core.buffers import refilled, stored
 from nn.core.container import indented
-from nn.core.nested import entries, entry, is_table, mapped, sequence, summary, table_like
+from nn.core.nested import entries, entry, is_table, map_tensors, sequence, summary, table_like
 from nn.errors import ShapeError
 from nn.torch import Tensor
 
 
-def summed(gradients: Iterable[Any]) -> Any:
-    """The sum of tensors, or of tables of them entry by entry, as new arrays. A nil counts as zero."""
-    present = [gradient for gradient in gradients if gradient is not None]
-    if not present:
-        return None
-    if all(map(is_table, present)):
-        keys = dict.fromkeys(key for table in present for key, _ in entries(table))
-        return table_like(present[0], [(key, summed(entry(table, key) for table in present)) for key in keys])
-    if not all(isinstance(gradient, Tensor) for gradient in present):
-        raise ShapeError(f"the branches' gradients differ in structure: {summary(present)}")
-    total = present[0].array.copy()
-    for gradient in present[1:]:
-        total += ops.shaped_like(gradient.array, total.shape)
+def _added(total: Any, gradient: Any) -> Any:
+    """`total`, a tensor or a table of them, after `gradient` is added to it in place. A nil counts as zero."""
+    if gradient is None or total is None:
+        return map_tensors(Tensor.clone, gradient) if total is None else total
+    if is_table(total) and is_table(gradient):
+        sums = [(key, _added(entry(total, key), item)) for key, item in entries(gradient)]
+        return refilled(total, table_like(total, entries(total) + sums))
+    if not (isinstance(total, Tensor) and isinstance(gradient, Tensor)):
+        raise ShapeError(f"the branches' gradients differ in structure: {summary(total)} and {summary(gradient)}")
+    elements = total.writable()
+    elements += ops.shaped_like(gradient.array, elements.shape)
     return total
 
 
@@ -37,36 +35,45 @@ class Branches(Container):
         """The input of each module."""
         return [input] * len(self.modules)
 
-    def grad_outputs(self, gradOutput: Any) -> list[Any]:
-        """The `gradOutput` of each module."""
-        return sequence(gradOutput, len(self.modules))
+    def grad_outputs(self, gradOutput: Any, count: int) -> list[Any]:
+        """The `gradOutput` of each of the first `count` modules."""
+        return sequence(gradOutput, count)
 
     def join_outputs(self, outputs: list[Any]) -> Any:
         return refilled(self.output, outputs)
 
     def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
         """The gradient for the input. Each module goes backward as its gradient is taken from `gradients`."""
-        total = summed(mapped(Tensor.clone, gradient) if gradient is not None else None for gradient in gradients)
-        return None if total is None else stored(self.gradInput, total, input)
+        total = None
+        for gradient in gradients:  # each is used at once, since the next branch may overwrite it
+            if total is None and gradient is not None:
+                total = stored(self.gradInput, map_tensors(lambda tensor: tensor.array, gradient), [input, gradient])
+            else:
+                total = _added(total, gradient)
+        return total
 
-    def _each(self, input: Any, gradOutput: Any, call: Callable[[Any, Any, Any], Any]) -> Iterable[Any]:
-        return map(call, self.modules, self.inputs(input), self.grad_outputs(gradOutput))
+    def _each(self, method: str, input: Any, gradOutput: Any, *rest: Any) -> Iterator[Any]:
+        inputs = self.inputs(input)
+        for module, x, grad in zip(self.modules, inputs, self.grad_outputs(gradOutput, len(inputs))):
+            yield getattr(module, method)(x, grad, *rest)
+
+    def _backward_by(self, method: str, input: Any, gradOutput: Any, *rest: Any) -> Any:
+        self.gradInput = self.join_gradients(input, self._each(method, input, gradOutput, *rest))
+        return self.gradInput
 
     def updateOutput(self, input: Any) -> Any:
-        self.output = self.join_outputs([module.updateOutput(x) for module, x in zip(self.modules, self.inputs(input))])
+        inputs = self.inputs(input)
+        self.output = self.join_outputs([module.updateOutput(x) for module, x in zip(self.modules, inputs)])
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        self.gradInput = self.join_gradients(
-            input, self._each(input, gradOutput, lambda m, x, g: m.updateGradInput(x, g))
-        )
-        return self.gradInput
+        return self._backward_by("updateGradInput", input, gradOutput)
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        list(self._each(input, gradOutput, lambda m, x, g: m.accGradParameters(x, g, scale)))
+        list(self._each("accGradParameters", input, gradOutput, scale))
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float = 1) -> None:
-        list(self._each(input, gradOutput, lambda m, x, g: m.accUpdateGradParameters(x, g, lr)))
+        list(self._each("accUpdateGradParameters", input, gradOutput, lr))
 
     def __str__(self) -> str:
         lines = [f"{self.typename()} {{", "  input"]
@@ -85,10 +92,7 @@ class ConcatTable(Branches):
         self.output = []
 
     def backward(self, input: Any, gradOutput: Any, scale: float = 1) -> Any:
-        self.gradInput = self.join_gradients(
-            input, self._each(input, gradOutput, lambda m, x, g: m.backward(x, g, scale))
-        )
-        return self.gradInput
+        return self._backward_by("backward", input, gradOutput, scale)
 
 
 @register
@@ -100,7 +104,9 @@ class ParallelTable(Branches):
         self.output, self.gradInput = [], []
 
     def inputs(self, input: Any) -> list[Any]:
-        return sequence(input, len(self.modules))
+        if isinstance(input, Tensor) and input.dim() > 1:  # Lua's input[i] is then a row
+            return [input.select(1, place + 1) for place in range(len(self.modules))]
+        return sequence(input, len(self.modules))[: len(self.modules)]
 
     def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
         return refilled(self.gradInput, list(gradients))

@@ -20,25 +20,33 @@ class Decorator(Container):
         super().__init__()
         self.add(module)
 
+    def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
+        """The arguments with which the module goes backward."""
+        return input, gradOutput
+
     def updateOutput(self, input: Any) -> Any:
         self.output = self.modules[0].updateOutput(input)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        self.gradInput = self.modules[0].updateGradInput(input, gradOutput)
+        self.gradInput = self.modules[0].updateGradInput(*self.inner(input, gradOutput))
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        self.modules[0].accGradParameters(input, gradOutput, scale)
+        self.modules[0].accGradParameters(*self.inner(input, gradOutput), scale)
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
-        self.modules[0].accUpdateGradParameters(input, gradOutput, lr)
+        self.modules[0].accUpdateGradParameters(*self.inner(input, gradOutput), lr)
 
     def sharedAccUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
-        self.modules[0].sharedAccUpdateGradParameters(input, gradOutput, lr)
+        self.modules[0].sharedAccUpdateGradParameters(*self.inner(input, gradOutput), lr)
+
+    def heading(self) -> str:
+        """What `tostring` puts before the module."""
+        return self.typename()
 
     def __str__(self) -> str:
-        return f"{self.typename()} @ {self.modules[0]}"
+        return f"{self.heading()} @ {self.modules[0]}"
 
 
 @register
@@ -57,7 +65,8 @@ class Bottle(Decorator):
         count = input.dim() - self.nInputDim + 1
         return input if count <= 1 else input.contiguous().view(prod(input.shape[:count]), *input.shape[count:])
 
-    def _inner(self, input: Tensor, gradOutput: Tensor) -> tuple[Tensor, Tensor]:
+    def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
+        Layer.untyped(gradOutput)
         return self._folded(input), gradOutput.contiguous().viewAs(self.modules[0].output)
 
     def updateOutput(self, input: Any) -> Any:
@@ -72,12 +81,6 @@ class Bottle(Decorator):
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        inner = self.modules[0].updateGradInput(*self._inner(input, gradOutput))
+        inner = self.modules[0].updateGradInput(*self.inner(input, gradOutput))
         self.gradInput = None if inner is None else aliased(self.gradInput, inner.contiguous().viewAs(input))
         return self.gradInput
-
-    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        super().accGradParameters(*self._inner(input, gradOutput), scale)
-
-    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
-        super().accUpdateGradParameters(*self._inner(input, gradOutput), lr)

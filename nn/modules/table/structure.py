@@ -1,19 +1,17 @@
-"""Modules that build tables or take them apart."""
+"""Modules that rearrange tables. Their outputs are the input's own tensors."""
 
 from __future__ import annotations
 
-from itertools import accumulate
+from collections.abc import Callable
 from typing import Any
 
 from nn import ops
-from nn.core import Module, TableLayer, ViewLayer, register
-from nn.core.buffers import stored
-from nn.core.conventions import axis_of, lua_text
-from nn.core.nested import entries, entry, is_table, sequence, summary, table_like
+from nn.core import Layer, Module, register
+from nn.core.buffers import refilled, stored
+from nn.core.conventions import default, lua_text
+from nn.core.nested import entries, entry, is_table, mapped, sequence, summary, table_like
 from nn.errors import RangeError, ShapeError
-from nn.ops import Array
-from nn.torch import LongStorage, Tensor
-from nn.torch.types import Kind
+from nn.torch import Tensor
 
 
 def zeros_but_for(input: Any, grad: Any = None) -> Any:
@@ -35,14 +33,35 @@ def zeros_but_for(input: Any, grad: Any = None) -> Any:
     return ops.cast(grad.array, input.dtype, input.device)
 
 
+def exactly(table: Any, count: int) -> list[Any]:
+    """The entries of a table that must have `count` of them."""
+    items = sequence(table)
+    if len(items) != count:
+        raise ShapeError(f"expected a table of {count} entries, got {len(items)}")
+    return items
+
+
+class Rearrangement(Module):
+    """Its buffers hold other modules' tensors and tables, so a cast lets go of them instead of reaching in."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.output, self.gradInput = [], []
+
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        if type is not None:
+            self.output, self.gradInput = [], []
+        return super().type(type, tensorCache)
+
+
 @register
-class SelectTable(Module):
+class SelectTable(Rearrangement):
     """One entry of a table, which may be a table itself. `index` is a string, or a number; -1 is the last."""
 
     def __init__(self, index: int | str) -> None:
         super().__init__()
         self.index = index
-        self.gradInput = []
+        self.output = Tensor()
 
     def _key(self, input: Any) -> Any:
         length, index = len(sequence(input)), self.index
@@ -62,48 +81,112 @@ class SelectTable(Module):
         self.gradInput = stored(self.gradInput, gradient, [input, gradOutput])
         return self.gradInput
 
-    def field_kind(self, name: Any, kind: Kind) -> Kind | None:
-        # The output is the caller's own table, which a cast must not reach into.
-        return None if name == "output" else kind
-
     def __str__(self) -> str:
         return f"{self.typename()}({lua_text(self.index)})"
 
 
 @register
-class SplitTable(ViewLayer):
-    """Lists the slices along `dimension`, as views."""
+class NarrowTable(Rearrangement):
+    """A list of the `length` entries from `offset` on, or of as many of them as there are."""
 
-    optional_gradInput = True
-    nInputDims: int | None = None
-
-    def __init__(self, dimension: int, nInputDims: int | None = None) -> None:
+    def __init__(self, offset: int, length: int | None = 1) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = dimension, nInputDims
+        self.offset, self.length = offset, default(length, 1)
 
-    def arrange(self, input: Tensor) -> list[Tensor]:
-        axis = axis_of(self.dimension, input.dim(), self.nInputDims)
-        return [input.select(axis + 1, index + 1) for index in range(input.shape[axis])]
+    def _span(self) -> slice:
+        if self.offset < 1 or self.length < 0:
+            raise RangeError(f"cannot take {self.length} entries from offset {self.offset}: Torch7 counts from 1")
+        return slice(self.offset - 1, self.offset - 1 + self.length)
 
-    def gradient(self, x: Array, grad: list[Array]) -> Array:
-        return ops.stack(grad, axis_of(self.dimension, x.ndim, self.nInputDims))
+    def updateOutput(self, input: Any) -> Any:
+        self.output = refilled(self.output, sequence(input)[self._span()])
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        items, span = sequence(input), self._span()
+        before, after = (stored(None, zeros_but_for(part)) for part in (items[: span.start], items[span.stop :]))
+        self.gradInput = refilled(self.gradInput, [*before, *exactly(gradOutput, len(items[span])), *after])
+        return self.gradInput
+
+
+def _listed(function: Callable[[Any], Any], value: Any) -> Any:
+    """Nested lists with `function` applied to the leaves, depth first. Entries under other keys are left out."""
+    return [_listed(function, item) for item in sequence(value)] if is_table(value) else function(value)
 
 
 @register
-class JoinTable(TableLayer):
-    """Joins a list of tensors along `dimension`."""
+class FlattenTable(Rearrangement):
+    """Lists the leaves of nested lists, depth first."""
 
-    nInputDims: int | None = None
+    kept_fields = ("input_map",)
 
-    def __init__(self, dimension: int, nInputDims: int | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = dimension, nInputDims
-        self.size = LongStorage()
+        self.input_map: Any = []
 
-    def compute(self, x: list[Array]) -> Array:
-        return ops.concat(x, axis_of(self.dimension, x[0].ndim, self.nInputDims))
+    @staticmethod
+    def _flattened(input: Any) -> tuple[list[Any], Any]:
+        """The leaves, and the input's structure with each leaf's 1-based place among them."""
+        found: list[Any] = []
 
-    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
-        axis = axis_of(self.dimension, grad.ndim, self.nInputDims)
-        lengths = [part.shape[axis] for part in x]
-        return [ops.narrow(grad, axis, end - length, length) for end, length in zip(accumulate(lengths), lengths)]
+        def place(leaf: Any) -> int:
+            found.append(leaf)
+            return len(found)
+
+        return found, _listed(place, sequence(input))
+
+    def updateOutput(self, input: Any) -> Any:
+        self.output, self.input_map = self._flattened(input)
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        found, places = self._flattened(input)
+        gradients = sequence(gradOutput, len(found))
+        self.gradInput = mapped(lambda place: gradients[place - 1], places)
+        return self.gradInput
+
+
+def _transposed(table: Any) -> list[Any]:
+    rows = [sequence(row) for row in sequence(table)]
+    return [
+        table_like([], [(place, row[column]) for place, row in enumerate(rows, 1) if column < len(row)])
+        for column in range(max(map(len, rows), default=0))
+    ]
+
+
+@register
+class ZipTable(Rearrangement):
+    """{{a1, a2}, {b1, b2}, {c1, c2}} gives {{a1, b1, c1}, {a2, b2, c2}}."""
+
+    def updateOutput(self, input: Any) -> Any:
+        self.output = _transposed(input)
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = _transposed(gradOutput)
+        return self.gradInput
+
+
+@register
+class ZipTableOneToMany(Rearrangement):
+    """{v, {a, b, c}} gives {{v, a}, {v, b}, {v, c}}."""
+
+    kept_fields = ("gradInputEl",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gradInputEl = Tensor()
+
+    def updateOutput(self, input: Any) -> Any:
+        one, many = exactly(input, 2)
+        self.output = [[one, item] for item in sequence(many)]
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        one, many = exactly(input, 2)
+        pairs = [exactly(pair, 2) for pair in exactly(gradOutput, len(sequence(many)))]
+        zeros = ops.full_like(Layer.untyped(one), 0)
+        total = sum((ops.shaped_like(Layer.untyped(grad), zeros.shape) for grad, _ in pairs), zeros)
+        self.gradInputEl = stored(self.gradInputEl, total, [input, gradOutput])
+        self.gradInput = [self.gradInputEl, [grad for _, grad in pairs]]
+        return self.gradInput

@@ -1,0 +1,123 @@
+"""How alike two vectors are, or the rows of two matrices. The output has one element for each row."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from nn import ops
+from nn.core import TableLayer, register
+from nn.core.conventions import default
+from nn.errors import ShapeError
+from nn.ops import Array
+from nn.ops.generator import GENERATOR
+from nn.torch import Tensor
+
+
+def as_rows(a: Array, b: Array) -> tuple[Array, Array]:
+    """Two vectors or batches of them as matrices of one shape. Trailing dimensions of size 1 are dropped."""
+    if not ops.same_size(prod(a.shape[2:]), 1):
+        raise ShapeError(f"expected vectors or batches of vectors, got {ops.describe(a.shape)}")
+    shape = (1, *a.shape) if a.ndim == 1 else a.shape[:2]
+    return ops.shaped_like(a, shape), ops.shaped_like(b, shape)
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return ops.reduce_sum(a * b, 1, True)
+
+
+def _inverse_square(a: Array) -> Array:
+    return 1 / (_dot(a, a) + 1e-12)
+
+
+def cosines(a: Array, b: Array) -> Array:
+    """The cosine of the angle between each pair of rows, as a column."""
+    return _dot(a, b) * ops.sqrt(_inverse_square(a) * _inverse_square(b))
+
+
+def cosine_gradients(a: Array, b: Array, grad: Array) -> list[Array]:
+    dot, inverse_a, inverse_b = _dot(a, b), _inverse_square(a), _inverse_square(b)
+    factor = ops.sqrt(inverse_a * inverse_b) * grad
+    return [(b - dot * inverse_a * a) * factor, (a - dot * inverse_b * b) * factor]
+
+
+def signs_with_random_ties(x: Array) -> Array:
+    """1 or -1 for each element. Each zero draws its sign from Torch7's random stream."""
+    signs, ties = ops.cast(x > 0, x.dtype) * 2 - 1, x == 0
+    drawn = GENERATOR.words(int(ties.sum())) % 2 * 2 - 1
+    signs[ties] = ops.cast(drawn, x.dtype, ops.device_of(x))
+    return signs
+
+
+class RowMeasure(TableLayer):
+    """A subclass sees two matrices, and gives and takes a column."""
+
+    arity = 2
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gradInput = [Tensor(), Tensor()]
+
+    def measure(self, a: Array, b: Array) -> Array:
+        raise NotImplementedError
+
+    def partials(self, a: Array, b: Array, grad: Array) -> list[Array]:
+        raise NotImplementedError
+
+    def compute(self, x: list[Array]) -> Array:
+        return self.measure(*as_rows(*x)).reshape(-1)
+
+    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
+        a, b = as_rows(*x)
+        return [partial.reshape(given.shape) for partial, given in zip(self.partials(a, b, grad.reshape(-1, 1)), x)]
+
+
+@register
+class DotProduct(RowMeasure):
+    """a . b"""
+
+    scratch_fields = ("buffer",)
+
+    def measure(self, a: Array, b: Array) -> Array:
+        return _dot(a, b)
+
+    def partials(self, a: Array, b: Array, grad: Array) -> list[Array]:
+        return [b * grad, a * grad]
+
+
+@register
+class CosineDistance(RowMeasure):
+    """a . b / sqrt((a . a + 1e-12) (b . b + 1e-12)): a similarity, despite the name."""
+
+    scratch_fields = ("buffer", "w1", "w22", "w", "w32", "ones", "_input1", "_input2")
+
+    def measure(self, a: Array, b: Array) -> Array:
+        return cosines(a, b)
+
+    def partials(self, a: Array, b: Array, grad: Array) -> list[Array]:
+        return cosine_gradients(a, b, grad)
+
+
+@register
+class PairwiseDistance(RowMeasure):
+    """The p-norm of a - b."""
+
+    scratch_fields = ("diff", "outExpand", "grad", "ones")
+
+    def __init__(self, p: float | None = 2) -> None:
+        super().__init__()
+        self.gradInput, self.diff = [], Tensor()
+        self.norm: Any = default(p, 2)
+
+    def measure(self, a: Array, b: Array) -> Array:
+        return ops.reduce_sum(abs(a - b) ** self.norm, 1, True) ** (1 / self.norm)
+
+    def partials(self, a: Array, b: Array, grad: Array) -> list[Array]:
+        slope = a - b
+        if self.norm == 1:
+            slope = signs_with_random_ties(slope)
+        else:
+            if self.norm > 2:  # PairwiseDistance.lua leaves this factor out below 2, where it is needed too
+                slope = slope * abs(slope) ** (self.norm - 2)
+            slope = slope * (self.measure(a, b) + 1e-6) ** (1 - self.norm)
+        return [slope * grad, -slope * grad]
