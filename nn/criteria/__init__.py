@@ -1,3 +1,59 @@
 """The criteria of torch/nn."""
 
-__all__: list[str] = []
+from nn.criteria.classes import (
+    ClassNLLCriterion,
+    ClassSimplexCriterion,
+    CrossEntropyCriterion,
+    MultiLabelMarginCriterion,
+    MultiMarginCriterion,
+    SpatialClassNLLCriterion,
+)
+from nn.criteria.combined import ModuleCriterion, MultiCriterion, ParallelCriterion
+from nn.criteria.pairs import (
+    CosineEmbeddingCriterion,
+    DistanceRatioCriterion,
+    L1HingeEmbeddingCriterion,
+    MarginRankingCriterion,
+)
+from nn.criteria.pointwise import (
+    AbsCriterion,
+    BCECriterion,
+    DistKLDivCriterion,
+    HingeEmbeddingCriterion,
+    L1Cost,
+    MarginCriterion,
+    MSECriterion,
+    MultiLabelSoftMarginCriterion,
+    SmoothL1Criterion,
+    SoftMarginCriterion,
+    SpatialAutoCropMSECriterion,
+    WeightedMSECriterion,
+)
+
+__all__ = [
+    "AbsCriterion",
+    "BCECriterion",
+    "ClassNLLCriterion",
+    "ClassSimplexCriterion",
+    "CosineEmbeddingCriterion",
+    "CrossEntropyCriterion",
+    "DistKLDivCriterion",
+    "DistanceRatioCriterion",
+    "HingeEmbeddingCriterion",
+    "L1Cost",
+    "L1HingeEmbeddingCriterion",
+    "MSECriterion",
+    "MarginCriterion",
+    "MarginRankingCriterion",
+    "ModuleCriterion",
+    "MultiCriterion",
+    "MultiLabelMarginCriterion",
+    "MultiLabelSoftMarginCriterion",
+    "MultiMarginCriterion",
+    "ParallelCriterion",
+    "SmoothL1Criterion",
+    "SoftMarginCriterion",
+    "SpatialAutoCropMSECriterion",
+    "SpatialClassNLLCriterion",
+    "WeightedMSECriterion",
+]

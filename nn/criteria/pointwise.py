@@ -1,0 +1,252 @@
+"""Criteria that add up a loss for each element x of the input and y of the target."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nn import ops
+from nn.core import register
+from nn.core.buffers import emptied
+from nn.core.conventions import default, expect_rank
+from nn.criteria.base import Averaged, Loss, floating, of_any_type, of_same_type, paired, softplus
+from nn.errors import RangeError, ShapeError
+from nn.modules.transfer import Sigmoid
+from nn.ops import Array
+from nn.torch import as_tensor
+
+
+class Pointwise(Averaged):
+    """A subclass writes `loss` and its `slope` in x. Input and target need only have as many elements."""
+
+    def loss(self, x: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def slope(self, x: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def targets(self, x: Array, target: Any) -> Array:
+        return of_same_type(target, x, "the target")
+
+    def read(self, input: Any, target: Any) -> tuple[Array, Array]:
+        x = floating(input)
+        y = self.targets(x, target)
+        paired(x, y)
+        return ops.shaped_like(x, y.shape), y  # weights follow the target's shape
+
+    def _weighted(self, terms: Array) -> Array:
+        if self.weights is None:
+            return terms
+        expect_rank(terms, 1, 2)
+        return terms * self.weights_for(terms, terms.shape[-1])
+
+    def compute(self, x: Array, y: Array) -> Array:
+        terms = self._weighted(self.loss(x, y))
+        return (ops.reduce_mean if self.sizeAverage else ops.reduce_sum)(terms, None, True)
+
+    def gradient(self, x: Array, y: Array) -> Array:
+        return self.averaged(self._weighted(self.slope(x, y)), x.size)
+
+
+def _expect_same_shape(x: Array, y: Array) -> None:
+    if not ops.same_shape(x.shape, y.shape):
+        raise ShapeError(f"expected a target of {ops.describe(x.shape)}, got {ops.describe(y.shape)}")
+
+
+# Regression
+
+
+@register
+class MSECriterion(Pointwise):
+    """(x - y)^2"""
+
+    def loss(self, x: Array, y: Array) -> Array:
+        error = x - y
+        return error * error
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return 2 * (x - y)
+
+
+@register
+class WeightedMSECriterion(MSECriterion):
+    """(x - w y)^2: the weights, of one sample or of the whole input, multiply the target and not the error."""
+
+    def __init__(self, w: Any) -> None:
+        super().__init__()
+        self.weight = as_tensor(w).clone()
+
+    def targets(self, x: Array, target: Any) -> Array:
+        y, weight = paired(x, of_any_type(target, x)), of_same_type(self.weight, x, "the weights")
+        sample = ops.select(x, 0, 0) if x.ndim == weight.ndim + 1 else x
+        return y * paired(sample, weight, "weights")
+
+
+@register
+class SpatialAutoCropMSECriterion(MSECriterion):
+    """MSECriterion against the centre of a target that may be higher and wider. Backward needs equal sizes."""
+
+    def targets(self, x: Array, target: Any) -> Array:
+        y = super().targets(x, target)
+        expect_rank(x, 3, 4)
+        expect_rank(y, x.ndim)
+        for axis in -2, -1:
+            spare = y.shape[axis] - x.shape[axis]
+            if ops.example(spare) < 0:
+                raise ShapeError(f"expected a target at least as high and wide, got {ops.describe(y.shape)}")
+            y = ops.narrow(y, axis, spare // 2, x.shape[axis])
+        return y
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        x = floating(input)
+        _expect_same_shape(x, super().targets(x, target))
+        return super().updateGradInput(input, target)
+
+
+@register
+class AbsCriterion(Pointwise):
+    """|x - y|, with slope 1 where they are equal."""
+
+    def loss(self, x: Array, y: Array) -> Array:
+        return abs(x - y)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.cast(x - y >= 0, x.dtype) * 2 - 1
+
+
+@register
+class SmoothL1Criterion(Pointwise):
+    """d^2 / 2 where d = |x - y| is below 1, and d - 1/2 elsewhere."""
+
+    def loss(self, x: Array, y: Array) -> Array:
+        distance = abs(x - y)
+        return ops.where(distance < 1, 0.5 * distance * distance, distance - 0.5)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.clip(x - y, -1, 1)
+
+
+@register
+class L1Cost(Loss):
+    """The sum of |x|, with slope 0 at 0. It takes no target."""
+
+    def read(self, input: Any, target: Any) -> tuple[Array, None]:
+        return floating(input), None
+
+    def compute(self, x: Array, y: None) -> Array:
+        return ops.reduce_sum(abs(x), None, True)
+
+    def gradient(self, x: Array, y: None) -> Array:
+        return ops.cast(x > 0, x.dtype) - ops.cast(x < 0, x.dtype)
+
+    def clearState(self) -> L1Cost:
+        self.gradInput = emptied(self.gradInput)
+        return self
+
+
+# Probabilities
+
+
+@register
+class BCECriterion(Pointwise):
+    """-(y log(x + 1e-12) + (1 - y) log(1 - x + 1e-12)), for x in [0, 1]."""
+
+    def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
+        super().__init__(sizeAverage)
+        self.set_weights(weights)
+
+    def loss(self, x: Array, y: Array) -> Array:
+        outside = ~((x >= 0) & (x <= 1))
+        if outside.any():
+            raise RangeError(f"expected probabilities in [0, 1], got {float(x[outside][0]):.9g}")
+        return -(ops.log(x + 1e-12) * y + ops.log(1 - x + 1e-12) * (1 - y))
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return (x - y) / ((1 - x + 1e-12) * (x + 1e-12))
+
+
+@register
+class MultiLabelSoftMarginCriterion(Pointwise):
+    """BCECriterion on sigmoid(x), without overflow."""
+
+    def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
+        super().__init__(sizeAverage)
+        self.set_weights(weights)
+        self.sigmoid = Sigmoid()  # only Lua runs it
+
+    def loss(self, x: Array, y: Array) -> Array:
+        return softplus(-abs(x)) + x * (ops.cast(x >= 0, x.dtype) - y)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.sigmoid(x) - y
+
+
+@register
+class DistKLDivCriterion(Pointwise):
+    """y (log y - x) where y > 0, for log-probabilities x and probabilities y of the same shape."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def targets(self, x: Array, target: Any) -> Array:
+        y = super().targets(x, target)
+        _expect_same_shape(x, y)
+        return y
+
+    def loss(self, x: Array, y: Array) -> Array:
+        return ops.where(y > 0, y * (ops.log(y) - x), 0)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.where(y > 0, -y, 0)
+
+
+# Labels of 1 and -1
+
+
+@register
+class MarginCriterion(Pointwise):
+    """max(0, margin - x y)"""
+
+    defaults = {**Pointwise.defaults, "margin": 1}
+
+    def __init__(self, margin: float | None = 1) -> None:
+        super().__init__()
+        self.margin = default(margin, 1)
+
+    def loss(self, x: Array, y: Array) -> Array:
+        return ops.relu(ops.subtract(self.margin, x * y), keep_nan=False)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.where(ops.greater(self.margin, x * y), -y, 0)
+
+
+@register
+class SoftMarginCriterion(Pointwise):
+    """log(1 + exp(-x y))"""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def loss(self, x: Array, y: Array) -> Array:
+        return softplus(-x * y)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return -y * ops.sigmoid(-x * y)
+
+
+@register
+class HingeEmbeddingCriterion(Pointwise):
+    """For a distance x: x itself where y is 1, and max(0, margin - x) where y is -1."""
+
+    def __init__(self, margin: float | None = 1) -> None:
+        super().__init__()
+        self.margin = default(margin, 1)
+
+    def targets(self, x: Array, target: Any) -> Array:
+        return of_any_type(target, x)
+
+    def loss(self, x: Array, y: Array) -> Array:
+        hinge = ops.relu(ops.subtract(self.margin, x))
+        return ops.where(ops.equal(y, -1), 0, x) + ops.where(ops.equal(y, 1), 0, hinge)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return ops.where((y == -1) & ops.greater(x, self.margin), 0, y)
