@@ -6,6 +6,7 @@ import threading
 import zlib
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
@@ -71,6 +72,7 @@ class Predictor:
         self._lock = threading.RLock()
         self._snapshot: Snapshot | None = None
         self._plans: dict[Any, tuple[Plan, Any] | None] = {}
+        self._shared: WeakValueDictionary[Any, Any] = WeakValueDictionary()
         self._on_gpu = False
 
     def predict(self, model: Module, input: Any, keep_training: Collection[str]) -> Any:
@@ -82,17 +84,19 @@ class Predictor:
                 if self._on_gpu and from_host:
                     input = map_tensors(lambda tensor: tensor.type(tensor.kind.on("cuda").tensor), input)
                 planned = self._planned(model, input, keep_training)
+            try:
+                output = None if planned is None else _run_plan(*planned, input)
+            except Error:  # such as an index out of range: a plan cannot say in which layer
+                planned = None
             if planned is None:
                 output = _run_copy(model, input, keep_training)
-            else:
-                results = iter(planned[0].run([tensor.array for tensor in tensors(input)]))
-                output = mapped(lambda leaf: next(results) if isinstance(leaf, Placeholder) else leaf, planned[1])
             return mapped(lambda leaf: to_device(leaf, "cpu"), output) if from_host else output
 
     def _refresh(self, model: Module) -> None:
         if self._snapshot is None or not self._snapshot.holds():
             self._snapshot = Snapshot(model)
             self._plans.clear()
+            self._shared.clear()
             self._on_gpu = kind_named(model.type()).device == "cuda"
 
     def _planned(self, model: Module, input: Any, keep_training: Collection[str]) -> tuple[Plan, Any] | None:
@@ -113,7 +117,7 @@ class Predictor:
             return None
         assert self._snapshot
         self._snapshot.watch(tensor.layout()[0] for tensor in recording.tensors_read)
-        return Plan(recording.graph), recording.output
+        return Plan(recording.graph, self._shared), recording.output
 
 
 def _signature(value: Any) -> Any:
@@ -130,6 +134,11 @@ def _is_opaque(value: Any) -> bool:
         [getattr(value, name, None) for name in ("forward", "updateOutput")] if isinstance(value, TorchObject) else []
     )
     return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
+
+
+def _run_plan(plan: Plan, structure: Any, input: Any) -> Any:
+    results = iter(plan.run([tensor.array for tensor in tensors(input)]))
+    return mapped(lambda leaf: next(results) if isinstance(leaf, Placeholder) else leaf, structure)
 
 
 def _run_copy(model: Module, input: Any, keep_training: Collection[str]) -> Any:

@@ -10,7 +10,7 @@ from nn.ops.backend import Array, device_of, namespace
 from nn.ops.dispatch import Spec, op
 from nn.ops.shape import along_channels
 from nn.ops.sizes import Shape
-from nn.ops.threads import for_each
+from nn.ops.threads import for_each, thread_count
 from nn.ops.window import Window, gather_patches, scatter_patches
 
 _CACHE_BYTES = 1 << 20
@@ -59,9 +59,11 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
     y = namespace(x).empty((len(x), len(weight), *patches.shape[2 + window.rank :]), x.dtype)
 
     def multiply(block: Block) -> None:
-        target = y[block[0], :, block[1]]
-        product = (filters @ _columns(patches, block, window.rank, groups)).reshape(target.shape)
-        target[...] = product if bias is None else product + along_channels(bias, y.ndim)
+        columns = _columns(patches, block, window.rank, groups)
+        target = y[block[0], :, block[1]].reshape(len(columns), groups, -1, columns.shape[3])  # still a view
+        namespace(x).matmul(filters, columns, out=target)
+        if bias is not None:
+            target += bias.reshape(groups, -1, 1)
 
     _run(multiply, _blocks(patches, window.rank), x)
     return y
@@ -69,20 +71,53 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
 
 def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape, groups: int = 1) -> Array:
     """The gradient of `conv` for an input whose maps have `size`."""
+    xp, channels = namespace(grad), weight.shape[1] * groups
+    margins = tuple(extent - 1 - padding for extent, padding in zip(window.extent, window.padding))
+    if set(window.stride) == {1} and min(margins) >= 0 and 2 * channels < prod(size) < 2 * prod(grad.shape[2:]):
+        # Gathering is faster than scattering, and with no stride this is a convolution with the kernel turned round.
+        turned = weight.reshape(groups, -1, weight.shape[1], prod(window.kernel))[..., ::-1].transpose(0, 2, 1, 3)
+        mirrored = Window(window.kernel, window.stride, margins, window.dilation)
+        if mirrored.output_size(grad.shape[2:]) == tuple(size):
+            return conv(grad, turned.reshape(channels, -1, *window.kernel), None, mirrored, groups)
+
     filters = weight.reshape(groups, len(weight) // groups, -1).transpose(0, 2, 1)
-    columns = filters @ grad.reshape(len(grad), groups, filters.shape[2], -1)
-    return scatter_patches(columns.reshape(len(grad), -1, *window.kernel, *grad.shape[2:]), window, size)
+    result = xp.empty((len(grad), channels, *size), grad.dtype)
+
+    def scatter(samples: slice) -> None:
+        part = grad[samples]
+        # Samples go side by side, so that small maps still make wide matrices.
+        columns = filters @ part.swapaxes(0, 1).reshape(groups, filters.shape[2], -1)
+        patches = xp.moveaxis(columns.reshape(channels, *window.kernel, len(part), *grad.shape[2:]), 1 + window.rank, 0)
+        result[samples] = scatter_patches(patches, window, size)
+
+    step = min(-(-_FEWEST_COLUMNS // prod(grad.shape[2:])), -(-len(grad) // thread_count()))
+    step = step if device_of(grad) == "cpu" else len(grad)
+    _run(scatter, [slice(first, first + step) for first in range(0, len(grad), step)], grad)
+    return result
 
 
 def conv_weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1) -> Array:
     """The gradient of `conv` for its weight."""
     patches = gather_patches(x, window)
-    total = namespace(x).zeros((grad.shape[1], x.shape[1] // groups, *window.kernel), x.dtype)
-    for block in _blocks(patches, window.rank):
-        columns = _columns(patches, block, window.rank, groups)
-        part = grad[block[0], :, block[1]].reshape(len(columns), groups, -1, columns.shape[3])
-        total += (part @ columns.transpose(0, 1, 3, 2)).sum(axis=0).reshape(total.shape)
-    return total
+    blocks = _blocks(patches, window.rank)
+    shares = min(thread_count() if device_of(x) == "cpu" else 1, len(blocks))
+    totals: list[Any] = [None] * shares
+
+    def accumulate(share: int) -> None:
+        for block in blocks[share::shares]:
+            columns = _side_by_side(_columns(patches, block, window.rank, groups))
+            part = grad[block[0], :, block[1]]
+            part = _side_by_side(part.reshape(len(part), groups, grad.shape[1] // groups, -1))
+            product = part @ columns.transpose(0, 2, 1)
+            totals[share] = product if totals[share] is None else namespace(x).add(totals[share], product, out=product)
+
+    _run(accumulate, list(range(shares)), x)
+    return sum(totals[1:], totals[0]).reshape(grad.shape[1], x.shape[1] // groups, *window.kernel)
+
+
+def _side_by_side(matrices: Array) -> Array:
+    """samples x groups x rows x columns as groups x rows x the columns of all samples."""
+    return matrices.transpose(1, 2, 0, 3).reshape(*matrices.shape[1:3], -1)
 
 
 def _spread_out(x: Array, weight: Array, window: Window, extra: Shape, groups: int, **_: Any) -> Spec:

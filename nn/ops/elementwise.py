@@ -160,6 +160,9 @@ def _selection(condition: Array, a: Any, b: Any) -> Spec:
 def where(condition: Array, a: Array | float, b: Array | float) -> Array:
     """`a` where the condition holds and `b` elsewhere. At least one of the two is an array."""
     dtype = _arrays(a, b)[0].dtype
+    if isinstance(a, np.ndarray) and isinstance(b, int) and b == 0 and condition.dtype == np.bool_:
+        # NumPy's `where` branches on each element. A product of the bits is as exact, and several times faster.
+        return (a.view(f"i{dtype.itemsize}") * condition).view(dtype)
     a, b = (x if _arrays(x) else dtype.type(x) for x in (a, b))
     return namespace(condition).where(condition, a, b)
 

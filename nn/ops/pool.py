@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from math import prod
 from typing import Any, Literal
 
@@ -9,11 +10,14 @@ import numpy as np
 
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import Spec, composite, op
-from nn.ops.elementwise import maximum
+from nn.ops.elementwise import maximum, where
 from nn.ops.indexing import scatter, scatter_add
+from nn.ops.extremes import first_match
 from nn.ops.shape import reshape
 from nn.ops.sizes import Shape, replaced
 from nn.ops.window import Window, gather_patches, scatter_patches
+
+_MOST_TAPS = 64  # up to here, a pass over the maps for each position in the kernel beats a reduction
 
 Divisor = Literal["none", "inside", "padded"]
 """What a window's sum is divided by: 1, its elements inside the input, or those inside the padded input."""
@@ -35,25 +39,49 @@ def max_pool(x: Array, window: Window) -> tuple[Array, Array]:
     NaN is skipped. A window with nothing above -inf gives -inf at place -1.
     """
     xp, rank = namespace(x), window.rank
-    patches = gather_patches(xp.fmax(x, x.dtype.type(-np.inf)), window, -np.inf)
-    counts = patches.shape[2 + rank :]
-    rows = patches.transpose(0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
-    rows = rows.reshape(*x.shape[:2], *counts, -1)
-    taps = rows.argmax(axis=-1)
-    values = xp.take_along_axis(rows, taps[..., None], -1)[..., 0]
-    places: Array = 0
-    for axis in range(rank):
-        tap = taps // prod(window.kernel[axis + 1 :]) % window.kernel[axis]
-        start = xp.arange(counts[axis]) * window.stride[axis] - window.padding[axis]
-        position = start.reshape(replaced((1,) * rank, axis, -1)) + tap * window.dilation[axis]
-        places = places * x.shape[2 + axis] + position
-    return values, xp.where(values > -np.inf, places, -1).astype(np.int64, copy=False)
+    patches = gather_patches(x, window, -np.inf)
+    values, counts = _best(patches, window), patches.shape[2 + rank :]
+    if prod(window.kernel) > _MOST_TAPS:
+        found = patches == values.reshape(*x.shape[:2], *[1] * rank, *counts)
+        taps = found.reshape(*x.shape[:2], -1, *counts).argmax(axis=2)
+    else:
+        taps = first_match(_taps(patches, window), values)
+    corners = offsets = xp.zeros((), np.int64)
+    for size, count, kernel, stride, padding, gap in zip(
+        x.shape[2:], counts, window.kernel, window.stride, window.padding, window.dilation
+    ):
+        corners = corners[..., None] * size + xp.arange(count) * stride - padding
+        offsets = offsets[..., None] * size + xp.arange(kernel) * gap
+    places = offsets.reshape(-1).take(taps)
+    places += corners + 1
+    places *= values > -np.inf
+    places -= 1
+    return values, places
+
+
+def max_pool_values(x: Array, window: Window) -> Array:
+    """The maxima of `max_pool` without their places."""
+    return _best(gather_patches(x, window, -np.inf), window)
+
+
+def _best(patches: Array, window: Window) -> Array:
+    xp, lowest = namespace(patches), patches.dtype.type(-np.inf)
+    if prod(window.kernel) > _MOST_TAPS:
+        return xp.fmax(patches, lowest).max(axis=tuple(range(2, 2 + window.rank)))
+    best = None
+    for tap in _taps(patches, window):
+        best = xp.fmax(tap, lowest) if best is None else xp.fmax(best, tap, out=best)
+    return best
+
+
+def _taps(patches: Array, window: Window) -> list[Array]:
+    return [patches[(slice(None), slice(None), *tap)] for tap in product(*map(range, window.kernel))]
 
 
 def max_pool_gradient(grad: Array, places: Array, size: Shape) -> Array:
     """Sends each gradient to the place of its maximum, in maps of `size`."""
     flat = (*grad.shape[:2], -1)
-    routed = namespace(grad).where(places >= 0, grad, grad.dtype.type(0))
+    routed = where(places >= 0, grad, 0)
     result = scatter_add(routed.reshape(flat), maximum(places, 0).reshape(flat), 2, prod(size))
     return result.reshape(*grad.shape[:2], *size)
 
@@ -79,7 +107,11 @@ def _divisors(like: Array, window: Window, size: Shape, divisor: Divisor) -> Arr
 @op(_pooled)
 def avg_pool(x: Array, window: Window, divisor: Divisor = "padded") -> Array:
     """Each window's sum over its divisor. The window is not dilated."""
-    sums = gather_patches(x, window).sum(axis=tuple(range(2, 2 + window.rank)))
+    patches = gather_patches(x, window)
+    if prod(window.kernel) > min(_MOST_TAPS, prod(patches.shape[2 + window.rank :])):
+        sums = patches.sum(axis=tuple(range(2, 2 + window.rank)))
+    else:
+        sums = sum(_taps(patches, window))
     return sums / _divisors(x, window, x.shape[2:], divisor)
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import prod
 from operator import index
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.backend import Array, is_cupy, namespace
 from nn.ops.dispatch import Spec, op
-from nn.ops.indexing import index_grid
+from nn.ops.extremes import extreme, spread
 from nn.ops.sizes import Shape, checked_axis, describe, example, replaced
 
 Axes: TypeAlias = "int | Iterable[int] | Array | None"
@@ -83,27 +83,8 @@ def reduce_max_bp(x: Array, grad: Array, axes: Axes = None) -> Array:
     rows = moved.reshape(prod(dropped), prod(x.shape[axis] for axis in axes))
     _, indices = extreme(rows, 1)
     result = xp.empty(rows.shape, grad.dtype if x.dtype.kind != "f" else x.dtype)
-    spread(grad.reshape(-1, 1), indices, 1, result)
+    spread(grad.reshape(-1, 1).astype(result.dtype), indices, 1, result)
     return result.reshape(moved.shape).transpose(tuple(np.argsort(order).tolist()))
-
-
-def _extreme(x: Array, axis: int, **_: Any) -> list[Spec]:
-    shape = replaced(x.shape, axis, 1)
-    return [Spec(shape), Spec(shape, np.int64)]
-
-
-@op(_extreme)
-def extreme(x: Array, axis: int, largest: bool = True) -> tuple[Array, Array]:
-    """The maxima or minima along an axis, which stays with size 1, and where the first of each is. NaN wins."""
-    xp = namespace(x)
-    indices = xp.expand_dims(x.argmax(axis) if largest else x.argmin(axis), axis).astype(np.int64, copy=False)
-    return xp.take_along_axis(x, indices, axis), indices
-
-
-def spread(values: Array, indices: Array, axis: int, out: Array) -> None:
-    """The adjoint of `extreme`: fills `out` with zeros, but for one value in each slice along the axis."""
-    out[...] = 0
-    out[index_grid(indices, axis)] = values
 
 
 @op(lambda x, axis, count, **_: Spec(replaced(x.shape, axis, count), np.int64))

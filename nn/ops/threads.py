@@ -57,7 +57,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def _single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> Iterator[None]:
     global _holders, _limit
     with _lock:
         if _holders == 0:
@@ -84,7 +84,7 @@ def for_each(task: Callable[[T], None], items: Sequence[T]) -> None:
     if len(items) < 2 or _blas() is None:
         work()
         return
-    with _single_threaded_blas():
+    with single_threaded_blas():
         helpers = [_pool(_count - 1).submit(work) for _ in range(min(_count, len(items)) - 1)]
         try:
             work()

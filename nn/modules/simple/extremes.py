@@ -9,7 +9,10 @@ from nn.core import Layer, register
 from nn.core.buffers import aliased
 from nn.core.conventions import axis_of, default
 from nn.errors import ShapeError
+from nn.ops import Array
 from nn.torch import Tensor
+from nn.torch.types import Kind, kind_of
+from nn.trace import Placeholder
 
 
 class Extreme(Layer):
@@ -35,9 +38,13 @@ class Extreme(Layer):
     def updateOutput(self, input: Any) -> Any:
         x = self.typed(input)
         axis = axis_of(self.dimension, x.ndim, self.nInputDims)
-        values, indices = ops.extreme(x, axis, self.largest)
-        self.keep("_output", values)
-        self.keep("_indices", indices + 1)
+        if isinstance(x, Placeholder):
+            self.keep("_output", ops.extreme(x, axis, self.largest)[0])
+        else:
+            shape = ops.replaced(x.shape, axis, 1)
+            values = self._buffer("_output", kind_of(x.dtype, input.device), shape, input)
+            ops.extreme_into(x, axis, self.largest, values, self._buffer("_indices", kind_of("int64", input.device), shape, input))
+            self._input_shape = x.shape
         self.output = aliased(self.output, self._output.select(axis + 1, 1))
         return self.output
 
@@ -47,12 +54,19 @@ class Extreme(Layer):
         shape = ops.replaced(x.shape, axis, 1)
         if grad.size * x.shape[axis] != x.size:
             raise ShapeError(f"expected a gradOutput of {ops.describe(shape)}, got {ops.describe(grad.shape)}")
-        indices = ops.zero_based(self.recall("_indices", shape), x.shape[axis])
-        if type(self.gradInput) is not type(input) or self.gradInput.shares_storage(input):
-            self.gradInput = input.new()
-        assert isinstance(self.gradInput, Tensor)
-        ops.spread(grad.reshape(shape), indices, axis, self.gradInput.resizeAs(input).writable())
+        indices = self.recall("_indices", shape)
+        if self._input_shape != x.shape:  # the indices come from a file, or from another input
+            indices = ops.zero_based(indices, x.shape[axis]) + 1
+        out = self._buffer("gradInput", input.kind, x.shape, input)
+        ops.spread(grad.reshape(shape), indices, axis, out, origin=1)
         return self.gradInput
+
+    def _buffer(self, name: str, kind: Kind, shape: ops.Shape, input: Tensor) -> Array:
+        """A field's memory, to be written in place: fresh memory of this size would cost more than the work."""
+        tensor = getattr(self, name)
+        if type(tensor) is not kind.tensor or tensor.shares_storage(input) or not tensor.isContiguous():
+            tensor = self[name] = kind.tensor()
+        return tensor.resize(shape).writable()
 
 
 @register

@@ -1,0 +1,128 @@
+"""The extremes along one axis together with their places, and the adjoint of that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from nn.ops import fast
+from nn.ops.backend import Array, namespace
+from nn.ops.dispatch import Spec, op
+from nn.ops.elementwise import where
+from nn.ops.indexing import index_grid
+from nn.ops.sizes import replaced
+from nn.ops.threads import for_each
+
+_WORTH_NUMBA = 1 << 22  # elements
+_BLOCK = 1 << 19
+_SHORT_AXIS = 32  # up to here, a pass for each position along the axis beats NumPy's argmax
+
+
+def first_match(candidates: Sequence[Array], wanted: Array) -> Array:
+    """For each element, which of up to 256 arrays is the first to equal `wanted`; the last if none does."""
+    pending = namespace(wanted).ones(wanted.shape, bool)
+    passed = namespace(wanted).zeros(wanted.shape, np.uint8)
+    for candidate in candidates[:-1]:
+        pending &= candidate != wanted
+        passed += pending.view(np.uint8)
+    return passed
+
+
+def _extreme(x: Array, axis: int, **_: Any) -> list[Spec]:
+    shape = replaced(x.shape, axis, 1)
+    return [Spec(shape), Spec(shape, np.int64)]
+
+
+@op(_extreme)
+def extreme(x: Array, axis: int, largest: bool = True) -> tuple[Array, Array]:
+    """The maxima or minima along an axis, which stays with size 1, and where the first of each is. NaN wins."""
+    xp = namespace(x)
+    if xp is np and x.shape[axis] <= _SHORT_AXIS and x.size > 64 * x.shape[axis]:
+        slices = np.split(x, x.shape[axis], axis)
+        values = slices[0].copy()
+        for other in slices[1:]:
+            (np.maximum if largest else np.minimum)(other, values, out=values)
+        if not (values != values).any():
+            return values, first_match(slices, values).astype(np.int64)
+    indices = xp.expand_dims(x.argmax(axis) if largest else x.argmin(axis), axis).astype(np.int64, copy=False)
+    return xp.take_along_axis(x, indices, axis), indices
+
+
+def spread(values: Array, indices: Array, axis: int, out: Array, origin: int = 0) -> None:
+    """The adjoint of `extreme`: fills `out` with zeros, but for one value in each slice along the axis.
+
+    The indices count from `origin`, and the caller answers for their range.
+    """
+    if not _is_plain(out, values, indices):
+        out[...] = 0
+        out[index_grid(indices - origin, axis)] = values
+        return
+    out = _three_axes(out, axis)
+    values, indices = (array.reshape(len(out), -1) for array in (values, indices))
+    if origin == 1 and _has_kernel(out):
+        from nn.ops.fast import extremes
+
+        _in_parts(out, lambda *part: extremes.spread(values, indices, out, *part))
+        return
+
+    def fill(first: int, last: int, start: int, stop: int) -> None:
+        given, places = (array[first:last, None, start:stop] for array in (values, indices))
+        target = out[first:last, :, start:stop]
+        if out.shape[1] <= _SHORT_AXIS and out.shape[2] > 1:
+            target[...] = where(places == np.arange(origin, origin + out.shape[1])[:, None], given, 0)
+        else:
+            target[...] = 0
+            np.put_along_axis(target, places - origin, given, 1)
+
+    _in_parts(out, fill)
+
+
+def extreme_into(x: Array, axis: int, largest: bool, values: Array, indices: Array) -> None:
+    """`extreme` on all threads, written to the given arrays, with the indices counted from 1 as Lua keeps them."""
+    if not _is_plain(x, values, indices):
+        values[...], places = extreme(x, axis, largest)
+        indices[...] = places + 1
+        return
+    x = _three_axes(x, axis)
+    values, indices = (array.reshape(len(x), -1) for array in (values, indices))
+    if _has_kernel(x):
+        from nn.ops.fast import extremes
+
+        _in_parts(x, lambda *part: extremes.extreme(x, largest, values, indices, *part))
+        return
+
+    def reduce(first: int, last: int, start: int, stop: int) -> None:
+        best, places = extreme(x[first:last, :, start:stop], 1, largest)
+        values[first:last, start:stop] = best[:, 0]
+        np.add(places[:, 0], 1, out=indices[first:last, start:stop])
+
+    _in_parts(x, reduce)
+
+
+def _is_plain(*arrays: Array) -> bool:
+    return all(isinstance(array, np.ndarray) and array.flags.c_contiguous for array in arrays)
+
+
+def _three_axes(x: Array, axis: int) -> Array:
+    return x.reshape(prod(x.shape[:axis]), x.shape[axis], -1)
+
+
+def _has_kernel(x: Array) -> bool:
+    """Along the innermost axis, NumPy's argmax is as fast as memory."""
+    return bool(x.shape[2] > 1 and x.dtype != np.float16 and fast.repaid(x.size, _WORTH_NUMBA))
+
+
+def _in_parts(x: Array, task: Callable[[int, int, int, int], None]) -> None:
+    """Calls `task` with ranges of the first and the last axis that together cover `x`."""
+    outer, length, inner = x.shape
+    width = min(inner, max(_BLOCK // length, 1024), 4096)
+    height = max(_BLOCK // (length * width), 1)
+    parts = [
+        (first, min(first + height, outer), start, min(start + width, inner))
+        for first in range(0, outer, height)
+        for start in range(0, inner, width)
+    ]
+    for_each(lambda part: task(*part), parts)

@@ -1,0 +1,31 @@
+"""Numba kernels that stand in for plain ones. Nothing is imported or compiled until the work repays it."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from importlib.util import find_spec
+
+from nn.errors import ArgumentError
+
+SWITCH = "TORCH7_NN_FAST"
+"""An environment variable: 0 never uses the kernels, and 1 uses them however small the work is."""
+
+
+@cache
+def _installed() -> bool:
+    if find_spec("numba") is None or find_spec("threadpoolctl") is None:
+        return False
+    try:
+        import numba
+    except ImportError:  # it refuses a NumPy that is newer than itself
+        return False
+    return not numba.config.DISABLE_JIT
+
+
+def repaid(work: float, threshold: float) -> bool:
+    """Whether to use the kernels. It depends on the work alone, so that a call always rounds the same way."""
+    setting = os.environ.get(SWITCH, "")
+    if setting not in ("", "0", "1"):
+        raise ArgumentError(f"{SWITCH} may be 0 or 1, got {setting!r}")
+    return (setting == "1" or (not setting and work >= threshold)) and _installed()
