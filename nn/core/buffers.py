@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from nn.core.nested import TABLES, entries, entry, table_like, tensors
+from nn.core.nested import TABLES, entries, entry, table_like
 from nn.ops import device_of
 from nn.ops.dispatch import RECORDER
 from nn.torch import Tensor
-from nn.torch.types import kind_of
 from nn.trace import Cell
 
 
@@ -20,14 +19,21 @@ def stored(old: Any, value: Any, source: Any = None) -> Any:
     if isinstance(value, TABLES):
         return refilled(old, table_like(value, [(k, stored(entry(old, k), v, source)) for k, v in entries(value)]))
     tensor_class = Tensor if RECORDER.get() is None else Cell
-    if isinstance(old, tensor_class) and old.kind is kind_of(value.dtype, device_of(value)):
-        if isinstance(source, Tensor):
-            overlaps = old.shares_storage(source)
-        else:
-            overlaps = source is not None and any(map(old.shares_storage, tensors(source)))
-        if not overlaps:
+    if isinstance(old, tensor_class):
+        kind = old.kind
+        if kind.dtype == value.dtype and kind.device == device_of(value) and not _overlaps(old, source):
             return old.assign(value)
     return tensor_class.holding(value)
+
+
+def _overlaps(tensor: Tensor, source: Any) -> bool:
+    if isinstance(source, Tensor):
+        return tensor.shares_storage(source)
+    if isinstance(source, TABLES):
+        for item in source.values() if isinstance(source, dict) else source:
+            if _overlaps(tensor, item):
+                return True
+    return False
 
 
 def aliased(old: Any, view: Any) -> Any:

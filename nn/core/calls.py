@@ -16,6 +16,7 @@ import numpy as np
 from nn.core.nested import as_tensors, summary
 from nn.errors import DeviceError, Error, ExportError
 from nn.ops.dispatch import RECORDER
+from nn.ops.threads import within_thread_count
 from nn.torch import Tensor
 
 Observer = Callable[[Any, Any, Callable[[], Any]], Any]
@@ -48,7 +49,7 @@ def running(observer: Observer | None = None, *, casts_input: bool = False) -> I
     """Runs modules under an observer, or with floating-point input cast to the type that each layer wants."""
     token = RUN.set(Run(observer, casts_input))
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), within_thread_count():
             yield
     except RecursionError:
         raise Error("modules or tables are nested too deeply to run, or contain themselves") from None

@@ -11,6 +11,7 @@ from nn.core.buffers import aliased, stored
 from nn.core.calls import RUN
 from nn.core.module import Module
 from nn.core.nested import (
+    TABLES,
     entries,
     entry,
     is_table,
@@ -25,6 +26,7 @@ from nn.errors import DeviceError, Error, ShapeError, TypeMismatchError, Unsuppo
 from nn.ops import Array
 from nn.torch import Tensor
 from nn.torch.types import kind_named
+from nn.trace import Cell
 
 
 class Layer(Module):
@@ -67,8 +69,10 @@ class Layer(Module):
 
     def typed(self, tensor: Any) -> Array:
         """The array of a tensor that must have this layer's type."""
+        if isinstance(tensor, Tensor) and tensor.shape and tensor.kind.tensor_name == self._type:
+            return tensor.array
         array = self.untyped(tensor)
-        if tensor.kind.tensor_name == self._type or self._type is None:
+        if self._type is None:
             return array
         kind, run = kind_named(self._type), RUN.get()
         if tensor.device != kind.device:
@@ -119,7 +123,7 @@ class Layer(Module):
 
     def updateOutput(self, input: Any) -> Any:
         result = self.compute(self.read(input))
-        shapes = input.shape if isinstance(input, Tensor) else _shapes(input)
+        shapes = _shapes(input)
         if shapes != self._input_shape:
             self._input_shape = shapes
             self.output, self.gradInput = _reusable(self.output), _reusable(self.gradInput)
@@ -133,7 +137,7 @@ class Layer(Module):
             return None
         x, grad = self.backward_arrays(input, gradOutput)
         result = self.gradient(x, grad)
-        if isinstance(input, Tensor) and not is_table(result):
+        if isinstance(input, Tensor) and getattr(result, "shape", input.shape) != input.shape:
             result = ops.shaped_like(result, input.shape)
         if self.inplace and isinstance(gradOutput, Tensor):
             self.gradInput = _overwritten(self.gradInput, result.reshape(gradOutput.shape), gradOutput)
@@ -142,10 +146,11 @@ class Layer(Module):
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        if not self.own_parameters():
+        parameters = self.own_parameters()
+        if not parameters:
             return
         for name, gradient in self.parameter_gradients(*self.backward_arrays(input, gradOutput)).items():
-            if getattr(self, name, None) is not None:
+            if name in parameters:
                 total = self.gradient_of(name).writable()
                 total += (gradient if scale in (1, None) else gradient * float(scale)).reshape(total.shape)
 
@@ -155,7 +160,7 @@ class Layer(Module):
         return x, self._matched(gradOutput, self.output_shape(input, x))
 
     def _matched(self, gradOutput: Any, output: Any) -> Any:
-        if is_table(output):
+        if isinstance(output, TABLES):
             return table_like(output, [(k, self._matched(entry(gradOutput, k), v)) for k, v in entries(output)])
         if not output.shape:
             raise Error("output is empty: call forward first")
@@ -200,7 +205,9 @@ class ViewLayer(Layer):
 
 
 def _shapes(input: Any) -> Any:
-    return mapped(lambda leaf: tuple(map(ops.example, getattr(leaf, "shape", ()))), input)
+    if isinstance(input, Cell):
+        return tuple(map(ops.example, input.shape))  # a comparison of symbols would tie the export to it
+    return mapped(_shapes, input) if isinstance(input, TABLES) else getattr(input, "shape", ())
 
 
 def _reusable(buffer: Any) -> Any:

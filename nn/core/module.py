@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
@@ -20,6 +21,7 @@ from nn.torch.types import KINDS_BY_CLASS, default_kind
 M = TypeVar("M", bound="Module")
 
 
+@cache
 def gradient_name(parameter: str) -> str:
     """The field that holds a parameter's gradient: gradWeight for weight."""
     return f"grad{parameter[0].upper()}{parameter[1:]}"

@@ -12,7 +12,7 @@ from nn.core.copies import borrowed_copy, detached, equal
 from nn.errors import FormatError, UnsupportedError, printable
 from nn.t7 import Function, Record, Table
 from nn.t7.traverse import Composite
-from nn.torch import as_tensor
+from nn.torch import Tensor, as_tensor
 from nn.torch.layout import is_array
 from nn.torch.types import Kind, kind_of
 
@@ -62,7 +62,7 @@ class TorchObject(Composite):
     # Fields
 
     def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, as_tensor(value) if is_array(value) else value)
+        object.__setattr__(self, name, value if isinstance(value, Tensor) or not is_array(value) else as_tensor(value))
 
     def __getitem__(self, key: Any) -> Any:
         name = _attribute(type(self), key)

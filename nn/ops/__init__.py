@@ -35,12 +35,12 @@ from nn.ops.elementwise import (
     tanh,
     where,
 )
+from nn.ops.extremes import extreme, extreme_into, spread
 from nn.ops.indexing import gather, one_hot, scatter, scatter_add, take, zero_based
 from nn.ops.linalg import linear, matmul
 from nn.ops.normalize import batch_norm, channel_moments, other_axes
 from nn.ops.pool import avg_pool, avg_pool_gradient, max_pool, max_pool_gradient, max_unpool
 from nn.ops.random import bernoulli, dropout, normal, uniform
-from nn.ops.extremes import extreme, extreme_into, spread
 from nn.ops.reduce import reduce_max, reduce_max_bp, reduce_mean, reduce_min, reduce_sum, top_indices
 from nn.ops.shape import (
     along_channels,

@@ -61,6 +61,8 @@ def namespace_on(device: Device) -> Any:
 
 
 def device_of(x: Array) -> Device:
+    if isinstance(x, np.ndarray):
+        return "cpu"
     if isinstance(x, Abstract):
         return x.device
     return "cuda" if is_cupy(x) else "cpu"

@@ -11,8 +11,8 @@ import numpy as np
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import Spec, composite, op
 from nn.ops.elementwise import maximum, where
-from nn.ops.indexing import scatter, scatter_add
 from nn.ops.extremes import first_match
+from nn.ops.indexing import scatter, scatter_add
 from nn.ops.shape import reshape
 from nn.ops.sizes import Shape, replaced
 from nn.ops.window import Window, gather_patches, scatter_patches

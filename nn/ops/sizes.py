@@ -32,20 +32,17 @@ def example(size: int) -> int:
 
 def same_size(a: int, b: int) -> bool:
     """Whether two sizes agree, where the caller raises an error if they do not."""
-    for first, second in (a, b), (b, a):
-        if isinstance(first, Symbolic):
-            if first.example != example(second):
-                return False
-            first.require_equal(second)
-            return True
-    return a == b
+    if not isinstance(a, Symbolic):
+        return same_size(b, a) if isinstance(b, Symbolic) else a == b
+    if a.example != example(b):
+        return False
+    a.require_equal(b)
+    return True
 
 
 def same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
     """Whether two shapes agree, where they must if they do for the example."""
-    if len(a) != len(b) or any(example(m) != example(n) for m, n in zip(a, b)):
-        return False
-    return all(map(same_size, a, b))
+    return list(map(example, a)) == list(map(example, b)) and all(map(same_size, a, b))
 
 
 def describe(shape: Sequence[int]) -> str:

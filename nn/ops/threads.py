@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,10 +19,11 @@ from nn.errors import ArgumentError
 
 T = TypeVar("T")
 
-_count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_count = _CORES
 _lock = threading.Lock()
-_holders = 0
-_limit: Any = None
+_limits: list[int] = []
+_originals: list[int] = []
 
 
 def thread_count() -> int:
@@ -42,7 +43,7 @@ def _blas() -> Any:
         from threadpoolctl import ThreadpoolController
     except ImportError:
         return None
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -57,19 +58,33 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    global _holders, _limit
+def blas_limit(count: int) -> Iterator[None]:
+    """Holds BLAS to `count` threads. Its own setting returns when the last holder, on any thread, lets go."""
+    if _blas() is None:
+        yield
+        return
     with _lock:
-        if _holders == 0:
-            _limit = _blas().limit(limits=1)
-        _holders += 1
+        if not _limits:
+            _originals[:] = [library.num_threads for library in _blas()]
+        _change_limits(_limits.append, count)
     try:
         yield
     finally:
         with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.restore_original_limits()
+            _change_limits(_limits.remove, count)
+
+
+def _change_limits(change: Callable[[int], None], count: int) -> None:
+    before = min(_limits, default=None)
+    change(count)
+    if before != min(_limits, default=None):
+        for library, original in zip(_blas(), _originals):
+            library.set_num_threads(min([*_limits, original]))
+
+
+def within_thread_count() -> AbstractContextManager[None]:
+    """Keeps BLAS to the number of threads that was set, if that is fewer than the processor has."""
+    return blas_limit(_count) if _count < _CORES else nullcontext()
 
 
 def for_each(task: Callable[[T], None], items: Sequence[T]) -> None:
@@ -84,7 +99,7 @@ def for_each(task: Callable[[T], None], items: Sequence[T]) -> None:
     if len(items) < 2 or _blas() is None:
         work()
         return
-    with single_threaded_blas():
+    with blas_limit(1):
         helpers = [_pool(_count - 1).submit(work) for _ in range(min(_count, len(items)) - 1)]
         try:
             work()

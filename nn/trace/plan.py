@@ -25,7 +25,7 @@ class _Step(NamedTuple):
 
     function: Callable[..., Any]
     arguments: Callable[[list[Any]], Any]
-    results: int | slice
+    results: Any  # a slot, or a slice of them
     expiring: list[int]
 
 

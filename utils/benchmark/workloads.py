@@ -26,12 +26,17 @@ def bottleneck(width: int, n: int, stride: int, projects: bool) -> nn.Module:
 
 
 def resnet50() -> nn.Module:
-    net, width = chain(Conv(3, 64, 7, 7, 2, 2, 3, 3), Norm(64), nn.ReLU(True), nn.SpatialMaxPooling(3, 3, 2, 2, 1, 1)), 64
+    net, width = (
+        chain(Conv(3, 64, 7, 7, 2, 2, 3, 3), Norm(64), nn.ReLU(True), nn.SpatialMaxPooling(3, 3, 2, 2, 1, 1)),
+        64,
+    )
     for n, count in (64, 3), (128, 4), (256, 6), (512, 3):
         for block in range(count):
             net.add(bottleneck(width, n, 2 if block == 0 and n > 64 else 1, block == 0))
             width = 4 * n
-    return net.add(nn.SpatialAveragePooling(7, 7, 1, 1)).add(nn.View(2048).setNumInputDims(3)).add(nn.Linear(2048, 1000))
+    return (
+        net.add(nn.SpatialAveragePooling(7, 7, 1, 1)).add(nn.View(2048).setNumInputDims(3)).add(nn.Linear(2048, 1000))
+    )
 
 
 def vgg16() -> nn.Module:

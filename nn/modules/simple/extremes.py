@@ -43,7 +43,9 @@ class Extreme(Layer):
         else:
             shape = ops.replaced(x.shape, axis, 1)
             values = self._buffer("_output", kind_of(x.dtype, input.device), shape, input)
-            ops.extreme_into(x, axis, self.largest, values, self._buffer("_indices", kind_of("int64", input.device), shape, input))
+            ops.extreme_into(
+                x, axis, self.largest, values, self._buffer("_indices", kind_of("int64", input.device), shape, input)
+            )
             self._input_shape = x.shape
         self.output = aliased(self.output, self._output.select(axis + 1, 1))
         return self.output

@@ -80,7 +80,9 @@ def _find_patches(source: Maps, target: Maps, slide: Slide, first: int, count: i
 
 
 @kernel
-def overlap_add(patches: Any, source: Maps, target: Maps, slide: Slide, out: Finish, scratch: Any, progress: Any) -> None:
+def overlap_add(
+    patches: Any, source: Maps, target: Maps, slide: Slide, out: Finish, scratch: Any, progress: Any
+) -> None:
     """The second half of a full convolution: sums the patches, one for each input pixel, that cover an output pixel."""
     covering, lines = scratch.view(np.int64), target.samples * target.height
     done, check = 0, filled(0.0)
@@ -91,7 +93,9 @@ def overlap_add(patches: Any, source: Maps, target: Maps, slide: Slide, out: Fin
         for i in range(slide.kh):
             y, between = divmod(row + slide.pad_h - i * slide.gap_h, slide.dh)
             if between == 0 and 0 <= y < source.height:
-                covering[down] = (sample * source.height + y) * source.width * source.pitch + i * slide.kw * target.channels
+                covering[down] = (
+                    sample * source.height + y
+                ) * source.width * source.pitch + i * slide.kw * target.channels
                 down += 1
         for channel in range(0, target.pitch, LANES):
             for column in range(target.width):
@@ -126,14 +130,18 @@ def max_pool(x: Any, source: Maps, target: Maps, slide: Slide, y: Any, scratch: 
                 best = filled(-np.inf)
                 for i in range(max(top, 0), min(top + slide.kh, source.height)):
                     for j in range(max(left, 0), min(left + slide.kw, source.width)):
-                        best = larger(load(x, ((sample * source.height + i) * source.width + j) * source.pitch + channel), best)
+                        best = larger(
+                            load(x, ((sample * source.height + i) * source.width + j) * source.pitch + channel), best
+                        )
                 store(y, (line * target.width + column) * target.pitch + channel, best)
         done, line = done + 1, next_task(progress)
     join(progress, done, lines, filled(0.0))
 
 
 @kernel
-def copy_padded(x: Any, source: Maps, steps: Any, target: Maps, slide: Slide, y: Any, scratch: Any, progress: Any) -> None:
+def copy_padded(
+    x: Any, source: Maps, steps: Any, target: Maps, slide: Slide, y: Any, scratch: Any, progress: Any
+) -> None:
     """Copies maps that have any `steps` between samples, channels, rows and columns into zero-padded ones."""
     lines, length, done = target.samples * target.height, target.width * target.pitch, 0
     line = next_task(progress)

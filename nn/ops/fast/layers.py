@@ -73,7 +73,11 @@ def _laid_out(stream: Stream, x: Any, pitch: int | None = None, window: Window =
         memory, step = _writable(memory), channels if last.flags.c_contiguous else 0
         if step and not any(margins) and pitch in (None, step):
             return Batch(stream, Maps(samples, height, width, channels, step), memory)
-    steps = (height * width * step, 1, width * step, step) if step else (channels * height * width, height * width, width, 1)
+    steps = (
+        (height * width * step, 1, width * step, step)
+        if step
+        else (channels * height * width, height * width, width, 1)
+    )
     y = Batch(stream, Maps(samples, height + margins[0], width + margins[1], channels, pitch or channels))
     source = Maps(samples, height, width, channels, step)
     stream.queue(direct.copy_padded, memory, source, steps, y.maps, _slide(window), y.memory)
@@ -99,7 +103,18 @@ def _multiply(stream: Stream, x: Any, source: Maps, target: Maps, window: Window
     blocks = _parts(pixels, min(max(_BLOCK_FLOATS // fresh, 10 * ROWS), 40 * ROWS))
     stream.queue(
         direct.convolve,
-        *(x, source, target, slide, np.array(runs, np.int64), depth, weights, out, blocks, _groups(blocks, target.pitch)),
+        *(
+            x,
+            source,
+            target,
+            slide,
+            np.array(runs, np.int64),
+            depth,
+            weights,
+            out,
+            blocks,
+            _groups(blocks, target.pitch),
+        ),
         scratch=2 * (_parts(pixels, blocks) + ROWS),
     )
 
@@ -154,7 +169,16 @@ class Packed:
             blocks = _parts(tiles, _winograd_block(channels, self.pitch))
             stream.queue(
                 winograd.convolve,
-                *(x.memory, x.maps, y.maps, _slide(window), self._winograd_weights, out, blocks, _groups(blocks, self.pitch)),
+                *(
+                    x.memory,
+                    x.maps,
+                    y.maps,
+                    _slide(window),
+                    self._winograd_weights,
+                    out,
+                    blocks,
+                    _groups(blocks, self.pitch),
+                ),
                 scratch=winograd.scratch_size(_parts(tiles, blocks), x.maps.pitch),
             )
         else:
@@ -174,10 +198,14 @@ class Packed:
         unchanged = Finish(np.zeros(pitch, np.float32), np.ones(pitch, np.float32), _NONE, patches.memory)
         for first in range(0, samples, step):
             source, between, target = (b.maps._replace(samples=min(step, samples - first)) for b in (x, patches, y))
-            _multiply(stream, x.memory[first * height * width * source.pitch :], source, between, _POINT, weights, unchanged)
+            _multiply(
+                stream, x.memory[first * height * width * source.pitch :], source, between, _POINT, weights, unchanged
+            )
             done = first * size[0] * size[1] * self.pitch
             part = out._replace(residual=out.residual[done:], y=out.y[done:])
-            stream.queue(direct.overlap_add, patches.memory, between, target, _slide(window), part, scratch=2 * window.kernel[0])
+            stream.queue(
+                direct.overlap_add, patches.memory, between, target, _slide(window), part, scratch=2 * window.kernel[0]
+            )
         return y
 
 

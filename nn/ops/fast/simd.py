@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import StarArgTuple
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
@@ -21,7 +22,7 @@ _INT32 = ir.IntType(32)
 _ZERO = ir.Constant(_VECTOR, None)
 
 
-class Vector(types.Type): ...  # type: ignore[misc]
+class Vector(types.Type): ...
 
 
 vector = Vector("Vector")
@@ -55,7 +56,7 @@ def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.none else value
 
-        return intrinsic(lambda context, *kinds: (result(types.StarArgTuple.from_types(kinds)), generate))
+        return intrinsic(lambda context, *kinds: (result(StarArgTuple.from_types(kinds)), generate))
 
     return declare
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from nn.ops.fast.simd import LANES
 from nn.ops.fast.tiles import NOT_FINITE, Maps
-from nn.ops.threads import for_each, single_threaded_blas, thread_count
+from nn.ops.threads import blas_limit, for_each, thread_count
 
 _KEPT_BYTES = 1 << 28  # between runs; fresh memory costs a page fault for every 4 KB
 
@@ -104,7 +104,7 @@ def streaming() -> Iterator[Stream]:
         stream = _idle.pop()
     except IndexError:
         stream = Stream()
-    with single_threaded_blas():
+    with blas_limit(1):
         yield stream
     if sum(memory.nbytes for memory in stream.free) > _KEPT_BYTES:
         stream.free.clear()

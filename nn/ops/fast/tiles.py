@@ -8,8 +8,20 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from nn.ops.fast.simd import LANES, any_nan, fetch_and_add, filled, fma, inline, larger, load, load_one, peek
-from nn.ops.fast.simd import prefetch, store
+from nn.ops.fast.simd import (
+    LANES,
+    any_nan,
+    fetch_and_add,
+    filled,
+    fma,
+    inline,
+    larger,
+    load,
+    load_one,
+    peek,
+    prefetch,
+    store,
+)
 
 ROWS = 6
 """Six vectors of sums, one of weights and one of input fill the 16 registers of AVX2."""
@@ -92,7 +104,9 @@ def multiply(x: Any, rows: Any, six: bool, depth: int, weights: Any, at: int, ah
 
 
 @inline
-def tile_product(x: Any, rows: Any, count: int, depth: int, weights: Any, at: int, ahead: int, pace: int, sums: Any) -> Any:
+def tile_product(
+    x: Any, rows: Any, count: int, depth: int, weights: Any, at: int, ahead: int, pace: int, sums: Any
+) -> Any:
     """`multiply`, compiled once for each height. 49 rows are four sixes and five fives, with no work wasted."""
     if count == ROWS:
         return multiply(x, rows, True, depth, weights, at, ahead, pace, sums)
