@@ -1,9 +1,11 @@
 """Loading and saving: plain values to modules and back."""
 
 from nn import torch
-from nn.io.building import load
+from nn.io.loading import deserialize, load
+from nn.io.networks import find_networks, pick_network
 from nn.io.saving import save, serialize
 
-__all__ = ["load", "save"]
+__all__ = ["find_networks", "load", "pick_network", "save"]
 
-vars(torch).update(load=load, save=save, serialize=serialize, deserialize=lambda data, mode=None: load(data))
+# Lua keeps these in `torch`, which here lies below the modules that they build.
+vars(torch).update(load=load, save=save, serialize=serialize, deserialize=deserialize)

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from nn.errors import FormatError, printable
+from nn.errors import FormatError
 from nn.torch.storage import Storage
 from nn.torch.types import Kind
 
@@ -27,10 +27,10 @@ _MAPPED: weakref.WeakSet[MappedFile] = weakref.WeakSet()
 class MappedFile:
     """A file that stays open for as long as one of its storages is unread."""
 
-    def __init__(self, file: IO[bytes], name: str) -> None:
+    def __init__(self, descriptor: int, name: str) -> None:
         self._name = name
-        self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._descriptor = os.dup(file.fileno())
+        self._map = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        self._descriptor = os.dup(descriptor)
         self._close = weakref.finalize(self, os.close, self._descriptor)
         self._storages: weakref.WeakSet[Storage] = weakref.WeakSet()
         self.status = os.fstat(self._descriptor)
@@ -44,7 +44,7 @@ class MappedFile:
     def _copy(self, dtype: np.dtype[Any], count: int, offset: int, stored: np.dtype[Any]) -> np.ndarray[Any, Any]:
         now = os.fstat(self._descriptor)
         if (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
-            raise FormatError(f"{printable(self._name)} was overwritten after it was mapped; load it again")
+            raise FormatError(f"{self._name} was overwritten after it was mapped; load it again")
         elements = np.frombuffer(self._map, stored, count, offset).astype(dtype)
         if hasattr(mmap, "MADV_DONTNEED"):  # or the weights would count twice against the process
             self._map.madvise(mmap.MADV_DONTNEED)

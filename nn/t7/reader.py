@@ -1,100 +1,170 @@
-"""Reads plain values from a binary .t7 file."""
+"""Bytes to plain values: finds how a file is encoded, parses it, and words the refusal if that fails."""
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Generator
-from os import PathLike
-from pathlib import Path
+import io
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
+from nn.errors import ArgumentError, FormatError
+from nn.t7.binary import BinaryInput
+from nn.t7.encoding import FUNCTIONS, ByteOrder, Encoding
+from nn.t7.files import MappedFile
+from nn.t7.foreign import identify
+from nn.t7.parser import Contents, Parser
+from nn.t7.paths import excerpt, key_path
+from nn.t7.source import CutOff, Damage, Readable, Source, opened
+from nn.t7.text import BEGINNING, TextInput
 
-from nn.errors import FormatError
-from nn.t7.values import Function, Record, Table
-from nn.torch.storage import Storage
-from nn.torch.types import KINDS_BY_CLASS
-
-
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self.data, self.at = data, 0
-        self.objects: dict[int, Any] = {}
-
-    def take(self, count: int) -> bytes:
-        if not 0 <= count <= len(self.data) - self.at:
-            raise FormatError(f"the file is cut off at byte {len(self.data)}")
-        self.at += count
-        return self.data[self.at - count : self.at]
-
-    def scalar(self, code: str) -> Any:
-        return struct.unpack(code, self.take(struct.calcsize(code)))[0]
-
-    def text(self) -> str:
-        return self.take(self.scalar("<i")).decode("utf-8", "surrogateescape")
-
-    def value(self) -> Generator[None, Any, Any]:
-        """Reads one value. It yields to have a nested value read, so that nesting needs no recursion."""
-        tag = self.scalar("<i")
-        if tag == 0:
-            return None
-        if tag == 1:
-            number = self.scalar("<d")
-            return int(number) if number.is_integer() and abs(number) <= 2**53 else number
-        if tag == 2:
-            return self.text()
-        if tag == 5:
-            return self.scalar("<i") == 1
-        index = self.scalar("<i")
-        if index in self.objects:
-            return self.objects[index]
-        if tag == 3:
-            table = self.objects[index] = Table()
-            for _ in range(self.scalar("<i")):
-                key = yield
-                table[key] = yield
-            return table
-        if tag in (7, 8):
-            function = self.objects[index] = Function(self.take(self.scalar("<i")), None, tag)
-            function.upvalues = yield
-            return function
-        if tag != 4:
-            raise FormatError(f"unknown record type {tag} at byte {self.at - 8}")
-        name, version = self.text(), 0
-        if name.startswith("V "):
-            name, version = self.text(), int(name[2:])
-        kind = KINDS_BY_CLASS.get(name)
-        if kind is None:
-            record = self.objects[index] = Record(name, version, [])
-            for _ in range(
-                {"nn.GPU": 2, "torch.Timer": 0}.get(name, 1 + (name == "nn.DataParallelTable" and version >= 2))
-            ):
-                record.payload.append((yield))
-            return record
-        if name == kind.storage_name:
-            memory = np.frombuffer(self.take(self.scalar("<q") * kind.dtype.itemsize), kind.dtype)
-            self.objects[index] = Storage.of(memory.astype(np.float32 if kind.name == "CudaHalf" else kind.dtype))
-        else:
-            rank = self.scalar("<i")
-            shape, strides = (tuple(self.scalar("<q") for _ in range(rank)) for _ in range(2))
-            offset = self.scalar("<q")
-            storage = yield
-            tensor = KINDS_BY_CLASS["torch.FloatTensor" if kind.name == "CudaHalf" else name].on("cpu").tensor()
-            self.objects[index] = tensor if storage is None else tensor.set(storage, offset, shape, strides)
-        return self.objects[index]
+_LONG_SIZES = {"b32": 4, "b64": 8}
 
 
-def load(source: str | PathLike[str] | bytes) -> Any:
-    """The plain value in a file, with its tensors on the CPU."""
-    reader = _Reader(source if isinstance(source, bytes) else Path(source).read_bytes())
-    stack, value = [reader.value()], None
-    while stack:
-        try:
-            stack[-1].send(value)
-        except StopIteration as done:
-            stack.pop()
-            value = done.value
-        else:
-            stack.append(reader.value())
-            value = None
-    return value
+@dataclass
+class Document:
+    """A file's contents, and how it was written."""
+
+    contents: Contents
+    name: str
+    encoding: Encoding
+    compression: str | None
+    crlf: bool
+    unread: int
+    """The number of bytes after the value."""
+
+
+def load(source: Readable, mode: str | None = None, **options: Any) -> Any:
+    """The plain value in a file: tables, records, functions and CPU tensors. The options are those of `read`."""
+    return read(source, mode, **options).contents.value
+
+
+def read(
+    source: Readable,
+    mode: str | None = None,
+    *,
+    long_size: int | None = None,
+    byte_order: ByteOrder | None = None,
+    allow_trailing: bool = False,
+    mmap: bool = False,
+    max_decompressed: int | None = None,
+    keep_half: bool = False,
+) -> Document:
+    """Parses a path, bytes or a binary file object. `nn.load` describes the options.
+
+    Cuda tensors become CPU tensors, and CudaHalf ones Float unless `keep_half` is set.
+    """
+    if mode not in (None, "binary", "ascii", *_LONG_SIZES):
+        raise ArgumentError(f"mode must be 'binary', 'b32', 'b64' or 'ascii', got {mode!r}")
+    if mode in _LONG_SIZES:
+        mode, long_size = "binary", _LONG_SIZES[mode]
+    try:
+        with opened(source, max_decompressed) as stream:
+            encodings = _candidates(stream, mode, long_size, byte_order)
+            mapped = _mapped(stream) if mmap and encodings[0].mode == "binary" else None
+            return _best_reading(stream, encodings, mapped, allow_trailing, keep_half)
+    except MemoryError:
+        raise FormatError("the file's contents do not fit in memory; mmap=True leaves the weights on disk") from None
+
+
+def _mapped(source: Source) -> MappedFile | None:
+    if source.compression or isinstance(source.file, io.BytesIO):
+        return None
+    try:
+        return MappedFile(source.file.fileno(), source.name)
+    except OSError:  # not every file system can map, and reading gives the same values
+        return None
+
+
+def _candidates(source: Source, mode: Any, long_size: int | None, byte_order: ByteOrder | None) -> list[Encoding]:
+    """The encodings that the first tag and the overrides leave possible."""
+    head = source.head()
+    orders: list[ByteOrder] = ["little", "big"]
+    # Nil is a whole file only by itself.
+    orders = [order for order in orders if (len(head) > 4) <= int.from_bytes(head[:4], order) <= FUNCTIONS[-1]]
+    found = "ascii" if BEGINNING.match(head) else "binary" if head and orders else None
+    if found is None:
+        raise FormatError(f"{source.name} is not a Torch7 file: it is {identify(head)}")
+    if mode not in (None, found):
+        raise FormatError(f"{source.name} was saved in {found} mode, not {mode}; leave the mode out")
+    if found == "ascii":
+        return [Encoding("ascii")]
+    return [
+        Encoding("binary", size, byte_order or orders[0]) for size in ((8, 4) if long_size is None else [long_size])
+    ]
+
+
+@dataclass
+class _Attempt:
+    """A reading in one encoding. It has a document if the value was whole, and damage if anything was amiss."""
+
+    encoding: Encoding
+    document: Document | None = None
+    damage: Damage | None = None
+    where: str = ""
+    last_class: str | None = None
+    storage_sizes: list[int] = field(default_factory=list)
+
+
+def _best_reading(
+    source: Source, encodings: list[Encoding], mapped: MappedFile | None, allow_trailing: bool, keep_half: bool
+) -> Document:
+    attempts: list[_Attempt] = []
+    for encoding in encodings:
+        attempt = _attempt(source, encoding, mapped, keep_half)
+        if attempt.document and not attempt.damage:
+            if attempts:
+                _check_unambiguous(source, attempts[0], attempt)
+            return attempt.document
+        attempts.append(attempt)
+    # A wrong width of longs fails at the first tensor, so the reading that got further had the right one.
+    best = max(attempts, key=lambda attempt: attempt.damage.offset if attempt.damage else 0)
+    if isinstance(attempts[0].damage, CutOff) and attempts[0].storage_sizes == best.storage_sizes != []:
+        best = attempts[0]
+    assert best.damage
+    if best.document and allow_trailing:
+        if not source.compression:
+            source.file.seek(best.damage.offset)
+        return best.document
+    raise _refusal(source, best)
+
+
+def _check_unambiguous(source: Source, wide: _Attempt, narrow: _Attempt) -> None:
+    """A lone storage that has lost its end can be, byte for byte, a sound one with 4-byte longs."""
+    if isinstance(wide.damage, CutOff) and any(wide.storage_sizes) and wide.storage_sizes == narrow.storage_sizes:
+        wide.damage.mend = "If it is whole, it has 4-byte longs: say so with long_size=4 (--long-size 4)"
+        raise _refusal(source, wide)
+
+
+def _attempt(source: Source, encoding: Encoding, mapped: MappedFile | None, keep_half: bool) -> _Attempt:
+    attempt, parser = _Attempt(encoding), None
+    try:
+        input = TextInput(source) if encoding.mode == "ascii" else BinaryInput(source, encoding, mapped)
+        parser = Parser(input, keep_half)
+        contents, end = parser.parse(), input.offset()
+        unread, crlf = input.finish(), isinstance(input, TextInput) and input.crlf
+        attempt.document = Document(contents, source.name, encoding, source.compression, crlf, unread)
+        if unread:
+            attempt.damage = Damage(
+                f"{unread} trailing bytes are left unread after the first value",
+                end,
+                "The file holds several objects, a class with its own `write` method (see nn.t7.layout), or the "
+                "format of a Torch7 before its release. allow_trailing=True (--allow-trailing) accepts the first value",
+            )
+    except Damage as damage:
+        attempt.damage = damage.with_traceback(None)  # which would keep the partial contents in memory
+    if parser:
+        attempt.where, attempt.last_class = key_path(parser.keys), parser.last_class
+        attempt.storage_sizes = parser.storage_sizes
+    return attempt
+
+
+def _refusal(source: Source, attempt: _Attempt) -> FormatError:
+    damage = attempt.damage
+    assert damage
+    mend = damage.mend or "The file is damaged; get it again"
+    if attempt.last_class and not damage.mend:
+        name = excerpt(attempt.last_class)
+        mend += f". Or a class, such as the last one read ({name}), has its own `write` method: see nn.t7.layout"
+    if attempt.encoding.mode == "ascii" and damage.offset - source.start < 16:
+        mend += ". It may also be plain text that merely begins like an ASCII .t7"
+    place = f"byte {damage.offset}" + f", in {attempt.where}" * bool(attempt.where)
+    return FormatError(f"{source.name}: {damage.cause} (at {place}). {mend}")

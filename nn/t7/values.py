@@ -63,8 +63,8 @@ class Record(Composite):
 
     @property
     def fields(self) -> Any:
-        """The table that the class wrote last."""
-        return self.payload[-1] if self.payload else Table()
+        """The table that the class wrote last, or an empty one if it wrote something else."""
+        return self.payload[-1] if self.payload and isinstance(self.payload[-1], dict) else Table()
 
     def __getitem__(self, key: Any) -> Any:
         return self.fields[key]

@@ -99,7 +99,7 @@ class _Writer:
         keys: list[Any] = [None]
         try:
             while stack:
-                for keys[-1], value in stack[-1]:  # noqa: B020 (the loop's target is the path's last key)
+                for keys[-1], value in stack[-1]:
                     nested = self._value(value)
                     if nested is not None:
                         stack.append(nested)

@@ -1,0 +1,95 @@
+"""Finds the networks in a checkpoint."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from nn.core import Criterion, Module, TorchObject, UnknownModule
+from nn.errors import ArgumentError, FormatError
+from nn.io.places import entries, places
+from nn.t7 import Record
+from nn.t7.paths import excerpt, key_path
+from nn.torch import Storage, Tensor
+
+_STEP = re.compile(r'\["(.*?)"\]|\[(-?\d{1,18})\]|\.?([^.\[\]]+)')
+_MOST_CHOICES = 20
+_MOST_CALLS = 1_000_000
+
+
+def is_criterion(value: Any) -> bool:
+    return isinstance(value, Criterion) or (isinstance(value, UnknownModule) and "Criterion" in value.typename())
+
+
+def find_networks(checkpoint: Any) -> dict[str, Module]:
+    """The outermost modules, by the key that reaches each, such as "protos.rnn". A bare module has the key ""."""
+    found = places(checkpoint, lambda value: not isinstance(value, (Module, Criterion)))
+    return {
+        place.path: place.value for place in found if isinstance(place.value, Module) and not is_criterion(place.value)
+    }
+
+
+def pick_network(checkpoint: Any, key: str | None = None) -> Module:
+    """The module at `key`, which may also lead inside a network, or without a key the only network there is."""
+    networks = find_networks(checkpoint)
+    keys = [key or "the file itself" for key in networks]
+    choices = ", ".join(keys[:_MOST_CHOICES]) + f" and {len(keys) - _MOST_CHOICES} more" * (len(keys) > _MOST_CHOICES)
+    if key is None and len(networks) > 1:
+        raise ArgumentError(f"the file holds {len(networks)} networks; choose one with --key: {choices}")
+    if key is None and not networks:
+        raise ArgumentError(f"the file holds no network, only {kind_of_value(checkpoint)}; `t7 inspect` shows it")
+    try:
+        network = next(iter(networks.values())) if key is None else networks.get(key) or value_at(checkpoint, key)
+        if not isinstance(network, Module):
+            raise ArgumentError(f"{excerpt(key or 'the file')} is {kind_of_value(network)}, not a network")
+    except ArgumentError as error:
+        raise ArgumentError(f"{error}. The networks are: {choices or 'none'}") from None
+    check_nesting(network)
+    return network
+
+
+def value_at(root: Any, key: str) -> Any:
+    """The value at a path such as `protos.rnn`, `nets[2]` or `model.modules[3]`. Positions count from 1."""
+    if _STEP.sub("", key):
+        raise ArgumentError(f"{excerpt(key)} is not a key such as protos.rnn or nets[2]")
+    value, walked = root, []
+    for quoted, position, name in _STEP.findall(key):
+        table = dict(entries(value))
+        step = int(position) if position else quoted or name
+        if step not in table and re.fullmatch(r"\d{1,18}", name):
+            step = int(name)
+        walked.append(step)
+        if step not in table:
+            raise ArgumentError(f"there is no {key_path(walked)}" + ": Torch7 counts from 1" * (step == 0))
+        value = table[step]
+    return value
+
+
+def kind_of_value(value: Any) -> str:
+    """Words for a value in a message, such as "a table"."""
+    if isinstance(value, (TorchObject, Record)):
+        return f"a {excerpt(value.name if isinstance(value, Record) else value.typename())}"
+    if isinstance(value, (Tensor, Storage)):
+        return f"a {value.type()}"
+    words = {type(None): "nil", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
+    return "a table" if isinstance(value, (dict, list)) else words.get(type(value), "a function")
+
+
+def check_nesting(network: Module) -> None:
+    """Refuses containers that hold themselves or other things than modules, or that would run without end."""
+    calls: dict[int, int | None] = {}  # None while a module's own children are being counted
+    pending = [(network, False)]
+    while pending:
+        module, counted = pending.pop()
+        children, name = module.modules, excerpt(module.typename())
+        if not isinstance(children, (list, tuple)) or not all(isinstance(child, TorchObject) for child in children):
+            raise FormatError(f"the `modules` of a {name} are not a list of modules")
+        if counted:
+            total = calls[id(module)] = 1 + sum(calls.get(id(child)) or 1 for child in children)
+            if total > _MOST_CALLS:
+                raise FormatError(f"a {name} would run its modules more than {_MOST_CALLS:,} times")
+        elif id(module) not in calls:
+            calls[id(module)] = None
+            pending += [(module, True), *((child, False) for child in children if isinstance(child, Module))]
+        elif calls[id(module)] is None:
+            raise FormatError(f"a {name} contains itself")

@@ -1,0 +1,251 @@
+"""The grammar of a file: values, from the numbers and strings that an input gives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from math import copysign, prod
+from types import GeneratorType
+from typing import Any
+
+from nn.errors import Error
+from nn.ops.sizes import describe
+from nn.t7.binary import BinaryInput
+from nn.t7.encoding import (
+    BOOLEAN,
+    FUNCTIONS,
+    MAX_DEPTH,
+    MAX_DIMENSIONS,
+    MAX_EXACT,
+    MAX_EXPANDED,
+    NIL,
+    NUMBER,
+    OBJECT,
+    STRING,
+    TABLE,
+    UNINDEXED_FUNCTION,
+)
+from nn.t7.layouts import Item, items_of, raw_item
+from nn.t7.paths import excerpt, step
+from nn.t7.source import Damage
+from nn.t7.text import TextInput
+from nn.t7.values import BooleanKey, Function, Record, Table
+from nn.torch import Storage, Tensor
+from nn.torch.layout import span
+from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
+
+_VERSION = re.compile(r"V ([0-9]{1,9})")
+_MANY = 256
+_Nested = Generator[Any, Any, Any]
+"""Reads a value that holds others. It yields the generator of each such value inside it, and is sent the result."""
+
+
+@dataclass
+class Contents:
+    """A file's value, and everything in it by kind, inner values first."""
+
+    value: Any = None
+    tables: list[Table] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    functions: list[Function] = field(default_factory=list)
+    storages: list[Storage] = field(default_factory=list)
+    saved_on_gpu: dict[Tensor | Storage, Kind] = field(default_factory=dict)
+    """The tensors and storages that had a Cuda type in the file, with that type."""
+
+
+class Parser:
+    """Reads one value without recursion. After a `Damage`, `keys` leads to where it was."""
+
+    def __init__(self, input: BinaryInput | TextInput, keep_half: bool) -> None:
+        self.contents = Contents()
+        self.keys: list[Any] = [None]
+        self.last_class: str | None = None
+        self.storage_sizes: list[int] = []
+        self._in, self._keep_half = input, keep_half
+        self._objects: dict[int, Any] = {}
+
+    def parse(self) -> Contents:
+        stack: list[_Nested] = []
+        value = self._value()
+        while stack or type(value) is GeneratorType:
+            if type(value) is GeneratorType:
+                if len(stack) == MAX_DEPTH:
+                    raise self._damage(f"values are nested past the limit of {MAX_DEPTH:,} levels")
+                stack.append(value)
+                self.keys.append(None)
+                value = None
+            try:
+                value = stack[-1].send(value)
+            except StopIteration as done:
+                value = done.value
+                stack.pop()
+                self.keys.pop()
+        self.contents.value = value
+        return self.contents
+
+    def _damage(self, cause: str) -> Damage:
+        return Damage(cause, self._in.offset())
+
+    def _value(self) -> Any:
+        """The next value, or if it holds others, the generator that reads it."""
+        tag = self._in.int()
+        if tag == NUMBER:
+            number = self._in.double()
+            is_whole = number.is_integer() and -MAX_EXACT <= number <= MAX_EXACT
+            return int(number) if is_whole and (number or copysign(1, number) > 0) else number
+        if tag == STRING:
+            return self._string()
+        if tag == BOOLEAN:
+            return self._in.int() == 1
+        if tag == NIL:
+            return None
+        if tag == UNINDEXED_FUNCTION:
+            return self._function(tag, None)
+        if not NIL < tag <= FUNCTIONS[-1]:
+            raise self._damage(f"{tag} is not one of the format's types of value")
+        index = self._in.int()
+        if index in self._objects:
+            return self._objects[index]
+        if tag == TABLE:
+            return self._table(index)
+        return self._object(index) if tag == OBJECT else self._function(tag, index)
+
+    def _bytes(self) -> bytes:
+        size = self._in.int()
+        if size < 0:
+            raise self._damage(f"a string cannot have the negative length {size}")
+        return self._in.raw(size)
+
+    def _string(self) -> str:
+        return self._bytes().decode("utf-8", "surrogateescape")
+
+    def _table(self, index: int) -> _Nested:
+        table = self._objects[index] = Table()
+        count = self._in.int()
+        if count < 0:
+            raise self._damage(f"a table cannot have the negative count {count}")
+        if count > _MANY:
+            self._in.expect_values(2 * count, f"a table of {count} entries")
+        read, keys, put = self._value, self.keys, dict.__setitem__
+        for size in range(1, count + 1):
+            keys[-1] = None
+            key = read()
+            if type(key) is GeneratorType:
+                key = yield key
+            elif type(key) is bool:
+                key = BooleanKey(key)
+            elif key is None or (type(key) is float and key != key):
+                raise self._damage(f"a table cannot have the key {'nil' if key is None else key}")
+            keys[-1] = key
+            value = read()
+            put(table, key, (yield value) if type(value) is GeneratorType else value)
+            if len(table) < size:
+                raise self._damage(f"a table has the key {step(key).lstrip('.')} twice")
+        self.contents.tables.append(table)
+        return table
+
+    def _function(self, tag: int, index: int | None) -> _Nested:
+        function = Function(self._bytes(), None, tag)
+        if index is not None:
+            self._objects[index] = function
+        self.keys[-1] = "upvalues"
+        upvalues = self._value()
+        function.upvalues = (yield upvalues) if type(upvalues) is GeneratorType else upvalues
+        self.contents.functions.append(function)
+        return function
+
+    def _class(self) -> tuple[str, int]:
+        first = self._string()
+        version = _VERSION.fullmatch(first)
+        return (self._string(), int(version[1])) if version else (first, 0)
+
+    def _object(self, index: int) -> Any:
+        name, version = self._class()
+        saved = KINDS_BY_CLASS.get(name)
+        if saved is None:
+            return self._record(index, name, version)
+        return self._storage(index, saved) if name == saved.storage_name else self._tensor(index, saved)
+
+    def _record(self, index: int, name: str, version: int) -> _Nested:
+        record = self._objects[index] = Record(name, version, [])
+        self.last_class = name
+        items, value = items_of(name, version), None
+        while True:
+            try:
+                item = items.send(value)
+            except StopIteration:
+                break
+            except (Error, ArithmeticError, LookupError, TypeError, ValueError) as error:
+                raise self._damage(f"{excerpt(name)} does not fit its layout: {excerpt(str(error), 200)}") from error
+            value = self._value() if item == "object" else self._raw(item)
+            if type(value) is GeneratorType:
+                value = yield value
+            record.payload.append(value)
+        self.contents.records.append(record)
+        return record
+
+    def _raw(self, item: Item) -> Any:
+        kind, count = raw_item(item)
+        storage = self._elements(kind, 1 if count is None else count)
+        return storage[1] if count is None else storage
+
+    # Tensors
+
+    def _on_host(self, saved: Kind) -> Kind:
+        return KINDS["Float"] if saved.name == "CudaHalf" and not self._keep_half else saved.on("cpu")
+
+    def _enter(self, index: int, value: Tensor | Storage, saved: Kind) -> None:
+        self._objects[index] = value
+        if saved.device == "cuda":
+            self.contents.saved_on_gpu[value] = saved
+
+    def _elements(self, saved: Kind, count: int) -> Storage:
+        if count < 0:
+            raise self._damage(f"a storage cannot have the negative size {count}")
+        return self._in.storage(self._on_host(saved), count, saved.dtype)
+
+    def _storage(self, index: int, saved: Kind) -> Storage:
+        self.storage_sizes += self._in.longs(1)
+        storage = self._elements(saved, self.storage_sizes[-1])
+        self._enter(index, storage, saved)
+        self.contents.storages.append(storage)
+        return storage
+
+    def _storage_of(self, saved: Kind) -> Storage | None:
+        tag = self._in.int()
+        if tag == NIL:
+            return None
+        if tag == OBJECT:
+            index = self._in.int()
+            if index not in self._objects and self._class()[0] == saved.storage_name:
+                return self._storage(index, saved)
+            known = self._objects.get(index)
+            if isinstance(known, Storage) and known.kind is self._on_host(saved):
+                return known
+        raise self._damage(f"a {saved.tensor_name} is not followed by its {saved.storage_name}")
+
+    def _tensor(self, index: int, saved: Kind) -> Tensor:
+        rank = self._in.int()
+        if not 0 <= rank <= MAX_DIMENSIONS:
+            raise self._damage(f"a tensor has {rank} dimensions, and the limit is {MAX_DIMENSIONS}")
+        numbers = self._in.longs(2 * rank + 1)
+        shape, strides, offset = numbers[:rank], numbers[rank:-1], numbers[-1] - 1
+        storage, kind = self._storage_of(saved), self._on_host(saved)
+        if min(shape, default=0) == 0:
+            inside = storage is not None and 0 <= offset <= storage.size()
+            tensor = kind.tensor.over(storage or kind.storage(), offset if inside else 0, (), ())
+        else:
+            size = storage.size() if storage else 0
+            # A dimension of size 1 is never stepped along, so its stride may be anything.
+            strides = tuple([1 if n == 1 and not 0 <= s <= size else s for n, s in zip(shape, strides)])
+            if storage is None or min(offset, *shape, *strides) < 0 or offset + span(shape, strides) > size:
+                raise self._damage(
+                    f"a view of {describe(shape)}, with strides {list(strides)} from element {offset + 1}, "
+                    f"lies outside its storage of {size} elements"
+                )
+            if prod(shape) > max(size, MAX_EXPANDED):
+                raise self._damage(f"a view of {describe(shape)} is past the limit of {MAX_EXPANDED} repeated elements")
+            tensor = kind.tensor.over(storage, offset, shape, strides)
+        self._enter(index, tensor, saved)
+        return tensor

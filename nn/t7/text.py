@@ -1,0 +1,166 @@
+"""Reads the numbers and strings of an ASCII file."""
+
+from __future__ import annotations
+
+import builtins
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nn.t7.paths import excerpt
+from nn.t7.source import CutOff, Damage, Source
+from nn.torch.storage import Storage
+from nn.torch.types import Kind
+
+N = TypeVar("N", int, float)
+Elements = np.ndarray[Any, Any]
+
+BEGINNING = re.compile(rb"(\xef\xbb\xbf)?\s*[0-8](\r?\n|\r?\Z)")
+_WORD = re.compile(rb"\s*(\S*)(\r?\n)?")
+_LINE_END = re.compile(rb"\r?\n")
+_SPACE = re.compile(rb"\s*")
+_BLOCK = 1 << 20
+_FEW = 32
+# How the C library of Windows spells what is not finite.
+_NOT_FINITE = re.compile(rb"([-+]?)(?:(1\.#INF)|1\.#(?:IND|[QS]NAN)|nan\(\w*\))0*")
+
+
+class TextInput:
+    def __init__(self, source: Source) -> None:
+        source.file.seek(source.start)
+        self._source = source
+        self._data = b"".join(source.rest()) if source.compression else source.file.read()
+        beginning = BEGINNING.match(self._data)
+        self._at = len(beginning[1] or b"") if beginning else 0
+        self.crlf = bool(beginning and beginning[2] == b"\r\n")
+
+    def offset(self) -> builtins.int:
+        return self._source.start + self._at
+
+    def _cut_off(self, what: str, missing: builtins.int) -> CutOff:
+        return CutOff(what, self.offset(), self._source.start + len(self._data), missing)
+
+    def _require(self, size: builtins.int, what: str) -> None:
+        if self._at + size > len(self._data):
+            raise self._cut_off(what, self._at + size - len(self._data))
+
+    def _number(self, parse: Callable[[bytes], N]) -> N:
+        match = _WORD.match(self._data, self._at)
+        assert match
+        if match.end() == len(self._data) and not match[2]:  # it may have lost digits
+            raise self._cut_off("a number and its line end", 1)
+        try:
+            number = parse(match[1])
+        except ValueError:
+            raise Damage(
+                f"expected a number, found '{excerpt(match[1].decode('latin1'), 20)}'", self.offset()
+            ) from None
+        self._at = match.end()
+        return number
+
+    def int(self) -> builtins.int:
+        return self._number(_integer)
+
+    def double(self) -> float:
+        return self._number(_real)
+
+    def longs(self, count: builtins.int) -> tuple[builtins.int, ...]:
+        return tuple([self._number(_integer) for _ in range(count)])
+
+    def raw(self, size: builtins.int, what: str = "a string") -> bytes:
+        if size == 0:
+            return b""
+        self._require(size + 1 + self.crlf, what)
+        readings = [(self._data[self._at : self._at + size], size)]
+        if self.crlf:  # each newline in the data has gained a return too, unless it had one
+            restored = self._data[self._at : self._at + 2 * size].replace(b"\r\n", b"\n")[:size]
+            readings.insert(0, (restored, size + restored.count(b"\n")))
+            self._require(readings[0][1] - size, what)
+        for data, length in readings:
+            end = _LINE_END.match(self._data, self._at + length)
+            if end and (len(end[0]) == 2 or not self.crlf):
+                self._at = end.end()
+                return data
+        mend = "A tool that changes line ends or white space may have rewritten the file; get it again, as binary data"
+        raise Damage(f"{what} does not end after its stated {size} bytes", self.offset(), mend)
+
+    def expect_values(self, count: builtins.int, what: str) -> None:
+        self._require(2 * count, what)
+
+    def storage(self, kind: Kind, count: builtins.int, dtype: np.dtype[Any]) -> Storage:
+        """A storage of `kind`, from `count` elements of `dtype` in the file."""
+        what = f"a storage of {count} elements"
+        if dtype.itemsize == 1:
+            return Storage.of(np.frombuffer(self.raw(count, what), dtype).copy())
+        self.expect_values(count, what)
+        elements, done = np.empty(count, kind.dtype), 0
+        with np.errstate(all="ignore"):
+            while done < count:
+                part = self._in_bulk(count - done, dtype)
+                elements[done : done + part.size] = part
+                done += part.size
+        return Storage.of(elements)
+
+    def _in_bulk(self, most: builtins.int, dtype: np.dtype[Any]) -> Elements:
+        """Some of the next numbers: a block of their line at once, or one by one where that fails."""
+        end = self._data.find(b"\n", self._at, self._at + _BLOCK)
+        if end < 0:
+            end = self._data.rfind(b" ", self._at, self._at + _BLOCK)
+        line = self._data[self._at : max(end, self._at)].removesuffix(b"\r")
+        count = line.count(b" ") + 1
+        numbers = _parsed(line, count, dtype) if _FEW < count <= most else None
+        if numbers is not None:
+            self._at = end + 1
+            return numbers
+        count = min(max(count, _FEW), most)
+        if dtype.kind == "f":
+            return np.array([self.double() for _ in range(count)]).astype(dtype)
+        wide = np.array(self.longs(count), np.int64)
+        if (wide.astype(dtype) != wide).any():
+            raise Damage(f"a number does not fit a storage of {dtype}", self.offset())
+        return wide
+
+    def finish(self) -> builtins.int:
+        """How many bytes are left, other than white space. An uncompressed file stays just after the value."""
+        if not self._source.compression:
+            self._source.file.seek(self.offset())
+        return 0 if _SPACE.fullmatch(self._data, self._at) else len(self._data) - self._at
+
+
+def _integer(word: bytes) -> int:
+    number = int(word)
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(word)
+    return number
+
+
+def _real(word: bytes) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        match = _NOT_FINITE.fullmatch(word)
+        if match is None:
+            raise
+        return float(match[1] + (b"inf" if match[2] else b"nan"))
+
+
+def _parsed(line: bytes, count: int, dtype: np.dtype[Any]) -> Elements | None:
+    """Exactly `count` numbers, or None if there is any doubt about them."""
+    # NumPy leaves long doubles to the C library, which is twice as quick as Python's parser of doubles.
+    wide_type = np.longdouble if dtype.kind == "f" else np.int64
+    try:
+        # NumPy 1 stops at a bad word with a mere warning, and then misses the added number.
+        wide = np.fromstring(line + b" 0", wide_type, sep=" ")[:-1]
+    except (ValueError, DeprecationWarning):
+        return None
+    if wide.size != count:
+        return None
+    numbers = wide.astype(dtype)
+    if dtype.kind == "f":  # rounding twice can go wrong only halfway between two floats
+        beyond = 2 * wide - numbers
+        doubtful = (numbers != wide) & (beyond.astype(dtype) == beyond) & np.isfinite(numbers)
+    else:  # an overflow gives the largest or the smallest long; a bare sign gives 0
+        doubtful = (numbers != wide) | (wide == 2**63 - 1) | (wide == -(2**63)) | bool(re.search(rb"[-+](?!\d)", line))
+    return None if doubtful.any() else numbers
