@@ -1,0 +1,128 @@
+"""Collects ONNX nodes and initializers as plain values, with readable and unique names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nn.export.constants import elements
+from nn.export.names import Names, dotted_path, word
+from nn.export.sizes import Formula, Length, Shapes, is_static
+from nn.export.table import OpTable
+from nn.trace import Constant, Graph, Node, Placeholder, Size
+
+
+class Operator(NamedTuple):
+    """An ONNX node. An attribute that is a NumPy type or array stands for ONNX's equivalent."""
+
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+
+
+class Builder:
+    node: Node
+    """The node being written."""
+
+    def __init__(self, graph: Graph, table: OpTable, inputs: list[str], outputs: list[str]) -> None:
+        self.operators: list[Operator] = []
+        self.initializers: dict[str, np.ndarray[Any, Any]] = {}
+        self.producers = {value: node for node in graph.nodes for value in node.outputs}
+        self._names = Names([*inputs, *outputs])
+        self._values: dict[Placeholder, str] = dict(zip(graph.inputs, inputs))
+        self._shapes = Shapes(graph.inputs)
+        self._known: dict[Any, str] = {}
+        for self.node in graph.nodes:
+            results = table.entries[self.node.op.name](self, **self.node.arguments)
+            self._values.update(zip(self.node.outputs, [results] if isinstance(results, str) else results))
+            self._shapes.add(self.result)
+        self._finish([self.name(value) for value in graph.outputs], outputs)
+
+    @property
+    def result(self) -> Placeholder:
+        return self.node.outputs[0]
+
+    def add(self, kind: str, *inputs: Placeholder | str | None, **attributes: Any) -> str:
+        """Adds an operator with one output, and returns that."""
+        return self.add_several(kind, 1, *inputs, **attributes)[0]
+
+    def add_several(self, kind: str, count: int, *inputs: Placeholder | str | None, **attributes: Any) -> list[str]:
+        names = ["" if x is None else x if isinstance(x, str) else self.name(x) for x in inputs]
+        while names and not names[-1]:
+            names.pop()
+        outputs = [self._names.unique(".".join([*dotted_path(self.node.scope), kind])) for _ in range(count)]
+        self.operators.append(Operator(kind, names, outputs, attributes))
+        return outputs
+
+    def name(self, value: Placeholder) -> str:
+        if isinstance(value, Constant) and value not in self._values:
+            self._values[value] = self.stored(value, value.shape)
+        return self._values[value]
+
+    def stored(self, value: Constant, shape: Sequence[int]) -> str:
+        """An initializer with a constant's elements in another shape."""
+        name = self._names.unique(".".join([*dotted_path(value.scope), word(value.name or "") or "constant"]))
+        self.initializers[name] = elements(value).reshape(shape)
+        return name
+
+    def constant(self, value: Any, dtype: Any = np.int64) -> str:
+        with np.errstate(over="ignore"):
+            array = np.asarray(value).astype(dtype)
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._known:
+            self._known[key] = self._names.numbered("constant")
+            self.initializers[self._known[key]] = array
+        return self._known[key]
+
+    def operand(self, value: Any, dtype: Any) -> str:
+        """A value, or a number or a size as a scalar of `dtype`."""
+        if isinstance(value, Placeholder):
+            return self.name(value)
+        if not isinstance(value, Size):
+            return self.constant(value, dtype)
+        scalar = self.add("Squeeze", self.sizes([value]), self.constant([0]))
+        return scalar if dtype == np.int64 else self.add("Cast", scalar, to=np.dtype(dtype))
+
+    def sizes(self, sizes: Sequence[Any]) -> str:
+        """A vector of sizes, some of which may be symbolic."""
+        if is_static(*sizes):
+            return self.constant(list(sizes))
+        parts = [self._computed(self._shapes.formula(size, self.node.inputs)) for size in sizes]
+        return parts[0] if len(parts) == 1 else self.add("Concat", *parts, axis=0)
+
+    def _computed(self, formula: Formula) -> str:
+        if isinstance(formula, int):
+            return self.constant([formula])
+        if formula not in self._known:
+            if isinstance(formula, Length):
+                name = self.add("Gather", self.add("Shape", formula.value), self.constant([formula.axis]), axis=0)
+            else:
+                left, right = self._computed(formula.left), self._computed(formula.right)
+                if formula.operator == "//":  # Div rounds towards zero
+                    left = self.add("Sub", left, self.add("Mod", left, right))
+                name = self.add({"+": "Add", "-": "Sub", "*": "Mul", "//": "Div"}[formula.operator], left, right)
+            self._known[formula] = name
+        return self._known[formula]
+
+    def _finish(self, results: list[str], outputs: list[str]) -> None:
+        """Gives the results their names, and drops what they do not need."""
+        computed = {name for operator in self.operators for name in operator.outputs}
+        renamed: dict[str, str] = {}
+        for result, output in zip(results, outputs):
+            if result in computed and result not in renamed:
+                renamed[result] = output
+            else:
+                self.operators.append(Operator("Identity", [result], [output], {}))
+        needed, kept = set(outputs), []
+        for kind, taken, given, attributes in reversed(self.operators):
+            taken, given = ([renamed.get(name, name) for name in names] for names in (taken, given))
+            if not needed.isdisjoint(given):
+                if kind == "MaxPool" and given[-1] not in needed:
+                    given.pop()  # runtimes are slower with indices
+                needed.update(taken)
+                kept.append(Operator(kind, taken, given, attributes))
+        self.operators = kept[::-1]
+        self.initializers = {name: array for name, array in self.initializers.items() if name in needed}

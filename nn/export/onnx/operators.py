@@ -1,0 +1,342 @@
+"""Each op in ONNX's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from nn.export.onnx.builder import Builder
+from nn.export.rewrite import made_by
+from nn.export.sizes import identical, is_static, unit_axes
+from nn.export.table import OpTable
+from nn.ops import Array, Shape, Window
+from nn.ops.reduce import checked_axes
+from nn.trace import Constant, Placeholder
+
+OPSET = 17
+TABLE = OpTable("ONNX")
+writes = TABLE.writes
+
+_END = np.iinfo(np.int64).max
+_UNARY = {
+    "absolute": "Abs",
+    "cos": "Cos",
+    "exp": "Exp",
+    "floor": "Floor",
+    "log": "Log",
+    "logical_not": "Not",
+    "negative": "Neg",
+    "relu": "Relu",
+    "sigmoid": "Sigmoid",
+    "sign": "Sign",
+    "sin": "Sin",
+    "sqrt": "Sqrt",
+    "tanh": "Tanh",
+}
+_BINARY = {
+    "add": "Add",
+    "divide": "Div",
+    "equal": "Equal",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "logical_and": "And",
+    "logical_or": "Or",
+    "matmul": "MatMul",
+    "maximum": "Max",
+    "minimum": "Min",
+    "multiply": "Mul",
+    "power": "Pow",
+    "subtract": "Sub",
+}
+_REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_mean": "ReduceMean", "reduce_min": "ReduceMin"}
+
+
+def _are_stored(*values: Array | None) -> bool:
+    """Whether these are initializers, which some runtimes need an operator's parameters to be."""
+    return all(value is None or isinstance(value, Constant) for value in values)
+
+
+# Elementwise
+
+
+@writes(*_UNARY)
+def _unary(g: Builder, x: Array, **_: Any) -> str:
+    return g.add(_UNARY[g.node.op.name], x)
+
+
+@writes(*_BINARY)
+def _binary(g: Builder, a: Any, b: Any) -> str:
+    dtype = (a if isinstance(a, Placeholder) else b).dtype
+    return g.add(_BINARY[g.node.op.name], g.operand(a, dtype), g.operand(b, dtype))
+
+
+@writes("where")
+def _where(g: Builder, condition: Array, a: Any, b: Any) -> str:
+    return g.add("Where", condition, g.operand(a, g.result.dtype), g.operand(b, g.result.dtype))
+
+
+@writes("cast")
+def _cast(g: Builder, x: Array, **_: Any) -> str:
+    return g.add("Cast", x, to=g.result.dtype)
+
+
+@writes("clip")
+def _clip(g: Builder, x: Array, low: float, high: float) -> str:
+    return g.add("Clip", x, g.operand(low, x.dtype), g.operand(high, x.dtype))
+
+
+def _is_single(x: Array, **_: Any) -> bool:
+    """ONNX's attributes are floats, too coarse for a model in double."""
+    return bool(x.dtype != np.float64)
+
+
+@writes("leaky_relu", when=_is_single)
+def _leaky_relu(g: Builder, x: Array, slope: float) -> str:
+    return g.add("LeakyRelu", x, alpha=float(slope))
+
+
+@writes("prelu", when=lambda x, slopes: _are_stored(slopes))
+def _prelu(g: Builder, x: Array, slopes: Array) -> str:
+    return g.add("PRelu", x, g.stored(slopes, (-1, *[1] * (x.ndim - 2))))
+
+
+@writes("softmax", "log_softmax")
+def _softmax(g: Builder, x: Array, axis: int) -> str:
+    return g.add("Softmax" if g.node.op.name == "softmax" else "LogSoftmax", x, axis=axis)
+
+
+# Making and rearranging
+
+
+@writes("full")
+def _full(g: Builder, shape: Shape, value: float, **_: Any) -> str:
+    return g.add("ConstantOfShape", g.sizes(shape), value=np.full(1, value, g.result.dtype))
+
+
+@writes("arange")
+def _arange(g: Builder, count: int, **_: Any) -> str:
+    steps = g.add("Range", g.constant(0), g.operand(count, np.int64), g.constant(1))
+    return steps if g.result.dtype == np.int64 else g.add("Cast", steps, to=g.result.dtype)
+
+
+@writes("reshape")
+def _reshape(g: Builder, x: Array, shape: Shape) -> str:
+    if axes := unit_axes(x.shape, shape):
+        return g.add("Unsqueeze", x, g.constant(axes))
+    if axes := unit_axes(shape, x.shape):
+        return g.add("Squeeze", x, g.constant(axes))
+    # A 0 copies the input's size, and a -1 takes what is left.
+    sizes = [
+        0 if not is_static(size) and identical(x.shape[i : i + 1], [size]) else size for i, size in enumerate(shape)
+    ]
+    unknown = [axis for axis, size in enumerate(sizes) if not is_static(size)]
+    if unknown:
+        sizes[unknown[-1]] = -1
+    return g.add("Reshape", x, g.sizes(sizes))
+
+
+@writes("transpose")
+def _transpose(g: Builder, x: Array, axes: Sequence[int]) -> str:
+    return g.add("Transpose", x, perm=[axis % x.ndim for axis in axes])
+
+
+def _from_end(place: Any, size: Any) -> Any:
+    """A place along an axis, counted from the end if that makes it a plain number."""
+    if is_static(place) or not is_static(place - size):
+        return place
+    return (place - size) or _END
+
+
+@writes("narrow")
+def _narrow(g: Builder, x: Array, axis: int, start: int, length: int) -> str:
+    first, last = (g.sizes([_from_end(place, x.shape[axis])]) for place in (start, start + length))
+    return g.add("Slice", x, first, last, g.constant([axis % x.ndim]))
+
+
+@writes("select")
+def _select(g: Builder, x: Array, axis: int, index: int) -> str:
+    axis %= x.ndim
+    source = made_by(g.producers, x, "extreme")
+    if source and x is source.outputs[0] and source.arguments["axis"] % x.ndim == axis:
+        kind = "ReduceMax" if source.arguments["largest"] else "ReduceMin"
+        return g.add(kind, source.arguments["x"], axes=[axis], keepdims=0)
+    return g.add("Gather", x, g.operand(_from_end(index, x.shape[axis]), np.int64), axis=axis)
+
+
+@writes("expand")
+def _expand(g: Builder, x: Array, shape: Shape) -> str:
+    old = (1,) * (len(shape) - x.ndim) + x.shape
+    return g.add("Expand", x, g.sizes([1 if identical(size, was) else size for size, was in zip(shape, old)]))
+
+
+@writes("concat")
+def _concat(g: Builder, arrays: Sequence[Array], axis: int) -> str:
+    return g.add("Concat", *arrays, axis=axis)
+
+
+@writes("flip")
+def _flip(g: Builder, x: Array, axis: int) -> str:
+    return g.add("Slice", x, *[g.constant([number]) for number in (-1, -_END, axis % x.ndim, -1)])
+
+
+@writes("pad", when=lambda mode, **_: mode != "wrap")
+def _pad(g: Builder, x: Array, widths: Sequence[tuple[int, int]], mode: str, value: float) -> str:
+    pads = g.sizes([pair[side] for side in (0, 1) for pair in widths])
+    return g.add("Pad", x, pads, g.constant(value, x.dtype) if mode == "constant" and value else None, mode=mode)
+
+
+# Indices
+
+
+@writes("zero_based")
+def _zero_based(g: Builder, x: Array, count: int, **_: Any) -> str:
+    ids = x if x.dtype == np.int64 else g.add("Cast", x, to=np.dtype(np.int64))
+    # Gather would count a -1 from the end. It reports an index past the end, so an id of 0 is sent there.
+    one = g.constant(1)
+    return g.add("Where", g.add("Less", ids, one), g.operand(count, np.int64), g.add("Sub", ids, one))
+
+
+@writes("take")
+def _take(g: Builder, x: Array, indices: Array, axis: int) -> str:
+    return g.add("Gather", x, indices, axis=axis)
+
+
+@writes("gather")
+def _gather(g: Builder, x: Array, indices: Array, axis: int) -> str:
+    return g.add("GatherElements", x, indices, axis=axis)
+
+
+@writes("scatter")
+def _scatter(g: Builder, x: Array, indices: Array, axis: int, **_: Any) -> str:
+    return g.add("ScatterElements", _full(g, g.result.shape, 0), indices, x, axis=axis)
+
+
+@writes("one_hot", when=lambda count, **_: is_static(count))
+def _one_hot(g: Builder, indices: Array, count: int, **_: Any) -> str:
+    every = g.constant(np.arange(count))
+    checked = g.add("Gather", every, indices, axis=0)  # reports an index that is out of range
+    matches = g.add("Equal", g.add("Unsqueeze", checked, g.constant([indices.ndim])), every)
+    return g.add("Cast", matches, to=g.result.dtype)
+
+
+# Reductions
+
+
+@writes(*_REDUCTIONS)
+def _reduce(g: Builder, x: Array, axes: Any, keepdims: bool) -> str:
+    return g.add(_REDUCTIONS[g.node.op.name], x, axes=checked_axes(axes, x.ndim), keepdims=int(keepdims))
+
+
+@writes("reduce_sum")
+def _reduce_sum(g: Builder, x: Array, axes: Any, keepdims: bool) -> str:
+    return g.add("ReduceSum", x, g.constant(checked_axes(axes, x.ndim)), keepdims=int(keepdims))
+
+
+@writes("extreme")
+def _extreme(g: Builder, x: Array, axis: int, largest: bool) -> list[str]:
+    kind = "Max" if largest else "Min"
+    return [g.add(f"Reduce{kind}", x, axes=[axis], keepdims=1), g.add(f"Arg{kind}", x, axis=axis, keepdims=1)]
+
+
+@writes("top_indices")
+def _top_indices(g: Builder, x: Array, axis: int, count: int, largest: bool) -> str:
+    return g.add_several("TopK", 2, x, g.sizes([count]), axis=axis, largest=int(largest))[1]
+
+
+# Layers
+
+
+@writes("linear")
+def _linear(g: Builder, x: Array, weight: Array, bias: Array | None) -> str:
+    if x.ndim == 2:
+        return g.add("Gemm", x, weight, bias, transB=1)
+    product = g.add("MatMul", x, g.add("Transpose", weight, perm=[1, 0]))
+    return product if bias is None else g.add("Add", product, bias)
+
+
+def _geometry(window: Window) -> dict[str, Any]:
+    """A window's attributes. Runtimes disagree on `ceil_mode`, so rounding up is written as padding."""
+    dilations = {"dilations": window.dilation} if max(window.dilation) > 1 else {}
+    return {
+        "kernel_shape": window.kernel,
+        "strides": window.stride,
+        "pads": window.padding + window.trailing,
+    } | dilations
+
+
+@writes("conv")
+def _conv(g: Builder, x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> str:
+    return g.add("Conv", x, weight, bias, group=groups, **_geometry(window))
+
+
+def _is_within_stride(window: Window, extra: Shape, **_: Any) -> bool:
+    return is_static(*extra) and all(0 <= more < stride for more, stride in zip(extra, window.stride))
+
+
+@writes("conv_transpose", when=_is_within_stride)
+def _conv_transpose(g: Builder, x: Array, weight: Array, bias: Any, window: Window, extra: Shape, groups: int) -> str:
+    return g.add("ConvTranspose", x, weight, bias, group=groups, output_padding=extra, **_geometry(window))
+
+
+def _pads_fit(window: Window, **_: Any) -> bool:
+    return all(after < size for after, size in zip(window.trailing, window.kernel))
+
+
+@writes("max_pool", when=_pads_fit)
+def _max_pool(g: Builder, x: Array, window: Window) -> list[str]:
+    values, places = g.add_several("MaxPool", 2, x, **_geometry(window))
+    return [values, g.add("Mod", places, g.sizes([prod(x.shape[2:])]))]  # ONNX counts through the whole batch
+
+
+def _has_one_rule(window: Window, divisor: str, **_: Any) -> bool:
+    """ONNX counts all of the padding or none, where Torch7 may count what was asked for and not the overhang."""
+    return _pads_fit(window) and (divisor != "padded" or window.trailing == window.padding or not any(window.padding))
+
+
+@writes("avg_pool", when=_has_one_rule)
+def _avg_pool(g: Builder, x: Array, window: Window, divisor: str) -> str:
+    counts_padding = divisor == "none" or (divisor == "padded" and any(window.padding))
+    mean = g.add("AveragePool", x, count_include_pad=int(counts_padding), **_geometry(window))
+    return g.add("Mul", mean, g.constant(prod(window.kernel), x.dtype)) if divisor == "none" else mean
+
+
+def _affine(g: Builder, x: Array, weight: Array | None, bias: Array | None) -> list[Any]:
+    return [g.constant([fill] * x.shape[1], x.dtype) if p is None else p for p, fill in ((weight, 1), (bias, 0))]
+
+
+def _is_plain_norm(x: Array, weight: Any, bias: Any, mean: Any = None, variance: Any = None, **_: Any) -> bool:
+    return _is_single(x) and is_static(x.shape[1]) and _are_stored(weight, bias, mean, variance)
+
+
+@writes("batch_norm", when=_is_plain_norm)
+def _batch_norm(
+    g: Builder, x: Array, mean: Array, variance: Array, weight: Any, bias: Any, eps: float, **_: Any
+) -> str:
+    return g.add("BatchNormalization", x, *_affine(g, x, weight, bias), mean, variance, epsilon=float(eps))
+
+
+@writes("instance_norm", when=_is_plain_norm)
+def _instance_norm(g: Builder, x: Array, weight: Any, bias: Any, eps: float) -> str:
+    return g.add("InstanceNormalization", x, *_affine(g, x, weight, bias), epsilon=float(eps))
+
+
+# Random numbers, from the runtime's own generator
+
+
+@writes("uniform")
+def _uniform(g: Builder, shape: Shape, low: float, high: float, **_: Any) -> str:
+    return g.add("RandomUniformLike", _full(g, shape, 0), low=float(low), high=float(high))
+
+
+@writes("normal")
+def _normal(g: Builder, shape: Shape, mean: float, stdv: float, **_: Any) -> str:
+    return g.add("RandomNormalLike", _full(g, shape, 0), mean=float(mean), scale=float(stdv))
+
+
+@writes("bernoulli")
+def _bernoulli(g: Builder, shape: Shape, p: float, **_: Any) -> str:
+    draws = g.add("RandomUniformLike", _full(g, shape, 0), dtype=np.dtype(np.float32))
+    return g.add("Cast", g.add("Less", draws, g.constant(p, np.float32)), to=g.result.dtype)

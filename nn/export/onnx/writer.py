@@ -1,0 +1,89 @@
+"""Turns the builder's plain values into ONNX's messages, and writes the file."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nn._version import __version__
+from nn.errors import ExportError
+from nn.export.constants import folded_for_inference
+from nn.export.files import required
+from nn.export.names import Names
+from nn.export.onnx.builder import Builder, Operator
+from nn.export.onnx.operators import OPSET, TABLE
+from nn.export.program import Port, Program
+
+_IR_VERSION = 8  # the one that came with the opset, which older runtimes can read
+_MOST_INLINE = 2**31 - 2**26  # a protobuf message holds under 2 GiB
+_LEAST_EXTERNAL = 1024
+_PAGE = 4096
+
+
+def write_onnx(program: Program, path: Path, external_data: bool | None = None) -> None:
+    """Writes the model to `path`, and its weights to `path` + ".data" if they are external."""
+    onnx = required("onnx", "Exporting to ONNX")
+    names = Names()
+    inputs = [names.unique(port.name("input")) for port in program.inputs]
+    outputs = [names.unique(port.name("output")) for port in program.outputs]
+    graph = folded_for_inference(TABLE.lowered(folded_for_inference(program.graph)))
+    built = Builder(graph, TABLE, inputs, outputs)
+    if external_data is None:
+        external_data = sum(array.nbytes for array in built.initializers.values()) > _MOST_INLINE
+
+    def declared(name: str, port: Port) -> Any:
+        sizes = [program.axis_name(size) for size in port.value.shape]
+        shape = [f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(sizes)]
+        return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(port.value.dtype), shape)
+
+    ports = [f"{name}: {program.describe(port)}" for name, port in zip(inputs, program.inputs)]
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(
+            [_node(onnx, operator) for operator in built.operators],
+            "model",
+            list(map(declared, inputs, program.inputs)),
+            list(map(declared, outputs, program.outputs)),
+        ),
+        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="torch7-nn",
+        producer_version=__version__,
+        doc_string="\n".join(["Converted from Torch7.", *ports, *program.notes(inputs)]),
+    )
+    for name, array in built.initializers.items():
+        outside = external_data and array.nbytes >= _LEAST_EXTERNAL
+        tensor = _external(onnx, array, path) if outside else onnx.numpy_helper.from_array(array)
+        tensor.name = name
+        model.graph.initializer.append(tensor)
+    path.write_bytes(model.SerializeToString())
+    try:
+        onnx.checker.check_model(str(path), full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ExportError(f"ONNX cannot express this model: {error}") from error
+
+
+def _node(onnx: Any, operator: Operator) -> Any:
+    def attribute(value: Any) -> Any:
+        if isinstance(value, np.dtype):
+            return onnx.helper.np_dtype_to_tensor_dtype(value)
+        return onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+
+    attributes = {key: attribute(value) for key, value in operator.attributes.items()}
+    return onnx.helper.make_node(operator.kind, operator.inputs, operator.outputs, operator.outputs[0], **attributes)
+
+
+def _external(onnx: Any, array: np.ndarray[Any, Any], path: Path) -> Any:
+    """Appends an array to the data file, on a page of its own so that it can be mapped, and describes it."""
+    location = f"{path.name}.data"
+    with path.with_name(location).open("ab") as file:
+        file.write(bytes(-file.tell() % _PAGE))
+        place = {"location": location, "offset": file.tell(), "length": array.nbytes}
+        file.write((array if sys.byteorder == "little" else array.byteswap()).data)
+    tensor = onnx.TensorProto(dims=array.shape, data_type=onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in place.items():
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor

@@ -1,0 +1,163 @@
+"""A model as both exporters take it: a graph, names for what goes in and out, and the terms on which it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from nn import ops
+from nn.core import Module
+from nn.core.nested import as_tensors, entries, is_table, summary, tensors
+from nn.core.recording import Recording, record
+from nn.errors import ExportError, TypeMismatchError, UnsupportedError
+from nn.export.names import Names, identifier, word
+from nn.export.rewrite import consumers
+from nn.export.sizes import split_constant
+from nn.trace import Dimension, Graph, Placeholder, Size
+from nn.trace.size import Terms
+
+_AXES = {
+    2: ("batch",),
+    4: ("batch", "channels", "height", "width"),
+    5: ("batch", "channels", "depth", "height", "width"),
+}
+_MOVES = ("reshape", "transpose", "narrow", "select", "cast", "expand", "flip", "concat", "stack", "maximum", "where")
+_MOST_ASSUMPTIONS = 8
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. `keys` lead to it in Lua's tables."""
+
+    keys: tuple[Any, ...]
+    value: Placeholder
+
+    def name(self, stem: str) -> str:
+        """`input`, `input_1`, `input_2_mask`; with a stem of one letter, `x`, `x1`, `x2_mask` and `mask`."""
+        joined = "_".join(map(word, self.keys))
+        if len(stem) > 1:
+            return f"{stem}_{joined}" if joined else stem
+        return stem + joined if joined[:1].isdigit() else identifier(joined, stem)
+
+
+class Program:
+    """A model, recorded in evaluate mode with its sizes left symbolic."""
+
+    def __init__(self, model: Module, example: Any, keep_training: Collection[str] = ()) -> None:
+        if not isinstance(model, Module):
+            raise TypeMismatchError(f"expected a module to export, got {summary(model)}")
+        self.model, self.example, self.keep_training = model, as_tensors(example), keep_training
+        if not tensors(self.example):
+            raise TypeMismatchError(f"the example must be an array, or a list or dict of them, got {summary(example)}")
+        self.recording = _recorded(model, self.example, keep_training)
+        self.graph: Graph = self.recording.graph
+        self.inputs = [Port(keys, leaf) for keys, leaf in _leaves(self.recording.input) if _is_tensor(leaf)]
+        self.outputs = [Port(keys, leaf) for keys, leaf in _leaves(self.recording.output)]
+        if not self.outputs or not all(_is_tensor(port.value) for port in self.outputs):
+            raise ExportError(
+                f"only tensors can be an export's outputs, and the model gives {summary(self.recording.output)}"
+            )
+        self.axis_names = self._axis_names()
+
+    def _axis_names(self) -> dict[Dimension, str]:
+        names, found = Names(), {}
+        for port in self.inputs:
+            usual = _AXES.get(port.value.ndim, ())
+            for axis, size in enumerate(port.value.shape):
+                if isinstance(size, Size) and (dimension := size.dimensions().pop()) not in found:
+                    found[dimension] = names.unique(usual[axis] if axis < len(usual) else f"dim{axis}")
+        return found
+
+    def axis_name(self, size: Any) -> int | str | None:
+        """A static size, the name of an input's dimension, or None for a size that is computed from those."""
+        if not isinstance(size, Size):
+            return int(size)
+        return next((name for d, name in self.axis_names.items() if size.terms == (((d,), 1),)), None)
+
+    def pinned(self, number: int) -> dict[int, int]:
+        """The sizes of an input's axes that might differ for the model, but not for its export."""
+        shape = self.inputs[number].value.shape
+        return {axis: shape[axis] for owner, axis in sorted(self.recording.pinned) if owner == number}
+
+    def index_counts(self) -> dict[Placeholder, int]:
+        """The inputs that hold 1-based ids, each with the largest that it may hold."""
+        uses, counts = consumers(self.graph), {}
+        for port in self.inputs:
+            reached, limits = [port.value], []
+            for value in reached:
+                for node in uses[value]:
+                    if node.op.name == "zero_based":
+                        limits.append(ops.example(node.arguments["count"]))
+                    elif node.op.name in _MOVES and node.outputs[0] not in reached:
+                        reached.append(node.outputs[0])
+            if limits:
+                counts[port.value] = min(limits)
+        return counts
+
+    def describe(self, port: Port) -> str:
+        """Such as "float32, (batch, 3, height, width)"."""
+        sizes = [self.axis_name(size) for size in port.value.shape]
+        text = f"{port.value.dtype}, ({', '.join('*' if size is None else str(size) for size in sizes)})"
+        count = self.index_counts().get(port.value) if port in self.inputs else None
+        return text if count is None else f"{text}, 1-based ids from 1 to {count}"
+
+    def notes(self, input_names: list[str]) -> list[str]:
+        """Sentences on what the export takes for granted."""
+        found = ["Inputs keep Lua's meaning: token ids, labels and indices count from 1."]
+        if is_table(self.example) or is_table(self.recording.output):
+            found.append("Lua's nested tables are flattened: integer keys first, then strings sorted.")
+        for number, name in enumerate(input_names):
+            found += [
+                f"Axis {axis} of {name} is pinned to {size}, because its size decided the path through the model."
+                for axis, size in self.pinned(number).items()
+            ]
+        if not all(_is_tensor(leaf) for _, leaf in _leaves(self.recording.input)):
+            found.append("The entries of the input that are not tensors are fixed at the example's values.")
+        if assumed := self._assumed():
+            found.append(
+                f"Assumes {' and '.join(assumed)}. Otherwise Torch7 takes another path, as when it drops a batch of one."
+            )
+        found += [f"{group} stays in training mode, whatever mode the model is in." for group in self.keep_training]
+        return found
+
+    def _assumed(self) -> list[str]:
+        found = []
+        for size in self.recording.assumptions.nonzero.values():
+            if len({factor > 0 for _, factor in size.terms}) > 1:  # or else it cannot be zero
+                terms, constant = split_constant(size if size.terms[0][1] > 0 else -size)
+                found.append(f"{self._text(terms)} != {-constant}")
+        found = sorted(set(found), key=lambda text: (len(text), text))
+        more = len(found) - _MOST_ASSUMPTIONS
+        return found[:_MOST_ASSUMPTIONS] + [f"{more} more of the kind"] * (more > 0)
+
+    def _text(self, terms: Terms) -> str:
+        def atom_text(atom: Any) -> str:
+            if isinstance(atom, Dimension):
+                return self.axis_names[atom]
+            parts = [self._text(atom.dividend), self._text(atom.divisor)]
+            return f"({' // '.join(f'({part})' if ' ' in part else part for part in parts)})"
+
+        products = [[str(factor)] * (factor != 1 or not atoms) + list(map(atom_text, atoms)) for atoms, factor in terms]
+        return " + ".join(map(" * ".join, products)).replace("+ -", "- ")
+
+
+def _recorded(model: Module, example: Any, keep_training: Collection[str]) -> Recording:
+    try:
+        return record(model, example, dynamic=True, keep_training=keep_training)
+    except UnsupportedError as error:
+        refused = ExportError(error.message)
+        refused.path = error.path
+        raise refused from error
+
+
+def _is_tensor(leaf: Any) -> bool:
+    return isinstance(leaf, Placeholder)
+
+
+def _leaves(value: Any, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if not is_table(value):
+        yield keys, value
+        return
+    for key, item in entries(value):
+        yield from _leaves(item, (*keys, key))
