@@ -38,10 +38,31 @@ from nn.ops.elementwise import (
 from nn.ops.extremes import extreme, extreme_into, spread
 from nn.ops.indexing import gather, one_hot, scatter, scatter_add, take, zero_based
 from nn.ops.linalg import linear, matmul
+from nn.ops.lrn import local_response_norm, local_response_norm_gradient
+from nn.ops.markers import embedding, instance_norm, scale_gradient
 from nn.ops.normalize import batch_norm, channel_moments, other_axes
+from nn.ops.norms import vector_norm
 from nn.ops.pool import avg_pool, avg_pool_gradient, max_pool, max_pool_gradient, max_unpool
 from nn.ops.random import bernoulli, dropout, normal, uniform
 from nn.ops.reduce import reduce_max, reduce_max_bp, reduce_mean, reduce_min, reduce_sum, top_indices
+from nn.ops.regions import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_gradient,
+    adaptive_max_pool,
+    adaptive_max_pool_gradient,
+    fractional_max_pool,
+    region_max,
+)
+from nn.ops.resample import (
+    pad_gradient,
+    pixel_shuffle,
+    pixel_shuffle_gradient,
+    resize_linear,
+    resize_linear_gradient,
+    upsample_nearest,
+    upsample_nearest_gradient,
+)
+from nn.ops.segments import segment_of_rows, segment_sum
 from nn.ops.shape import (
     along_channels,
     arange,
@@ -61,6 +82,7 @@ from nn.ops.shape import (
     unsqueeze,
 )
 from nn.ops.sizes import Shape, describe, example, replaced, same_shape, same_size
+from nn.ops.transfer import elu, glu, hard_shrink, hard_tanh, log_sigmoid, soft_shrink, softplus, softsign, tanh_shrink
 from nn.ops.window import Window, gather_patches, scatter_patches
 
 __all__ = [
@@ -69,6 +91,10 @@ __all__ = [
     "Shape",
     "Window",
     "absolute",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_gradient",
+    "adaptive_max_pool",
+    "adaptive_max_pool_gradient",
     "add",
     "along_channels",
     "arange",
@@ -90,6 +116,8 @@ __all__ = [
     "device_of",
     "divide",
     "dropout",
+    "elu",
+    "embedding",
     "equal",
     "example",
     "exp",
@@ -98,15 +126,23 @@ __all__ = [
     "extreme_into",
     "flip",
     "floor",
+    "fractional_max_pool",
     "full",
     "full_like",
     "gather",
     "gather_patches",
+    "glu",
     "greater",
     "greater_equal",
+    "hard_shrink",
+    "hard_tanh",
+    "instance_norm",
     "leaky_relu",
     "linear",
+    "local_response_norm",
+    "local_response_norm_gradient",
     "log",
+    "log_sigmoid",
     "log_softmax",
     "logical_and",
     "logical_not",
@@ -125,6 +161,9 @@ __all__ = [
     "one_hot",
     "other_axes",
     "pad",
+    "pad_gradient",
+    "pixel_shuffle",
+    "pixel_shuffle_gradient",
     "power",
     "prelu",
     "reduce_max",
@@ -132,20 +171,29 @@ __all__ = [
     "reduce_mean",
     "reduce_min",
     "reduce_sum",
+    "region_max",
     "relu",
     "replaced",
     "reshape",
+    "resize_linear",
+    "resize_linear_gradient",
     "same_shape",
     "same_size",
+    "scale_gradient",
     "scatter",
     "scatter_add",
     "scatter_patches",
+    "segment_of_rows",
+    "segment_sum",
     "select",
     "shaped_like",
     "sigmoid",
     "sign",
     "sin",
+    "soft_shrink",
     "softmax",
+    "softplus",
+    "softsign",
     "spread",
     "sqrt",
     "stack",
@@ -153,11 +201,15 @@ __all__ = [
     "swap_axes",
     "take",
     "tanh",
+    "tanh_shrink",
     "to_device",
     "top_indices",
     "transpose",
     "uniform",
     "unsqueeze",
+    "upsample_nearest",
+    "upsample_nearest_gradient",
+    "vector_norm",
     "where",
     "zero_based",
 ]

@@ -1,13 +1,14 @@
-"""Layers that drop random parts of their input in training."""
+"""Layers that drop random parts of their input in training, or add noise to it."""
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import default, expect_rank
+from nn.core.conventions import expect_rank
 from nn.errors import ArgumentError, Error
+from nn.modules.arguments import flag, number
 from nn.ops import Array
 from nn.torch import Tensor
 
@@ -25,12 +26,12 @@ class Dropping(Layer):
 
     def __init__(self, p: float | None = 0.5, stochasticInference: bool | None = False) -> None:
         super().__init__()
-        self.p, self.train = default(p, 0.5), True
-        self.stochastic_inference = bool(stochasticInference)
+        self.p, self.train = number(self, "p", p, 0.5), True
+        self.stochastic_inference = flag(self, "stochasticInference", stochasticInference)
         self.noise = Tensor()
 
     def setp(self, p: float) -> None:
-        self.p = p
+        self.p = number(self, "p", p)
 
     def _noise_shape(self, x: Array) -> ops.Shape:
         if self.map_rank:
@@ -67,7 +68,7 @@ class Dropout(Dropping):
         stochasticInference: bool | None = False,
     ) -> None:
         super().__init__(p, stochasticInference)
-        self.v2, self.inplace = not v1, inplace
+        self.v2, self.inplace = not flag(self, "v1", v1), inplace
         if not 0 <= self.p < 1:
             raise ArgumentError(f"Dropout needs 0 <= p < 1, got {p}")
 
@@ -84,3 +85,31 @@ class VolumetricDropout(Dropping):
     """SpatialDropout for volumes."""
 
     map_rank = 3
+
+
+@register
+class WhiteNoise(Layer):
+    """Adds Gaussian noise in training, and its mean in evaluation."""
+
+    scratch_fields = ("noise",)
+
+    def __init__(self, mean: float | None = 0, std: float | None = 0.1) -> None:
+        super().__init__()
+        self.mean, self.std = number(self, "mean", mean, 0), number(self, "std", std, 0.1)
+        self.noise = Tensor()
+
+    def compute(self, x: Array) -> Array:
+        if self.train is False:
+            return x + self.mean if self.mean else x
+        return x + ops.normal(x.shape, self.mean, self.std, x.dtype, ops.device_of(x))
+
+    def output_shape(self, input: Any, x: Array) -> Array:
+        return x
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        if self.train is False:
+            raise Error("goes backward only in training mode, as in Torch7")
+        return grad
+
+    def __str__(self) -> str:
+        return f"{self.typename()} mean: {self.mean:f}, std: {self.std:f}"

@@ -82,13 +82,14 @@ class LookupTable(Layer):
         return ops.zero_based(on_device_of(x, self.weight.array), self.weight.shape[0])
 
     def compute(self, x: Array) -> Array:
-        rows = ops.take(self.weight.array, x, 0)
+        padding = self.paddingValue - 1 if 1 <= self.paddingValue <= self.weight.shape[0] else None
+        rows = ops.embedding(self.weight.array, x, padding, bool(self.shouldScaleGradByFreq))
         if self.maxNorm is None:
             return rows
         p = default(self.normType, 2)
         if p <= 0:
             raise ArgumentError(f"expected a positive normType, got {p}")
-        norms = ops.reduce_sum(abs(rows) ** p, -1, keepdims=True) ** (1 / p)
+        norms = ops.vector_norm(rows, -1, p)
         rows = ops.where(norms > self.maxNorm, rows * (self.maxNorm / (norms + 1e-7)), rows)
         if RECORDER.get() is None:
             self.weight.writable()[x] = rows

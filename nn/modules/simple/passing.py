@@ -16,6 +16,14 @@ from nn.ops import Array
 from nn.ops.dispatch import RECORDER
 from nn.torch import Tensor
 from nn.torch.layout import is_array
+from nn.trace import Cell
+
+
+def _scaling_gradient(input: Tensor, factor: float) -> Tensor:
+    """The input. While recording, a view of it that tells an exporter how the gradient is scaled."""
+    if not isinstance(input, Cell):
+        return input
+    return input._derived(input.shape, lambda x: ops.scale_gradient(x, factor), lambda _, y: y, True)
 
 
 class Stopping(Layer):
@@ -32,7 +40,7 @@ class ZeroGrad(Stopping, ViewLayer):
     """Hands on its input, and stops the gradient."""
 
     def arrange(self, input: Tensor) -> Tensor:
-        return input
+        return _scaling_gradient(input, 0)
 
 
 @register
@@ -72,7 +80,7 @@ class GradientReversal(ViewLayer):
         self.lambda_ = number(self, "lambda", lambda_)
 
     def arrange(self, input: Tensor) -> Tensor:
-        return input
+        return _scaling_gradient(input, -self.lambda_)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return ops.multiply(grad, -self.lambda_)

@@ -14,15 +14,14 @@ from nn.modules.transfer.elementwise import (
     Tanh,
     Threshold,
 )
+from nn.modules.transfer.gated import GatedLinearUnit
 from nn.modules.transfer.maths import Abs, AddConstant, Exp, Log, MulConstant, Power, Sqrt, Square
-from nn.modules.transfer.resizing import CReLU, GatedLinearUnit
 from nn.modules.transfer.softmax import LogSoftMax, SoftMax, SoftMin
 
 __all__ = [
     "ELU",
     "Abs",
     "AddConstant",
-    "CReLU",
     "Clamp",
     "Exp",
     "GatedLinearUnit",

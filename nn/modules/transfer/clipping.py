@@ -7,7 +7,7 @@ from nn.core import register
 from nn.errors import ArgumentError
 from nn.modules.arguments import flag, number
 from nn.modules.transfer.elementwise import Elementwise, Tanh
-from nn.ops import Array, transfer
+from nn.ops import Array
 
 
 class Clipping(Elementwise):
@@ -17,7 +17,7 @@ class Clipping(Elementwise):
         raise NotImplementedError
 
     def compute(self, x: Array) -> Array:
-        return transfer.hard_tanh(x, *self.bounds(), keep_nan=bool(self.inplace) and x.ndim > 1)
+        return ops.hard_tanh(x, *self.bounds(), keep_nan=bool(self.inplace) and x.ndim > 1)
 
     def slope(self, x: Array, y: Array) -> Array:
         low, high = self.bounds()
@@ -77,7 +77,7 @@ class HardShrink(Shrinking):
     """Zeroes the elements within `lam` of zero, and leaves the others."""
 
     def compute(self, x: Array) -> Array:
-        return transfer.hard_shrink(x, self.lambda_)
+        return ops.hard_shrink(x, self.lambda_)
 
 
 @register
@@ -85,7 +85,7 @@ class SoftShrink(Shrinking):
     """Moves each element towards zero by at most `lam`."""
 
     def compute(self, x: Array) -> Array:
-        return transfer.soft_shrink(x, self.lambda_)
+        return ops.soft_shrink(x, self.lambda_)
 
 
 @register
@@ -97,7 +97,7 @@ class TanhShrink(Elementwise):
         self.tanh = Tanh()  # only Lua runs it
 
     def compute(self, x: Array) -> Array:
-        return transfer.tanh_shrink(x)
+        return ops.tanh_shrink(x)
 
     def slope(self, x: Array, y: Array) -> Array:
         return ops.tanh(x) ** 2

@@ -9,7 +9,7 @@ from nn.core import Layer, register
 from nn.core.conventions import expect_size
 from nn.errors import ArgumentError
 from nn.modules.arguments import flag, integer, number
-from nn.ops import Array, transfer
+from nn.ops import Array
 from nn.torch import Tensor
 
 
@@ -71,7 +71,7 @@ class LogSigmoid(Elementwise):
     scratch_fields = ("buffer",)
 
     def compute(self, x: Array) -> Array:
-        return transfer.log_sigmoid(x)
+        return ops.log_sigmoid(x)
 
     def slope(self, x: Array, y: Array) -> Array:
         return ops.sigmoid(-x)
@@ -84,7 +84,7 @@ class SoftSign(Elementwise):
     scratch_fields = ("temp", "tempgrad")
 
     def compute(self, x: Array) -> Array:
-        return transfer.softsign(x)
+        return ops.softsign(x)
 
     def slope(self, x: Array, y: Array) -> Array:
         return 1 / (1 + abs(x)) ** 2
@@ -101,7 +101,7 @@ class SoftPlus(Elementwise):
         self.beta, self.threshold = number(self, "beta", beta, 1), 20
 
     def compute(self, x: Array) -> Array:
-        return transfer.softplus(x, self.beta, self.threshold)
+        return ops.softplus(x, self.beta, self.threshold)
 
     def slope(self, x: Array, y: Array) -> Array:
         return ops.where(y * self.beta > self.threshold, 1, 1 - ops.exp(-y * self.beta))
@@ -202,7 +202,7 @@ class ELU(Elementwise):
         self.alpha, self.inplace = number(self, "alpha", alpha, 1), flag(self, "inplace", inplace)
 
     def compute(self, x: Array) -> Array:
-        return transfer.elu(x, self.alpha)
+        return ops.elu(x, self.alpha)
 
     def slope(self, x: Array, y: Array) -> Array:
         return ops.where(y <= 0, y + self.alpha, 1)

@@ -14,7 +14,6 @@ from nn.errors import ArgumentError, ShapeError
 from nn.modules.windowed.base import MapLayer, Temporal
 from nn.modules.windowed.pooling import Pooling
 from nn.ops import Array, Shape
-from nn.ops.regions import region_max
 from nn.t7 import Record
 from nn.torch import LongTensor
 
@@ -175,7 +174,7 @@ class VolumetricDilatedMaxPooling(VolumetricMaxPooling):
             return super().maxima(x)
         size = tuple(map(int, x.shape[2:]))
         cells = [_shortened_cells(window, size, axis) for axis in range(window.rank)]
-        return region_max(x, [ops.to_device(part, ops.device_of(x)) for part in cells])
+        return ops.region_max(x, [ops.to_device(part, ops.device_of(x)) for part in cells])
 
     def __str__(self) -> str:
         return self.describe("dilation")

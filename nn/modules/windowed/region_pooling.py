@@ -11,7 +11,7 @@ from nn.core import Layer, register
 from nn.core.conventions import default, expect_rank
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.windowed.base import MapLayer
-from nn.ops import Array, Shape, regions
+from nn.ops import Array, Shape
 
 F = TypeVar("F", bound="FractionalMaxPooling")
 
@@ -41,10 +41,10 @@ class SpatialAdaptiveAveragePooling(AdaptivePooling):
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
-        return restore(regions.adaptive_avg_pool(x, self.output_size()))
+        return restore(ops.adaptive_avg_pool(x, self.output_size()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return regions.adaptive_avg_pool_gradient(self.maps(grad)[0], x.shape[-2:])
+        return ops.adaptive_avg_pool_gradient(self.maps(grad)[0], x.shape[-2:])
 
 
 @register
@@ -55,10 +55,10 @@ class SpatialAdaptiveMaxPooling(AdaptivePooling):
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
-        return restore(regions.adaptive_max_pool(x, self.output_size()))
+        return restore(ops.adaptive_max_pool(x, self.output_size()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return regions.adaptive_max_pool_gradient(self.maps(x)[0], self.maps(grad)[0])
+        return ops.adaptive_max_pool_gradient(self.maps(x)[0], self.maps(grad)[0])
 
 
 class FractionalMaxPooling(RegionPooling):
@@ -108,7 +108,7 @@ class FractionalMaxPooling(RegionPooling):
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
         size = self._output_size(x.shape[2:])
-        values, places = regions.fractional_max_pool(x, self._samples(x), self.each("poolSize"), size)
+        values, places = ops.fractional_max_pool(x, self._samples(x), self.each("poolSize"), size)
         self.keep("indices", restore(places + 1))
         return restore(values)
 

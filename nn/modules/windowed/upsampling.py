@@ -10,7 +10,7 @@ from nn.core import register
 from nn.core.conventions import expect_rank, lua_text
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.windowed.base import MapLayer, Restore
-from nn.ops import Array, Shape, resample
+from nn.ops import Array, Shape
 from nn.torch import LongStorage
 
 
@@ -52,14 +52,14 @@ class Resizing(MapLayer):
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
         if self.is_linear():
-            return restore(resample.resize_linear(x, self._output_size(x.shape[2:])))
-        return restore(resample.upsample_nearest(x, self._scale()))
+            return restore(ops.resize_linear(x, self._output_size(x.shape[2:])))
+        return restore(ops.upsample_nearest(x, self._scale()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
         x, grad = self.maps(x)[0], self.maps(grad)[0]
         if self.is_linear():
-            return resample.resize_linear_gradient(grad, x.shape[2:])
-        return resample.upsample_nearest_gradient(grad, self._scale())
+            return ops.resize_linear_gradient(grad, x.shape[2:])
+        return ops.upsample_nearest_gradient(grad, self._scale())
 
     def transient_fields(self) -> tuple[str, ...]:
         return (*super().transient_fields(), "inputSize", "outputSize")
@@ -126,7 +126,7 @@ class PixelShuffle(MapLayer):
             raise ArgumentError(f"upscaleFactor must be positive, got {factor}")
         if ops.example(x.shape[1]) % factor**2:
             raise ShapeError(f"expected a multiple of {factor**2} input planes, got {ops.example(x.shape[1])}")
-        return restore(resample.pixel_shuffle(x, factor))
+        return restore(ops.pixel_shuffle(x, factor))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return resample.pixel_shuffle_gradient(self.maps(grad)[0], self.whole("upscaleFactor"))
+        return ops.pixel_shuffle_gradient(self.maps(grad)[0], self.whole("upscaleFactor"))

@@ -1,49 +1,21 @@
-"""Activations that halve or double a dimension."""
+"""Layers that Torch7 builds as a Sequential of others."""
 
 from __future__ import annotations
 
-from math import prod
+from math import prod, sqrt
 from typing import Any
 
 from nn import ops
 from nn.core import Layer, Module, register
-from nn.core.conventions import default
-from nn.errors import ShapeError
-from nn.modules.arguments import flag, integer
+from nn.modules.arguments import flag, integer, number
 from nn.modules.containers import ConcatTable, Sequential
-from nn.modules.simple import Identity
-from nn.modules.table import JoinTable
-from nn.modules.transfer.elementwise import ReLU
-from nn.modules.transfer.maths import MulConstant
-from nn.ops import Array, transfer
+from nn.modules.simple.normalize import Normalize
+from nn.modules.simple.scale import Add, CMul
+from nn.modules.simple.shape import Identity, Replicate
+from nn.modules.simple.sums import Mean
+from nn.modules.table import CSubTable, JoinTable
+from nn.modules.transfer import MulConstant, ReLU
 from nn.torch import Tensor
-from nn.torch.storage import position
-
-
-@register
-class GatedLinearUnit(Layer):
-    """The first half of `dim`, by default the last dimension, times the sigmoid of the second half."""
-
-    dim: int | None = None
-
-    def __init__(self, dim: int | None = None) -> None:
-        super().__init__()
-        self.dim = None if dim is None else integer(self, "dim", dim)
-
-    def _axis(self, x: Array) -> int:
-        axis = position(default(self.dim, x.ndim), x.ndim, "dimension")
-        if (size := ops.example(x.shape[axis])) % 2:
-            raise ShapeError(f"expected an even size along dimension {axis + 1}, got {size}")
-        return axis
-
-    def compute(self, x: Array) -> Array:
-        return transfer.glu(x, self._axis(x))
-
-    def gradient(self, x: Array, grad: Array) -> Array:
-        axis = self._axis(x)
-        values, gates = ops.namespace(x).split(x, 2, axis)
-        gates = ops.sigmoid(gates)
-        return ops.concat([grad * gates, grad * values * gates * (1 - gates)], axis)
 
 
 @register
@@ -77,3 +49,22 @@ class CReLU(Sequential):
 
     def __str__(self) -> str:
         return "CReLU()"
+
+
+@register
+class LayerNormalization(Sequential):
+    """Gives each row of `nOutput` features mean 0 and variance 1, then a learned gain and bias (Ba et al., 2016)."""
+
+    def __init__(
+        self, nOutput: int, bias: float | None = 0, eps: float | None = 1e-10, affine: bool | None = True
+    ) -> None:
+        super().__init__()
+        size = integer(self, "nOutput", nOutput)
+        mean = Sequential().add(Mean(1, 1)).add(Replicate(size, 1, 1))
+        self.add(ConcatTable().add(Identity()).add(mean)).add(CSubTable())
+        self.add(Normalize(2, eps)).add(MulConstant(sqrt(size)))
+        if flag(self, "affine", affine, True):
+            shift, gain = Add(size, False), CMul(size)
+            shift.bias.fill(number(self, "bias", bias, 0))
+            gain.weight.fill(1)
+            self.add(gain).add(shift)

@@ -1,0 +1,242 @@
+"""A linear layer for sparse samples whose keys and values come apart, with a sparse gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from nn import ops
+from nn.core import Layer, register
+from nn.core.buffers import stored
+from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.nested import is_table, sequence
+from nn.errors import ShapeError, UnsupportedError
+from nn.modules.arguments import flag, integer
+from nn.modules.simple.linear import add_gradient
+from nn.modules.simple.selection import on_device_of
+from nn.ops import Array
+from nn.torch import Tensor
+from nn.torch.types import kind_of
+
+# The columns that come before each key's weights under `normalize`.
+_LARGEST, _INVERSE, _RATE, _SHIFT = range(4)
+
+
+class Entries(NamedTuple):
+    """A batch laid end to end. `lengths` is an array if it came as one, and None for a lone sample."""
+
+    rows: Array
+    values: Array
+    lengths: Array | list[int] | None
+
+
+def _rounds(rows: Array) -> Iterator[Array]:
+    """The places of each row's first occurrence, then of its second, and so on: what can be done at once."""
+    xp = ops.namespace(rows)
+    order = xp.argsort(rows, kind="stable")
+    turns = xp.arange(len(rows)) - xp.searchsorted(rows[order], rows[order])
+    yield from xp.split(order[xp.argsort(turns)], xp.bincount(turns).cumsum()[:-1].tolist())
+
+
+@register
+class IndexLinear(Layer):
+    """y = bias + the sum of value * weight[key + keysOffset] over a sample's entries.
+
+    It takes {keys, values} for one sample, {list of keys, list of values} for a batch, or a batch end to end as
+    {keys, values, lengths}. With `normalize`, each value is divided by the largest that its key had in training.
+
+    The weight's gradient is a list of rows in `running`, which only `updateParameters` can apply.
+    """
+
+    kept_fields = ("normalizedValues",)
+    index_fields = (
+        *("keys", "lkeys", "updateKeys", "updateKeysBuffer"),
+        *("sizes", "sizesCache", "cumSumSizes", "cumSumSizesCache"),
+    )
+    scratch_fields = (*index_fields, "values", "lvalues", "valuesBuffer", "gradWeightBuffer")
+
+    def __init__(
+        self,
+        inputSize: int | None = None,
+        outputSize: int | None = None,
+        doGradInput: bool | None = False,
+        keysOffset: int | None = 0,
+        weight: Any = None,
+        bias: Any = None,
+        normalize: bool | None = False,
+    ) -> None:
+        super().__init__()
+        self.normalize = 4 if flag(self, "normalize", normalize) else 0
+        if weight is None:
+            weight = Tensor(
+                integer(self, "inputSize", inputSize), integer(self, "outputSize", outputSize) + self.normalize
+            )
+        self.weight = weight
+        if self.weight.dim() != 2 or self.weight.shape[1] <= self.normalize:
+            raise ShapeError(f"IndexLinear needs a weight of keys x outputs, got {ops.describe(self.weight.shape)}")
+        self.inputSize, self.outputSize = self.weight.shape[0], self.weight.shape[1] - self.normalize
+        self.bias = Tensor(self.outputSize) if bias is None else bias
+        self.gradWeight, self.gradBias = Tensor(), Tensor(self.outputSize)
+        self.gradWeightBuffer, self.valuesBuffer, self.normalizedValues = Tensor(), Tensor(), Tensor()
+        self.sizesCache: list[Tensor] = []
+        self.cumSumSizesCache: list[Tensor] = []
+        self.weightDecay, self.doGradInput = 0, flag(self, "doGradInput", doGradInput)
+        self.offset = integer(self, "keysOffset", keysOffset, 0) - 1
+        self._set_pending([])
+
+    def reset(self, stdv: float | None = None) -> IndexLinear:
+        self.draw_parameters(stdv, self.weight.shape[1]).bias.mul(1e-6)
+        self.weight.writable()[:, : self.normalize] = 0
+        return self
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "running", "isFlat", "noBatch")
+
+    # Forward
+
+    def _joined(self, keys: list[Any], values: list[Any]) -> tuple[Array, Array, list[int]]:
+        expect_size(len(values), len(keys), "tensors of values, one for each of keys")
+        pairs = [(on_device_of(self.untyped(k), self.weight.array), self.typed(v)) for k, v in zip(keys, values)]
+        for k, v in pairs:
+            expect_rank(k, 1)
+            expect_rank(v, 1)
+            expect_size(v.shape[0], k.shape[0], "values, one for each key")
+        all_keys, all_values = (ops.concat(list(parts), 0) for parts in zip(*pairs))
+        return self._rows(all_keys), all_values, [k.shape[0] for k, _ in pairs]
+
+    def _rows(self, keys: Array) -> Array:
+        shifted = ops.cast(keys, "int64") + (self.offset + 1) if self.offset != -1 else keys
+        return ops.zero_based(shifted, self.weight.shape[0], "key" if self.offset == -1 else "shifted key")
+
+    def read(self, input: Any) -> Entries:
+        keys, values, *rest = sequence(input, 2)
+        if len(rest) > (not is_table(keys)):
+            raise ShapeError("expected {keys, values}, or three tensors {keys, values, lengths}")
+        if is_table(keys):
+            return Entries(*self._joined(sequence(keys, 1), sequence(values, 1)))
+        rows, values, _ = self._joined([keys], [values])
+        if not rest:
+            return Entries(rows, values, None)
+        lengths = ops.full_like(rows, rest[0], (1,)) if isinstance(rest[0], (int, float)) else self.untyped(rest[0])
+        expect_rank(lengths, 1)
+        return Entries(rows, values, on_device_of(lengths, values))
+
+    def _scaled(self, rows: Array, values: Array) -> Array:
+        """The values divided by their keys' largest, limited to [-1, 1], and shifted."""
+        settings = ops.take(self.weight.array, rows, 0)
+        largest, inverse, shift = (ops.select(settings, 1, column) for column in (_LARGEST, _INVERSE, _SHIFT))
+        return ops.where(abs(values) > largest, ops.sign(values), values * inverse) + shift
+
+    def _normalized(self, rows: Array, values: Array) -> Array:
+        if not self.train:
+            return self._scaled(rows, values)
+        result = ops.full_like(values, 0)
+        for places in _rounds(rows):  # a value is scaled by the largest so far
+            weight, used, sizes = self.weight.writable(), rows[places], abs(values[places])
+            records = sizes > weight[used, _LARGEST]
+            weight[used[records], _LARGEST], weight[used[records], _INVERSE] = sizes[records], 1 / sizes[records]
+            weight[used, _RATE] = 1
+            result[places] = self._scaled(used, values[places])
+        return result
+
+    def compute(self, x: Entries) -> Array:
+        rows, values, lengths = x
+        expect_size(self.weight.shape[1] - self.normalize, self.bias.nElement(), "outputs in weight, as in bias")
+        weights = ops.take(self.weight.array, rows, 0)
+        if self.normalize:
+            values, weights = self._normalized(rows, values), ops.narrow(weights, 1, self.normalize, self.outputSize)
+            self.keep("normalizedValues", values)
+        terms = weights * ops.unsqueeze(values, 1)
+        if lengths is None:
+            return ops.reduce_sum(terms, 0) + self.bias.array
+        if not isinstance(lengths, list):
+            return ops.segment_sum(terms, lengths) + self.bias.array
+        samples = [ops.narrow(terms, 0, start, length) for start, length in zip(accumulate([0, *lengths]), lengths)]
+        return ops.stack([ops.reduce_sum(sample, 0) for sample in samples], 0) + self.bias.array
+
+    # Backward
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        _, grad = self.backward_arrays(input, gradOutput)
+        if not self.doGradInput:
+            self.gradInput = []
+            return self.gradInput
+        if self.normalize:
+            raise UnsupportedError("has no gradInput under `normalize`, as in Torch7")
+        values = grad @ self.weight.array.T
+        keys = ops.expand(ops.arange(self.weight.shape[0], "int64", ops.device_of(grad)) + 1, values.shape)
+        as_lists = is_table(sequence(input)[0])
+        self.gradInput = stored(None, [[row.copy() for row in part] if as_lists else part for part in (keys, values)])
+        return self.gradInput
+
+    def _gradients(self, input: Any, gradOutput: Any, scale: float) -> tuple[Array, Array, Array]:
+        """The rows, their gradients (after those for the shift, under `normalize`), and the bias's gradient."""
+        (rows, values, lengths), grad = self.backward_arrays(input, gradOutput)
+        xp, grad = ops.namespace(grad), grad.reshape(-1, self.outputSize) * float(default(scale, 1))
+        shares = grad[ops.segment_of_rows(xp.asarray([len(rows)] if lengths is None else lengths), len(rows))]
+        if not self.normalize:
+            return rows, shares * values[:, None], grad.sum(axis=0)
+        values = self.recall("normalizedValues", values.shape)
+        return rows, ops.concat([shares, shares * values[:, None]], 1), grad.sum(axis=0)
+
+    def _descend(self, rows: Array, gradients: Array, rate: float) -> None:
+        """One step for each entry in turn. `weightDecay` shrinks only the rows in use, once for each entry."""
+        weight, decay = self.weight.writable(), float(default(self.weightDecay, 0))
+        if not (self.normalize or decay):
+            ops.namespace(weight).add.at(weight, rows, gradients * -rate)
+            return
+        decay = -decay if self.normalize and self.outputSize == 1 else decay  # as THNN's IndexLinear.c has it
+        for places in _rounds(rows):
+            used, steps = rows[places], gradients[places] * rate
+            weights = weight[used, self.normalize :]
+            gain = weight[used, _RATE : _RATE + 1] if self.normalize else 1
+            if self.normalize:
+                weight[used, _SHIFT] -= (steps[:, : self.outputSize] * weights * gain).sum(axis=1)
+            weight[used, self.normalize :] -= (steps[:, -self.outputSize :] + weights * decay) * gain
+
+    def _pending(self) -> list[tuple[Tensor, Tensor]]:
+        """The keys and the gradients of each backward pass since `zeroGradParameters`."""
+        return list(zip(self.running["keys"], self.running["gradWeight"]))[: self.running["counter"] - 1]
+
+    def _set_pending(self, passes: list[tuple[Tensor, Tensor]]) -> None:
+        keys, gradients = [k for k, _ in passes], [g for _, g in passes]
+        self.running: Any = {"keys": keys, "gradWeight": gradients, "cumSumSizes": [], "counter": len(passes) + 1}
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        rows, gradients, for_bias = self._gradients(input, gradOutput, scale)
+        add_gradient(self, "bias", for_bias)
+        self._set_pending([*self._pending(), (Tensor.holding(rows - self.offset), Tensor.holding(gradients))])
+
+    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        rows, gradients, for_bias = self._gradients(input, gradOutput, lr)
+        self.bias.assign(self.bias.array - for_bias)
+        self._descend(rows, gradients, 1)
+        if self.normalize and self.outputSize == 1:
+            self.weight.writable()[rows, _RATE] = 0
+
+    def updateParameters(self, learningRate: float) -> None:
+        if self._pending():
+            self.bias.add(-learningRate, self.gradient_of("bias"))
+        for keys, gradients in self._pending():
+            self._descend(self._rows(keys.array), gradients.array.reshape(keys.nElement(), -1), float(learningRate))
+
+    def zeroGradParameters(self) -> None:
+        self.gradient_of("bias").zero()
+        self._set_pending([])
+
+    def parameters(self) -> tuple[list[Tensor], list[Any]]:
+        return [self.weight, self.bias], [self.running, self.gradient_of("bias")]
+
+    def clearState(self) -> IndexLinear:
+        self._set_pending([])
+        return super().clearState()
+
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        if type is None:
+            return super().type()
+        keys = [keys for keys, _ in self._pending()]
+        super().type(type, tensorCache)
+        long = kind_of("int64", self.weight.device).tensor_name
+        self._set_pending([(k.type(long), gradients) for k, (_, gradients) in zip(keys, self._pending())])
+        return self

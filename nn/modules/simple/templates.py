@@ -1,0 +1,218 @@
+"""Layers that compare a vector, or each row of a matrix, with learned templates."""
+
+from __future__ import annotations
+
+from math import ceil
+from typing import Any, TypeVar
+
+from nn import ops
+from nn.core import Layer, register
+from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.nested import as_tensors
+from nn.errors import ArgumentError, ShapeError
+from nn.modules.arguments import number
+from nn.modules.simple.linear import add_gradient
+from nn.modules.simple.passing import Stopping
+from nn.ops import Array
+from nn.ops.dispatch import RECORDER
+from nn.ops.generator import GENERATOR
+from nn.torch import Tensor
+
+D = TypeVar("D", bound="Distances")
+
+
+def _rows(x: Array, features: int) -> Array:
+    """A vector or a matrix as a matrix."""
+    expect_rank(x, 1, 2)
+    expect_size(x.shape[-1], features, "input features")
+    return x if x.ndim == 2 else ops.unsqueeze(x, 0)
+
+
+class Distances(Layer):
+    """y[j] = |c[j] (x - weight[j])|, where j counts columns and c is `diagCov`, or 1 without one."""
+
+    scratch_fields = (
+        *("_input", "_output", "_gradOutput", "_weight", "_diagCov", "_div", "_sum"),
+        *("_expand", "_expand2", "_expand3", "_expand4", "_repeat", "_repeat2", "_repeat3"),
+    )
+    optional_gradInput = True
+
+    diagCov: Any = None
+    fastBackward: bool | None = None
+    """Whether the backward pass trusts `output`."""
+
+    def reset(self: D, stdv: float | None = None) -> D:
+        bound = self.weight.shape[0] ** -0.5 if stdv is None else stdv * 3**0.5
+        self.weight.uniform(-bound, bound)
+        if self.diagCov is not None:
+            self.diagCov.fill(1)
+        return self
+
+    def _offsets(self, x: Array) -> Array:
+        """x - weight, as rows x inputs x outputs."""
+        return ops.unsqueeze(_rows(x, self.weight.shape[0]), 2) - self.weight.array
+
+    def _stretched(self, offsets: Array) -> Array:
+        return offsets if self.diagCov is None else offsets * self.diagCov.array
+
+    def compute(self, x: Array) -> Array:
+        distances = ops.vector_norm(self._stretched(self._offsets(x)), 1)
+        return ops.reshape(distances, (*x.shape[:-1], self.weight.shape[1]))
+
+    def _pulls(self, x: Array, grad: Array) -> Array:
+        """The gradient for the stretched offsets."""
+        y = self.recall("output", grad.shape) if self.fastBackward else self.compute(x)
+        return self._stretched(self._offsets(x)) * (grad / (y + 1e-7))[..., None, :]
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return ops.reduce_sum(self._stretched(self._pulls(x, grad)), 2)
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        x, grad = self.backward_arrays(input, gradOutput)
+        scale, pulls = float(default(scale, 1)), self._pulls(x, grad)
+        for_weight = ops.reduce_sum(self._stretched(pulls), 0) * -scale
+        if self.diagCov is not None:  # for a vector, Lua leaves `scale` out
+            add_gradient(self, "diagCov", ops.reduce_sum(pulls * self._offsets(x), 0) * (scale if x.ndim == 2 else 1))
+        add_gradient(self, "weight", for_weight)
+
+
+@register
+class Euclidean(Distances):
+    """The distance to each column of `weight`."""
+
+    def __init__(self, inputSize: int, outputSize: int) -> None:
+        super().__init__()
+        self.make_parameter("weight", inputSize, outputSize)
+        self.fastBackward = True
+        self.reset()
+
+
+@register
+class WeightedEuclidean(Distances):
+    """The distance to each column of `weight`, with each feature stretched by that column of `diagCov`."""
+
+    parameter_names = ("weight", "diagCov")
+
+    def __init__(self, inputSize: int, outputSize: int) -> None:
+        super().__init__()
+        for name in self.parameter_names:
+            self.make_parameter(name, inputSize, outputSize)
+        self.reset()
+
+    accUpdateGradParameters = Layer.defaultAccUpdateGradParameters
+
+
+@register
+class Cosine(Layer):
+    """The cosine of the angle to each row of `weight`."""
+
+    scratch_fields = ("_input", "_weight", "_gradOutput", "_sum", "_inputNorm", "_weightNorm")
+    optional_gradInput = True
+
+    def __init__(self, inputSize: int, outputSize: int) -> None:
+        super().__init__()
+        self.make_parameter("weight", outputSize, inputSize)
+        self.reset()
+
+    def reset(self, stdv: float | None = None) -> Cosine:
+        return self.draw_parameters(stdv, self.weight.shape[0])
+
+    def _directions(self, x: Array) -> list[tuple[Array, Array]]:
+        """The unit rows and the lengths of the input, and those of the weight."""
+        matrices = _rows(x, self.weight.shape[1]), self.weight.array
+        lengths = [ops.vector_norm(matrix, 1) + 1e-12 for matrix in matrices]
+        return [(matrix / length, length) for matrix, length in zip(matrices, lengths)]
+
+    def compute(self, x: Array) -> Array:
+        (rows, _), (templates, _) = self._directions(x)
+        return ops.shaped_like(ops.linear(rows, templates), (*x.shape[:-1], self.weight.shape[0]))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        (rows, lengths), (templates, _) = self._directions(x)
+        along = ops.reduce_sum(grad * self.recall("output", grad.shape), -1, keepdims=True)
+        return (grad @ templates - rows * along) / lengths
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        """In Lua `scale` reaches one of the two terms for a vector, and neither for a batch."""
+        x, grad = self.backward_arrays(input, gradOutput)
+        (rows, _), (templates, lengths) = self._directions(x)
+        grad = grad.reshape(len(rows), -1)
+        along = ops.reduce_sum(grad * self.recall("output", grad.shape), 0)[:, None]
+        across = grad.T @ rows * (float(default(scale, 1)) if x.ndim == 1 else 1)
+        add_gradient(self, "weight", (across - templates * along) / lengths)
+
+
+@register
+class Kmeans(Stopping):
+    """Online k-means: the number of the nearest of `k` centres, for each row.
+
+    `loss` is the sum of their squared distances. The gradient points each centre away from the mean of its
+    rows, times this layer's own `scale` if it has one.
+    """
+
+    kept_fields = index_fields = ("_minIndx",)
+    scratch_fields = (
+        *("_expandedSamples", "_expandedWeight", "_clusterDistances", "_minScore", "_cscAdder", "_ccounts"),
+        *("_temp", "_tempExpanded", "_tempWeight", "_tempWeightExp", "_gradWeight", "_gradWeight2"),
+    )
+
+    scale: float | None = None
+    p: float = 0.95
+
+    def __init__(self, k: int, dim: int, scale: float | None = None) -> None:
+        super().__init__()
+        self.make_parameter("weight", k, dim)
+        self.k, self.dim = self.weight.shape
+        self.scale = None if scale is None else number(self, "scale", scale)
+        self.loss, self.clusterSampleCount = 0.0, Tensor(self.k)
+        self.reset()
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "loss", "clusterSampleCount")
+
+    def reset(self, stdv: float | None = None) -> Kmeans:
+        self.weight.uniform(-default(stdv, 1), default(stdv, 1))
+        return self
+
+    def read(self, input: Any) -> Array:
+        x = self.typed(input)
+        expect_rank(x, 2)
+        return _rows(x, self.dim)
+
+    def initRandom(self, input: Any) -> None:
+        """Takes rows of the input at random for the centres."""
+        x = self.read(as_tensors(input))
+        if len(x) < self.k:
+            raise self.locate(ShapeError(f"expected at least {self.k} rows, got {len(x)}"))
+        self.weight.assign(x[ops.to_device(GENERATOR.words(self.k) % len(x), ops.device_of(x))])
+
+    def initKmeansPlus(self, input: Any, p: float | None = None) -> None:
+        """Draws each further centre from the share 1 - p of the rows that lie farthest from the centres so far."""
+        p = number(self, "p", p, self.p)
+        if not 0 <= p <= 1:
+            raise ArgumentError(f"Kmeans needs 0 <= p <= 1, got {p}")
+        x, centres, self.p = self.read(as_tensors(input)), self.weight.writable(), p
+        draws, candidates = GENERATOR.words(self.k).tolist(), max(ceil((1 - p) * len(x)), 1)
+        centres[0] = x[draws[0] % len(x)]
+        nearest = ops.full_like(x, float("inf"), (len(x),))
+        for place in range(1, self.k):
+            nearest = ops.minimum(nearest, ops.vector_norm(x - centres[place - 1], 1)[:, 0])
+            centres[place] = x[ops.top_indices(nearest, 0, candidates)[draws[place] % candidates]]
+
+    def compute(self, x: Array) -> Array:
+        offsets = ops.unsqueeze(x, 1) - self.weight.array
+        scores, nearest = ops.extreme(ops.reduce_sum(offsets * offsets, 2), 1, largest=False)
+        labels = ops.reshape(nearest, (x.shape[0],)) + 1
+        if RECORDER.get() is None:
+            self.loss = float(scores.sum(dtype="float64"))
+            self.keep("_minIndx", labels)
+        return ops.cast(labels, x.dtype)
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        x, scale = self.read(input), float(default(self.scale, default(scale, 1)))
+        if scale <= 0:
+            raise ArgumentError(f"expected a positive scale, got {scale}")
+        members = ops.one_hot(ops.zero_based(self.recall("_minIndx", (len(x),)), self.k), self.k, x.dtype)
+        counts = members.sum(axis=0)
+        self.keep("clusterSampleCount", counts)
+        add_gradient(self, "weight", members.T @ (members @ self.weight.array - x) * scale / (counts[:, None] + 1e-7))
