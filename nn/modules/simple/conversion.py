@@ -64,8 +64,7 @@ class Copy(Module):
 
     def restore(self, record: Record) -> None:
         super().restore(record)
-        methods = [vars(self).get(name) for name in _PASSING_METHODS]
-        if all(isinstance(method, StoredMethod) and b"Copy.lua" in method.function.bytecode for method in methods):
+        if all(isinstance(vars(self).get(name), StoredMethod) for name in _PASSING_METHODS):
             self.lua_methods = {name: vars(self).pop(name).function for name in _PASSING_METHODS}
             self.passes_through = True
 

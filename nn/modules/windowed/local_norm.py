@@ -62,7 +62,8 @@ def _as_field(array: Array) -> Tensor:
 
 
 def _forward(module: Module, x: Array) -> Array:
-    return module.forward(stored(None, x)).array
+    """The estimators give an extra dimension of size 1, which Lua ignores by pairing elements by count."""
+    return ops.shaped_like(module.forward(stored(None, x)).array, x.shape)
 
 
 def _backward(module: Module, x: Array, grad: Array) -> Array:
