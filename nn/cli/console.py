@@ -1,0 +1,74 @@
+"""The terminal. Whatever is printed stays text, on a console of any encoding."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from nn.errors import Error, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+T = TypeVar("T")
+
+
+def tolerate_any_text() -> None:
+    """Makes the standard streams spell out the characters that their encoding lacks."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _inert(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def say(text: str = "") -> None:
+    """Prints results, with every control character but the line end spelled out."""
+    print(_inert(text))
+
+
+def warn(text: str) -> None:
+    """As `say`, on the standard error."""
+    print(_inert(text), file=sys.stderr)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A rich console that reads no markup or emoji codes. Text from a file must pass through `printable` first."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def progress(items: Sequence[T], description: str) -> Iterator[T]:
+    """The items, with a progress bar on the standard error if that is a terminal."""
+    from rich import progress as bars
+
+    screen = console(stderr=True)
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
+    with bars.Progress(description, *columns, console=screen, disable=not screen.is_terminal, transient=True) as bar:
+        yield from bar.track(items)
+
+
+def explain(error: Exception) -> str:
+    """Any failure in words."""
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    if isinstance(error, RecursionError):
+        return "modules or tables are nested too deeply for this command, or contain themselves"
+    return (
+        f"unexpected {type(error).__name__}: {error}. A field in the file may be damaged; "
+        "set T7_TRACEBACK=1 to see where this arose"
+    )

@@ -1,0 +1,130 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nn.core import Module
+from nn.core.recording import MODE_GROUPS
+from nn.io.images import ImageFormat
+from nn.io.loading import Loaded, read
+from nn.io.networks import pick_network
+from nn.ops.backend import Device
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+PATH = click.Path(path_type=Path)
+
+
+class _Sizes(click.ParamType):  # type: ignore[type-arg]
+    name = "shape"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, ...]:
+        sizes = re.split(r"\s*[x,\s]\s*", value.strip("()[], ").lower())
+        if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
+            self.fail(f"{value!r} is not positive sizes joined by x, such as 32x32", param, ctx)
+        return tuple(map(int, sizes))
+
+
+class _Numbers(click.ParamType):  # type: ignore[type-arg]
+    name = "numbers"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, ...]:
+        try:
+            return tuple(map(float, value.split(",")))
+        except ValueError:
+            self.fail(f"{value!r} is not numbers joined by commas, such as 0.485,0.456,0.406", param, ctx)
+
+
+SIZES, NUMBERS = _Sizes(), _Numbers()
+
+
+def _gathered(name: str, cls: Any, *options: Decorator) -> Decorator:
+    """Adds the options, and hands them to the command as one dataclass under `name`."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def call(**given: Any) -> Any:
+            values = {field.name: given.pop(field.name) for field in fields(cls)}
+            return function(**given, **{name: cls(**{k: v for k, v in values.items() if v is not None})})
+
+        decorated: Callable[..., Any] = call
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to open a model's file, and which network in it is meant."""
+
+    key: str | None = None
+    long_size: int | None = None
+    allow_trailing: bool = False
+
+    def file(self, path: Path, **options: Any) -> Loaded:
+        """The whole file. The options are those of `nn.load`."""
+        return read(
+            path, long_size=self.long_size and int(self.long_size), allow_trailing=self.allow_trailing, **options
+        )
+
+    def network(self, path: Path, device: Device = "cpu") -> Module:
+        return pick_network(self.file(path, device=device).value, self.key)
+
+
+reading_options = _gathered(
+    "reading",
+    Reading,
+    click.option("--key", metavar="KEY", help="Which network in a checkpoint table, such as protos.rnn or nets[2]."),
+    click.option("--long-size", type=click.Choice(["4", "8"]), help="The bytes in a long.  [default: detected]"),
+    click.option("--allow-trailing", is_flag=True, help="Accept bytes after the file's first value."),
+)
+"""Gives `reading: Reading`."""
+
+image_options = _gathered(
+    "images",
+    ImageFormat,
+    click.option("--resize", type=SIZES, metavar="WIDTHxHEIGHT", help="Resize images. One number gives a square."),
+    click.option(
+        "--channels",
+        type=click.IntRange(1, 4),
+        help="1 grey, 3 colour, 2 or 4 with alpha.  [default: the first layer's]",
+    ),
+    click.option("--bgr", is_flag=True, help="Put blue first, as models from Caffe expect."),
+    click.option("--scale", type=float, help="The value of white, such as 255.  [default: 1]"),
+    click.option(
+        "--mean", type=NUMBERS, help="Subtract this next: one number, or one for each of the model's channels."
+    ),
+    click.option("--std", type=NUMBERS, help="Divide by this last."),
+)
+"""Gives `images: ImageFormat`."""
+
+device_option = click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True, help="Where to compute."
+)
+
+keep_training_option = click.option(
+    "--keep-training",
+    type=click.Choice(MODE_GROUPS),
+    multiple=True,
+    help="Run these layers in training mode, as pix2pix needs. May be repeated.",
+)
+
+input_shape_option = click.option(
+    "--input-shape",
+    "input_shapes",
+    type=SIZES,
+    multiple=True,
+    help="The input's sizes, such as 1x3x224x224. Repeat it for a table of inputs.",
+)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -1,0 +1,91 @@
+"""`t7 run`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from nn.cli.console import explain, progress, say, warn
+from nn.cli.options import NUMBERS, PATH, Reading, device_option, image_options, keep_training_option, reading_options
+from nn.core.nested import summary
+from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
+from nn.io.data import SUFFIXES, is_image, read_inputs, write_output
+from nn.io.images import ImageFormat
+from nn.io.jobs import Job, plan_jobs
+from nn.io.networks import value_at
+from nn.io.running import predict_fitted
+from nn.ops.backend import Device
+
+
+@click.command(short_help="Run a model on arrays, images or a folder of them.")
+@click.argument("model", type=PATH)
+@click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
+@click.option("-o", "--output", type=PATH, required=True, help="A .npy, .npz, .t7 or image file, or a folder.")
+@click.option(
+    "--format",
+    "suffix",
+    type=click.Choice([suffix[1:] for suffix in SUFFIXES]),
+    metavar="SUFFIX",
+    help="What to write into a folder, such as png.  [default: npy, or npz for a table]",
+)
+@click.option("--select", metavar="KEY", help="Keep one entry of a table output, such as 2.")
+@click.option("--batch/--no-batch", default=None, help="Whether to add a batch axis.  [default: as the model needs]")
+@image_options
+@click.option(
+    "--output-range",
+    type=NUMBERS,
+    metavar="BLACK,WHITE",
+    help="The range of an image output.  [default: undo --std, --mean and --scale]",
+)
+@keep_training_option
+@device_option
+@reading_options
+def command(
+    model: Path,
+    inputs: Sequence[Path],
+    output: Path,
+    suffix: str | None,
+    select: str | None,
+    batch: bool | None,
+    images: ImageFormat,
+    output_range: tuple[float, ...] | None,
+    keep_training: tuple[str, ...],
+    device: Device,
+    reading: Reading,
+) -> None:
+    """Run MODEL in evaluate mode and write its output.
+
+    An INPUT is a .npy, .npz or .t7 file, or an image. Several make one table, for a model with several inputs.
+    If an INPUT is a folder, or the output is, the model runs once for each file.
+    """
+    jobs = plan_jobs(model, inputs, output, suffix)
+    written_as = images if output_range is None else images.ranging(output_range)
+    network = reading.network(model, device)
+    images = images.suiting(network)
+
+    def run(job: Job) -> str:
+        input = read_inputs(job.inputs, images)
+        of_images = all(map(is_image, job.inputs))
+        fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
+        result = fitted.output if select is None else value_at(fitted.output, select)
+        path = job.output_for(result)
+        write_output(path, result, written_as)
+        return f"Wrote {path}: {summary(result)}, from an input of {summary(fitted.input)}"
+
+    if jobs[0].output == output:
+        say(run(jobs[0]))
+        return
+    failures = 0
+    for job in progress(jobs, "Running"):
+        try:
+            run(job)
+        except (DeviceError, MissingPackageError, UnsupportedError):
+            raise  # every other file would fail too
+        except (Error, OSError) as error:
+            failures += 1
+            warn(f"{job.inputs[0]} failed: {explain(error)}")
+    say(f"Wrote {len(jobs) - failures} of {len(jobs)} outputs to {output}")
+    if failures:
+        raise ArgumentError(f"{failures} of {len(jobs)} inputs failed")
