@@ -73,9 +73,7 @@ class Reading:
 
     def file(self, path: Path, **options: Any) -> Loaded:
         """The whole file. The options are those of `nn.load`."""
-        return read(
-            path, long_size=self.long_size and int(self.long_size), allow_trailing=self.allow_trailing, **options
-        )
+        return read(path, long_size=self.long_size, allow_trailing=self.allow_trailing, **options)
 
     def network(self, path: Path, device: Device = "cpu") -> Module:
         return pick_network(self.file(path, device=device).value, self.key)
@@ -85,7 +83,7 @@ reading_options = _gathered(
     "reading",
     Reading,
     click.option("--key", metavar="KEY", help="Which network in a checkpoint table, such as protos.rnn or nets[2]."),
-    click.option("--long-size", type=click.Choice(["4", "8"]), help="The bytes in a long.  [default: detected]"),
+    click.option("--long-size", type=int, metavar="[4|8]", help="The bytes in a long.  [default: detected]"),
     click.option("--allow-trailing", is_flag=True, help="Accept bytes after the file's first value."),
 )
 """Gives `reading: Reading`."""

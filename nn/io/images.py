@@ -104,7 +104,8 @@ def _decoded(path: Path) -> Pixels:
         try:
             image = pillow.ImageOps.exif_transpose(pillow.Image.open(file, formats=_FORMATS))
             if image.mode[0] not in "IF":
-                return np.asarray(image.convert("RGBA"), float).transpose(2, 0, 1) / 255
+                levels: Pixels = np.asarray(image.convert("RGBA"), float)
+                return levels.transpose(2, 0, 1) / 255
             grey = np.asarray(image, float) / (1 if image.mode == "F" else 65535)  # which `convert` would clip
         except Exception as error:  # each of Pillow's decoders has its own
             cause = "its format is unknown" if isinstance(error, pillow.UnidentifiedImageError) else error

@@ -11,6 +11,7 @@ from nn.t7 import Record
 from nn.t7.paths import key_path
 
 HOLDERS = (dict, list, tuple, TorchObject, Record)
+_MOST_STEPS = 100  # or listing the paths of a deep file would take quadratic time
 
 
 @dataclass(eq=False, repr=False)
@@ -24,11 +25,12 @@ class Place:
     @property
     def path(self) -> str:
         """Such as `protos.rnn.modules[3]`, and empty for the file's own value."""
-        keys, place = [], self
-        while place.parent:
+        keys: list[Any] = []
+        place = self
+        while place.parent and len(keys) < _MOST_STEPS:
             keys.append(place.key)
             place = place.parent
-        return key_path(keys[::-1])
+        return "... " * bool(place.parent) + key_path(keys[::-1], _MOST_STEPS)
 
 
 def entries(value: Any) -> Iterable[tuple[Any, Any]]:

@@ -8,8 +8,6 @@ from typing import Any
 from nn.errors import printable
 from nn.t7.values import BooleanKey
 
-_MOST_STEPS = 24
-
 
 def excerpt(text: str, width: int = 60) -> str:
     """Text from a file, made short and safe to print."""
@@ -24,10 +22,9 @@ def step(key: Any) -> str:
     return f"[{key}]" if isinstance(key, (int, float)) else "[<object>]"
 
 
-def key_path(keys: Sequence[Any]) -> str:
-    """The keys as one path, without its middle if it is very long. None stands for no key."""
+def key_path(keys: Sequence[Any], most: int = 24) -> str:
+    """The keys as one path, without its middle if there are more than `most`. None stands for no key."""
     known = [key for key in keys if key is not None]
-    if len(known) > _MOST_STEPS:
-        half = _MOST_STEPS // 2
-        return f"{key_path(known[:half])} ... {key_path(known[-half:])}"
+    if len(known) > most:
+        return f"{key_path(known[: most // 2], most)} ... {key_path(known[-most // 2 :], most)}"
     return "".join(map(step, known)).removeprefix(".")
