@@ -13,6 +13,7 @@ from nn.errors import ArgumentError, DeviceError, ShapeError, TypeMismatchError
 from nn.ops import Array
 from nn.torch import Tensor, as_tensor
 from nn.torch.types import kind_of
+from nn.trace import Placeholder
 
 
 def floating(input: Any) -> Array:
@@ -92,7 +93,8 @@ class Loss(Criterion):
                 )
 
     def updateOutput(self, input: Any, target: Any = None) -> Any:
-        self.output = self.as_array(input, target).item()
+        loss = self.as_array(input, target)
+        self.output = loss if isinstance(loss, Placeholder) else loss.item()  # a recording has no numbers
         return self.output
 
     def updateGradInput(self, input: Any, target: Any = None) -> Any:

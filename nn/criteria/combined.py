@@ -44,7 +44,7 @@ class WeightedSum(Criterion):
         return list(zip(self.criterions, self.weights, self.inputs(input), self.targets(target)))
 
     def updateOutput(self, input: Any, target: Any = None) -> Any:
-        self.output = float(sum(w * criterion.updateOutput(x, y) for criterion, w, x, y in self._terms(input, target)))
+        self.output = sum((w * criterion.updateOutput(x, y) for criterion, w, x, y in self._terms(input, target)), 0.0)
         return self.output
 
     def updateGradInput(self, input: Any, target: Any = None) -> Any:
