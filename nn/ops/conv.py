@@ -8,35 +8,21 @@ from typing import Any
 
 from nn.ops.backend import Array, device_of, namespace
 from nn.ops.dispatch import Spec, op
+from nn.ops.linalg import product
 from nn.ops.shape import along_channels
 from nn.ops.sizes import Shape
-from nn.ops.threads import for_each, thread_count
+from nn.ops.threads import for_each, pool_size, shares
 from nn.ops.window import Window, gather_patches, scatter_patches
 
-_CACHE_BYTES = 1 << 20
-_GPU_BYTES = 1 << 29
+_BLOCK_BYTES = {"cpu": 1 << 20, "cuda": 1 << 29}
 _FEWEST_COLUMNS = 384  # BLAS repacks the weights for every block, which thinner blocks would not repay
 
 Block = tuple[slice, slice]
+"""Some samples, and some rows of their windows."""
 
 
-def _blocks(patches: Array, rank: int) -> list[Block]:
-    """Cuts the patches into (samples, rows of windows) that fit the cache."""
-    samples, rows = patches.shape[0], patches.shape[2 + rank]
-    depth, width = prod(patches.shape[1 : 2 + rank]), prod(patches.shape[3 + rank :])
-    budget = _CACHE_BYTES if device_of(patches) == "cpu" else _GPU_BYTES
-    step = -(-max(budget // (depth * patches.itemsize), _FEWEST_COLUMNS) // width)
-    if step >= rows:
-        step //= rows
-        return [(slice(i, i + step), slice(None)) for i in range(0, samples, step)]
-    step = -(-rows // -(-rows // step))
-    return [(slice(i, i + 1), slice(j, j + step)) for i in range(samples) for j in range(0, rows, step)]
-
-
-def _columns(patches: Array, block: Block, rank: int, groups: int) -> Array:
-    """One block of patches as matrices: samples x groups x inputs of a group x windows."""
-    part = patches[(block[0], *[slice(None)] * (1 + rank), block[1])]
-    return namespace(part).ascontiguousarray(part).reshape(len(part), groups, -1, prod(part.shape[2 + rank :]))
+def _threads(x: Array) -> int:
+    return pool_size() if device_of(x) == "cpu" else 1
 
 
 def _run(task: Callable[[Any], None], items: list[Any], x: Array) -> None:
@@ -45,6 +31,32 @@ def _run(task: Callable[[Any], None], items: list[Any], x: Array) -> None:
     else:
         for item in items:
             task(item)
+
+
+def _block_count(x: Array, depth: int, windows: int) -> int:
+    """How many blocks make patches of `depth` elements fit the cache, and give each thread as many."""
+    count = windows // max(_BLOCK_BYTES[device_of(x)] // (depth * x.itemsize), _FEWEST_COLUMNS)
+    return count + -count % _threads(x) if count > 1 else 1
+
+
+def _blocks(patches: Array, rank: int) -> list[Block]:
+    samples, rows, depth = len(patches), patches.shape[2 + rank], prod(patches.shape[1 : 2 + rank])
+    count = _block_count(patches, depth, patches.size // depth)
+    if count <= samples:
+        return [(part, slice(None)) for part in shares(samples, count)]
+    return [(slice(i, i + 1), part) for i in range(samples) for part in shares(rows, -(-count // samples))]
+
+
+def _matrices(maps: Array, block: Block, groups: int, rank: int = 0) -> Array:
+    """A block of maps, or of patches with `rank` kernel axes, as groups x the rest of a group x windows.
+
+    Samples go side by side, so that small maps still make wide matrices.
+    """
+    part = maps[(block[0], *[slice(None)] * (1 + rank), block[1])]
+    part = part.transpose(*range(1, 2 + rank), 0, *range(2 + rank, part.ndim))
+    matrices = part.reshape(groups, prod(part.shape[: 1 + rank]) // groups, -1)
+    for_blas = matrices.strides[2] == maps.itemsize and matrices.strides[1] >= matrices.shape[2] * maps.itemsize
+    return matrices if for_blas else namespace(maps).ascontiguousarray(matrices)
 
 
 def _convolved(x: Array, weight: Array, window: Window, **_: Any) -> Spec:
@@ -59,11 +71,13 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
     y = namespace(x).empty((len(x), len(weight), *patches.shape[2 + window.rank :]), x.dtype)
 
     def multiply(block: Block) -> None:
-        columns = _columns(patches, block, window.rank, groups)
-        target = y[block[0], :, block[1]].reshape(len(columns), groups, -1, columns.shape[3])  # still a view
-        namespace(x).matmul(filters, columns, out=target)
+        columns, target = _matrices(patches, block, groups, window.rank), y[block[0], :, block[1]]
+        if len(target) == 1:
+            product(filters, columns, target.reshape(*filters.shape[:2], -1))  # still a view
+        else:
+            target[...] = product(filters, columns).reshape(len(weight), -1, *target.shape[2:]).swapaxes(0, 1)
         if bias is not None:
-            target += bias.reshape(groups, -1, 1)
+            target += along_channels(bias, y.ndim)
 
     _run(multiply, _blocks(patches, window.rank), x)
     return y
@@ -71,11 +85,12 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
 
 def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape, groups: int = 1) -> Array:
     """The gradient of `conv` for an input whose maps have `size`."""
-    xp, channels = namespace(grad), weight.shape[1] * groups
+    xp, channels, taps = namespace(grad), weight.shape[1] * groups, prod(window.kernel)
     margins = tuple(extent - 1 - padding for extent, padding in zip(window.extent, window.padding))
-    if set(window.stride) == {1} and min(margins) >= 0 and 2 * channels < prod(size) < 2 * prod(grad.shape[2:]):
+    gathers = taps == 1 or (2 * channels < prod(size) < 2 * prod(grad.shape[2:]) and len(weight) <= 4 * channels)
+    if set(window.stride) == {1} and min(margins) >= 0 and gathers:
         # Gathering is faster than scattering, and with no stride this is a convolution with the kernel turned round.
-        turned = weight.reshape(groups, -1, weight.shape[1], prod(window.kernel))[..., ::-1].transpose(0, 2, 1, 3)
+        turned = weight.reshape(groups, -1, weight.shape[1], taps)[..., ::-1].transpose(0, 2, 1, 3)
         mirrored = Window(window.kernel, window.stride, margins, window.dilation)
         if mirrored.output_size(grad.shape[2:]) == tuple(size):
             return conv(grad, turned.reshape(channels, -1, *window.kernel), None, mirrored, groups)
@@ -84,15 +99,11 @@ def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape,
     result = xp.empty((len(grad), channels, *size), grad.dtype)
 
     def scatter(samples: slice) -> None:
-        part = grad[samples]
-        # Samples go side by side, so that small maps still make wide matrices.
-        columns = filters @ part.swapaxes(0, 1).reshape(groups, filters.shape[2], -1)
-        patches = xp.moveaxis(columns.reshape(channels, *window.kernel, len(part), *grad.shape[2:]), 1 + window.rank, 0)
+        columns = product(filters, _matrices(grad, (samples, slice(None)), groups))
+        patches = xp.moveaxis(columns.reshape(channels, *window.kernel, -1, *grad.shape[2:]), 1 + window.rank, 0)
         result[samples] = scatter_patches(patches, window, size)
 
-    step = min(-(-_FEWEST_COLUMNS // prod(grad.shape[2:])), -(-len(grad) // thread_count()))
-    step = step if device_of(grad) == "cpu" else len(grad)
-    _run(scatter, [slice(first, first + step) for first in range(0, len(grad), step)], grad)
+    _run(scatter, shares(len(grad), _block_count(grad, channels * taps, grad.size // len(weight))), grad)
     return result
 
 
@@ -100,24 +111,17 @@ def conv_weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1)
     """The gradient of `conv` for its weight."""
     patches = gather_patches(x, window)
     blocks = _blocks(patches, window.rank)
-    shares = min(thread_count() if device_of(x) == "cpu" else 1, len(blocks))
-    totals: list[Any] = [None] * shares
+    totals: list[Any] = [None] * min(_threads(x), len(blocks))
 
     def accumulate(share: int) -> None:
-        for block in blocks[share::shares]:
-            columns = _side_by_side(_columns(patches, block, window.rank, groups))
-            part = grad[block[0], :, block[1]]
-            part = _side_by_side(part.reshape(len(part), groups, grad.shape[1] // groups, -1))
-            product = part @ columns.transpose(0, 2, 1)
-            totals[share] = product if totals[share] is None else namespace(x).add(totals[share], product, out=product)
+        for block in blocks[share :: len(totals)]:
+            part = product(
+                _matrices(grad, block, groups), _matrices(patches, block, groups, window.rank).swapaxes(1, 2)
+            )
+            totals[share] = part if totals[share] is None else namespace(x).add(totals[share], part, out=part)
 
-    _run(accumulate, list(range(shares)), x)
+    _run(accumulate, list(range(len(totals))), x)
     return sum(totals[1:], totals[0]).reshape(grad.shape[1], x.shape[1] // groups, *window.kernel)
-
-
-def _side_by_side(matrices: Array) -> Array:
-    """samples x groups x rows x columns as groups x rows x the columns of all samples."""
-    return matrices.transpose(1, 2, 0, 3).reshape(*matrices.shape[1:3], -1)
 
 
 def _spread_out(x: Array, weight: Array, window: Window, extra: Shape, groups: int, **_: Any) -> Spec:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from nn.ops.activation import zero_for
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import Op
 from nn.ops.shape import along_channels
@@ -30,7 +31,7 @@ class Fused:
             y += residual
         if self.slopes is None:
             return y
-        xp, zero = namespace(y), y.dtype.type(0)
+        xp, zero = namespace(y), zero_for(y)
         if isinstance(self.slopes, int):
             return (xp.maximum if self.keep_nan else xp.fmax)(y, zero, out=y)
         negative = xp.minimum(y, zero)

@@ -5,13 +5,18 @@ from __future__ import annotations
 from nn.ops.backend import Array
 from nn.ops.dispatch import composite
 from nn.ops.elementwise import sqrt
-from nn.ops.reduce import reduce_mean
+from nn.ops.reduce import reduce_mean, reduce_sum
 from nn.ops.shape import along_channels
 
 
 def other_axes(x: Array) -> tuple[int, ...]:
     """Every axis but the channels'."""
     return (0, *range(2, x.ndim))
+
+
+def channel_sums(x: Array) -> Array:
+    """Each channel's sum, for a backward pass. Along a map NumPy adds pairwise, which needs no wider type."""
+    return reduce_sum(x.reshape(*x.shape[:2], -1).sum(axis=2), 0)
 
 
 @composite

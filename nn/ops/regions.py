@@ -14,9 +14,10 @@ import numpy as np
 from nn.ops.backend import Array, Device, device_of, namespace
 from nn.ops.dispatch import composite
 from nn.ops.elementwise import cast, floor, maximum, minimum, where
+from nn.ops.extremes import extreme
 from nn.ops.indexing import gather, take
 from nn.ops.pool import max_pool_gradient
-from nn.ops.reduce import extreme, reduce_sum
+from nn.ops.reduce import reduce_sum
 from nn.ops.resample import along_axis, size_as_array
 from nn.ops.shape import arange, expand, reshape, select, unsqueeze
 from nn.ops.sizes import Shape, replaced

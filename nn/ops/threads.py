@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,7 +21,9 @@ from nn.errors import ArgumentError
 T = TypeVar("T")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_count = _CORES
+_ASKED = os.environ.get("OMP_NUM_THREADS", "")  # which Torch7 obeys too
+_count = min(int(_ASKED), _CORES) if _ASKED.isdecimal() and int(_ASKED) else _CORES
+_IN_POOL = ContextVar("in_pool", default=False)
 _lock = threading.Lock()
 _limits: list[int] = []
 _originals: list[int] = []
@@ -28,6 +31,11 @@ _originals: list[int] = []
 
 def thread_count() -> int:
     return _count
+
+
+def pool_size() -> int:
+    """How many threads `for_each` would use: just one from within a task, since the others are busy."""
+    return 1 if _IN_POOL.get() or _blas() is None else _count
 
 
 def set_thread_count(count: int) -> None:
@@ -87,17 +95,22 @@ def within_thread_count() -> AbstractContextManager[None]:
     return blas_limit(_count) if _count < _CORES else nullcontext()
 
 
-def for_each(task: Callable[[T], None], items: Sequence[T]) -> None:
+def for_each(task: Callable[[T], object], items: Sequence[T]) -> None:
     """Runs `task` on every item, on as many threads as are allowed."""
     pending = iter(items)
 
     def work() -> None:
-        with np.errstate(all="ignore"):
-            for item in pending:
-                task(item)
+        token = _IN_POOL.set(True)
+        try:
+            with np.errstate(all="ignore"):
+                for item in pending:
+                    task(item)
+        finally:
+            _IN_POOL.reset(token)
 
-    if len(items) < 2 or _blas() is None:
-        work()
+    if len(items) < 2 or pool_size() == 1:
+        for item in items:
+            task(item)
         return
     with blas_limit(1):
         helpers = [_pool(_count - 1).submit(work) for _ in range(min(_count, len(items)) - 1)]
@@ -105,4 +118,11 @@ def for_each(task: Callable[[T], None], items: Sequence[T]) -> None:
             work()
         finally:
             for helper in helpers:
-                helper.result()
+                if not helper.cancel():  # one that has not started has nothing left to do
+                    helper.result()
+
+
+def shares(count: int, parts: int) -> list[slice]:
+    """range(count) cut into at most `parts` nearly equal slices."""
+    parts = max(min(parts, count), 1)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

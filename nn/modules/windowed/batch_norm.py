@@ -9,6 +9,7 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.ops import Array
+from nn.ops.normalize import channel_sums
 from nn.torch import Tensor
 
 B = TypeVar("B", bound="BatchNormalization")
@@ -85,13 +86,13 @@ class BatchNormalization(Layer):
         self.keep("save_std", 1 / ops.sqrt(variance + self.eps))
         return ops.batch_norm(x, mean, variance, weight, bias, self.eps)
 
-    def _standardised(self, x: Array) -> tuple[Array, Array]:
-        """The input after centring and scaling, and the scale of each feature."""
+    def _centred(self, x: Array) -> tuple[Array, Array]:
+        """The input less its mean, and 1 / the standard deviation of each feature."""
         if self._uses_batch(x):
             mean, scale = self.recall("save_mean"), self.recall("save_std")
         else:
             mean, scale = self.running_mean.array, 1 / ops.sqrt(self.running_var.array + self.eps)
-        return (x - ops.along_channels(mean, x.ndim)) * ops.along_channels(scale, x.ndim), scale
+        return x - ops.along_channels(mean, x.ndim), scale
 
     def output_shape(self, input: Any, x: Array) -> Array:
         return self._batch(x)
@@ -102,16 +103,20 @@ class BatchNormalization(Layer):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         x = self._batch(x)
-        standard, gain = self._standardised(x)
-        if self._uses_batch(x):
-            shift, stretch = (ops.reduce_mean(g, ops.other_axes(x), keepdims=True) for g in (grad, grad * standard))
-            grad = grad - shift - standard * stretch
-        return grad * ops.along_channels(gain if self.weight is None else gain * self.weight.array, x.ndim)
+        result, scale = self._centred(x)
+        gain = ops.along_channels(scale if self.weight is None else scale * self.weight.array, x.ndim)
+        if not self._uses_batch(x):
+            return grad * gain
+        count = x.size // x.shape[1]
+        result *= ops.along_channels(channel_sums(grad * result) * scale * scale / -count, x.ndim)
+        result += grad
+        result -= ops.along_channels(channel_sums(grad) / count, x.ndim)
+        result *= gain
+        return result
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
-        standard, _ = self._standardised(self._batch(x))
-        axes = ops.other_axes(grad)
-        return {"weight": ops.reduce_sum(grad * standard, axes), "bias": ops.reduce_sum(grad, axes)}
+        centred, scale = self._centred(self._batch(x))
+        return {"weight": channel_sums(grad * centred) * scale, "bias": channel_sums(grad)}
 
     def __str__(self) -> str:
         return f"{self.typename()} ({self.nDim}D) ({self.running_mean.nElement()})"

@@ -11,6 +11,7 @@ from nn.core.nested import is_table, sequence
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.windowed.base import Restore, Windowed
 from nn.ops import Array, Shape
+from nn.ops.normalize import channel_sums
 from nn.torch import Tensor
 
 C = TypeVar("C", bound="Convolution")
@@ -104,7 +105,7 @@ class Convolution(Windowed):
 
     def parameter_gradients(self, x: Any, grad: Array) -> dict[str, Array]:
         x, grad = self.operands(x)[0], self.maps(grad)[0]
-        return self.as_stored(self.filter_gradient(x, grad), ops.reduce_sum(grad, ops.other_axes(grad)))
+        return self.as_stored(self.filter_gradient(x, grad), channel_sums(grad))
 
     def describe(self, *extras: str, sizes: str = "", tells_bias: bool = True) -> str:
         """Lua's text: sizes, stride and padding where they are not the plain ones, then the fields in `extras`."""

@@ -27,7 +27,7 @@ class Slide(NamedTuple):
 def convolve(
     x: Any, source: Maps, target: Maps, slide: Slide, runs: Any, depth: int, weights: Any, out: Finish,
     blocks: int, groups: int, scratch: Any, progress: Any,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     """A patch is `depth` floats at each offset in `runs`. `weights` has a panel for every 16 output channels.
 
     A task is one of `blocks` of pixels, which stays in the cache, times one of `groups` of panels.
@@ -60,7 +60,7 @@ def convolve(
                         check = finish(out, place + i * target.pitch, panel * LANES, sums[i], check)
                 row += height
         done, task = done + 1, next_task(progress)
-    join(progress, done, blocks * groups, check)
+    return join(progress, done, blocks * groups, check)
 
 
 @inline
@@ -82,7 +82,7 @@ def _find_patches(source: Maps, target: Maps, slide: Slide, first: int, count: i
 @kernel
 def overlap_add(
     patches: Any, source: Maps, target: Maps, slide: Slide, out: Finish, scratch: Any, progress: Any
-) -> None:
+) -> bool:
     """The second half of a full convolution: sums the patches, one for each input pixel, that cover an output pixel."""
     covering, lines = scratch.view(np.int64), target.samples * target.height
     done, check = 0, filled(0.0)
@@ -115,11 +115,11 @@ def overlap_add(
                 place = (line * target.width + column) * target.pitch + channel
                 check = finish(out, place, channel, load(out.y, place), check)
         done, line = done + 1, next_task(progress)
-    join(progress, done, lines, check)
+    return join(progress, done, lines, check)
 
 
 @kernel
-def max_pool(x: Any, source: Maps, target: Maps, slide: Slide, y: Any, scratch: Any, progress: Any) -> None:
+def max_pool(x: Any, source: Maps, target: Maps, slide: Slide, y: Any, scratch: Any, progress: Any) -> bool:
     lines, done = target.samples * target.height, 0
     line = next_task(progress)
     while line < lines:
@@ -135,13 +135,13 @@ def max_pool(x: Any, source: Maps, target: Maps, slide: Slide, y: Any, scratch: 
                         )
                 store(y, (line * target.width + column) * target.pitch + channel, best)
         done, line = done + 1, next_task(progress)
-    join(progress, done, lines, filled(0.0))
+    return join(progress, done, lines, filled(0.0))
 
 
 @kernel
 def copy_padded(
     x: Any, source: Maps, steps: Any, target: Maps, slide: Slide, y: Any, scratch: Any, progress: Any
-) -> None:
+) -> bool:
     """Copies maps that have any `steps` between samples, channels, rows and columns into zero-padded ones."""
     lines, length, done = target.samples * target.height, target.width * target.pitch, 0
     line = next_task(progress)
@@ -161,4 +161,4 @@ def copy_padded(
                     for channel in range(source.channels):
                         place[channel] = pixel[channel * steps[1]]
         done, line = done + 1, next_task(progress)
-    join(progress, done, lines, filled(0.0))
+    return join(progress, done, lines, filled(0.0))

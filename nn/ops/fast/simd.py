@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.types.containers import StarArgTuple
 from numba.extending import intrinsic, models, overload, register_model
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 LANES = 16
 
@@ -38,10 +40,11 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(**options)(function)
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def inline(function: F) -> F:
     """Compiles a part of a kernel."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(forceinline=True, error_model="numpy", _nrt=False, **options)(function)
+    compiled: F = numba.njit(forceinline=True, error_model="numpy", _nrt=False, **options)(function)
+    return compiled
 
 
 def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -6,6 +6,7 @@ would cost a tenth of ResNet's time.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from nn.ops.fast.simd import LANES
 from nn.ops.fast.tiles import NOT_FINITE, Maps
 from nn.ops.threads import blas_limit, for_each, thread_count
 
+_PAUSE = 2e-5  # seconds
 _KEPT_BYTES = 1 << 28  # between runs; fresh memory costs a page fault for every 4 KB
 
 
@@ -87,7 +89,8 @@ class Stream:
 
         def run(scratch: Any) -> None:
             for (kernel, arguments), counters in zip(calls, progress):
-                kernel(*arguments, scratch, counters)
+                while not kernel(*arguments, scratch, counters):
+                    time.sleep(_PAUSE)
 
         for_each(run, self._scratches)
         if progress[:, NOT_FINITE].any():

@@ -1,7 +1,7 @@
 """The parts that the convolution kernels share: a tile of a matrix product, and what follows a product.
 
 Every thread calls a kernel with the same arguments. `progress` holds their counters: each takes the next task until
-none is left, and then waits for the others to finish theirs.
+none is left, and then waits for the others to finish theirs. A kernel returns whether they have.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ ROWS = 6
 """Six vectors of sums, one of weights and one of input fill the 16 registers of AVX2."""
 
 TAKEN, DONE, NOT_FINITE = 0, 1, 2
+_MOST_SPINS = 1 << 20  # about half a millisecond
 
 
 class Maps(NamedTuple):
@@ -55,12 +56,15 @@ def next_task(progress: Any) -> int:
 
 
 @inline
-def join(progress: Any, done: int, total: int, check: Any) -> None:
+def join(progress: Any, done: int, total: int, check: Any) -> bool:
+    """Whether all tasks are done. It waits only briefly, since the thread that has one may need this very core."""
     if any_nan(check):
         fetch_and_add(progress, NOT_FINITE, 1)
     fetch_and_add(progress, DONE, done)
-    while peek(progress, DONE) < total:
-        pass
+    spins = 0
+    while peek(progress, DONE) < total and spins < _MOST_SPINS:
+        spins += 1
+    return spins < _MOST_SPINS
 
 
 @inline

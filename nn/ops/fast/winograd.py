@@ -112,7 +112,7 @@ def _finish_tile(
 def convolve(
     x: Any, source: Maps, target: Maps, slide: Slide, weights: Any, out: Finish,
     blocks: int, groups: int, scratch: Any, progress: Any,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     """A task is one of `blocks` of tiles times one of `groups` of panels, each of 16 output channels."""
     down, across = (target.height + 3) // 4, (target.width + 3) // 4
     tiles, depth, pitch = target.samples * down * across, source.channels, source.pitch
@@ -151,4 +151,4 @@ def convolve(
                     panel * LANES, out, check,
                 )  # fmt: skip
         done, task = done + 1, next_task(progress)
-    join(progress, done, blocks * groups, check)
+    return join(progress, done, blocks * groups, check)
