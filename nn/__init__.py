@@ -6,7 +6,7 @@ from typing import Any
 from nn import contrib, ops, t7, torch, utils
 from nn import graph as nngraph
 from nn._version import __version__
-from nn.contrib import cudnn
+from nn.contrib import *
 from nn.contrib.recurrent import *
 from nn.core import Container, Criterion, Layer, Module, TableLayer, UnknownModule, ViewLayer, register
 from nn.criteria import *

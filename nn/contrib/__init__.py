@@ -1,1 +1,57 @@
 """Classes from packages other than nn and nngraph, a file or a package for each origin."""
+
+from nn.contrib import cudnn, inn, w2nn
+from nn.contrib.cunn import DataParallelTable
+from nn.contrib.dpnn import (
+    ArgMax,
+    Clip,
+    FireModule,
+    Inception,
+    ReverseTable,
+    Serial,
+    SpatialFeatNormalization,
+    SpatialRegionDropout,
+    SpatialUniformCrop,
+    TotalDropout,
+)
+from nn.contrib.dqn import Rectifier
+from nn.contrib.fast_neural_style import GramMatrix, ShaveImage, TotalVariation
+from nn.contrib.nnx import SpatialClassifier, SpatialNormalization, SpatialPadding
+from nn.contrib.removed import L2Normalize, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
+from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
+from nn.contrib.texture_nets import GenNoise, InstanceNormalization, NoiseFill, SpatialCircularPadding, TVLoss
+
+__all__ = [
+    "AffineGridGeneratorBHWD",
+    "AffineTransformMatrixGenerator",
+    "ArgMax",
+    "BilinearSamplerBHWD",
+    "Clip",
+    "DataParallelTable",
+    "FireModule",
+    "GenNoise",
+    "GramMatrix",
+    "Inception",
+    "InstanceNormalization",
+    "L2Normalize",
+    "NoiseFill",
+    "Rectifier",
+    "ReverseTable",
+    "Serial",
+    "ShaveImage",
+    "SpatialCircularPadding",
+    "SpatialClassifier",
+    "SpatialConvolutionCUDA",
+    "SpatialFeatNormalization",
+    "SpatialMaxPoolingCUDA",
+    "SpatialNormalization",
+    "SpatialPadding",
+    "SpatialRegionDropout",
+    "SpatialUniformCrop",
+    "TVLoss",
+    "TotalDropout",
+    "TotalVariation",
+    "cudnn",
+    "inn",
+    "w2nn",
+]

@@ -1,8 +1,66 @@
 """cudnn.torch's classes, which run here on the CPU as well."""
 
-from nn.contrib.cudnn.layers import ReLU, SpatialConvolution
+from nn.contrib.cudnn.activation import (
+    ClippedReLU,
+    LogSoftMax,
+    ReLU,
+    Sigmoid,
+    SoftMax,
+    SpatialLogSoftMax,
+    SpatialSoftMax,
+    Tanh,
+    VolumetricLogSoftMax,
+    VolumetricSoftMax,
+)
+from nn.contrib.cudnn.convolution import (
+    SpatialConvolution,
+    SpatialDilatedConvolution,
+    SpatialFullConvolution,
+    TemporalConvolution,
+    VolumetricConvolution,
+    VolumetricDilatedConvolution,
+    VolumetricFullConvolution,
+)
+from nn.contrib.cudnn.criteria import SpatialCrossEntropyCriterion, VolumetricCrossEntropyCriterion
+from nn.contrib.cudnn.normalization import (
+    BatchNormalization,
+    SpatialBatchNormalization,
+    SpatialCrossMapLRN,
+    VolumetricBatchNormalization,
+)
+from nn.contrib.cudnn.pooling import (
+    SpatialAveragePooling,
+    SpatialMaxPooling,
+    VolumetricAveragePooling,
+    VolumetricMaxPooling,
+)
 
 __all__ = [
+    "BatchNormalization",
+    "ClippedReLU",
+    "LogSoftMax",
     "ReLU",
+    "Sigmoid",
+    "SoftMax",
+    "SpatialAveragePooling",
+    "SpatialBatchNormalization",
     "SpatialConvolution",
+    "SpatialCrossEntropyCriterion",
+    "SpatialCrossMapLRN",
+    "SpatialDilatedConvolution",
+    "SpatialFullConvolution",
+    "SpatialLogSoftMax",
+    "SpatialMaxPooling",
+    "SpatialSoftMax",
+    "Tanh",
+    "TemporalConvolution",
+    "VolumetricAveragePooling",
+    "VolumetricBatchNormalization",
+    "VolumetricConvolution",
+    "VolumetricCrossEntropyCriterion",
+    "VolumetricDilatedConvolution",
+    "VolumetricFullConvolution",
+    "VolumetricLogSoftMax",
+    "VolumetricMaxPooling",
+    "VolumetricSoftMax",
 ]

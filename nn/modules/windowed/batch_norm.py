@@ -26,7 +26,15 @@ class BatchNormalization(Layer):
     nDim: ClassVar[int] = 2
     lua_version = 2
     kept_fields = ("save_mean", "save_std")
-    scratch_fields = ("buffer", "buffer2", "centered", "std", "normalized", "_input", "_gradOutput")
+    scratch_fields: ClassVar[tuple[str, ...]] = (
+        "buffer",
+        "buffer2",
+        "centered",
+        "std",
+        "normalized",
+        "_input",
+        "_gradOutput",
+    )
     optional_gradInput = True
     mode_group = "batch_norm"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from nn import ops
 from nn.core.conventions import expect_size
@@ -23,7 +23,7 @@ class Convolution(Windowed):
     A class that stores its parameters in another order overrides `filters`, `biases` and `as_stored`.
     """
 
-    scratch_fields = ("finput", "fgradInput", "_input", "_gradOutput")
+    scratch_fields: ClassVar[tuple[str, ...]] = ("finput", "fgradInput", "_input", "_gradOutput")
     optional_gradInput = True
 
     nInputPlane: int

@@ -1,0 +1,136 @@
+"""The classes of imagine-nn, which loadcaffe and DeepMask use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nn import ops
+from nn.core import Layer, Module, register
+from nn.core.conventions import default, expect_rank, expect_size
+from nn.modules import simple, table, transfer, windowed
+from nn.modules.containers import Concat, ConcatTable, Sequential
+from nn.modules.transfer.elementwise import Activation
+from nn.modules.windowed.pooling import Pooling
+from nn.ops import Array
+from nn.torch import Tensor
+
+__all__ = [
+    "ConstAffine",
+    "MeanSubtraction",
+    "SpatialAveragePooling",
+    "SpatialCrossResponseNormalization",
+    "SpatialMaxPooling",
+    "SpatialPyramidPooling",
+    "SpatialSameResponseNormalization",
+]
+
+
+@register("inn.ConstAffine", "inn.SpatialConstAffine")
+class ConstAffine(Activation):
+    """x * a + b for each plane: a frozen batch norm, in which `a` and `b` are not parameters."""
+
+    def __init__(self, nOutputPlane: int, inplace: bool | None = False) -> None:
+        super().__init__()
+        self.a, self.b = Tensor(nOutputPlane).fill(1), Tensor(nOutputPlane).zero()
+        self.inplace = False  # Lua ignores the argument too
+
+    def compute(self, x: Array) -> Array:
+        expect_rank(x, 2, 4)
+        expect_size(x.shape[1], self.a.nElement(), "input planes")
+        return x * ops.along_channels(self.a.array, x.ndim) + ops.along_channels(self.b.array, x.ndim)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return grad * ops.along_channels(self.a.array, x.ndim)
+
+
+@register("inn.MeanSubtraction")
+class MeanSubtraction(Activation):
+    """Subtracts a mean image from each sample."""
+
+    def __init__(self, mean: Any) -> None:
+        super().__init__()
+        self.mean = mean
+
+    def compute(self, x: Array) -> Array:
+        expect_rank(x, 3, 4)
+        mean = self.mean.array
+        if mean.ndim == 4:  # Lua leaves it expanded over the last batch
+            mean = ops.select(mean, 0, 0)
+        return x - ops.shaped_like(mean, x.shape[-3:])
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return grad
+
+
+class AlwaysCeil(Pooling):
+    """Pooling that rounds up as Caffe does, whatever `ceil_mode` says."""
+
+    def window(self) -> ops.Window:
+        self.ceil_mode = True
+        return super().window()
+
+    def upgrade(self) -> Iterator[str]:
+        self.ceil_mode = True
+        yield from super().upgrade()
+
+
+@register("inn.SpatialMaxPooling")
+class SpatialMaxPooling(AlwaysCeil, windowed.SpatialMaxPooling):
+    """2-D max pooling, always in ceil mode."""
+
+
+@register("inn.SpatialAveragePooling")
+class SpatialAveragePooling(AlwaysCeil, windowed.SpatialAveragePooling):
+    """2-D average pooling, always in ceil mode."""
+
+    defaults = {**windowed.SpatialAveragePooling.defaults, "divide": True}
+
+
+@register("inn.SpatialCrossResponseNormalization")
+class SpatialCrossResponseNormalization(windowed.SpatialCrossMapLRN):
+    """nn.SpatialCrossMapLRN under its earlier name."""
+
+    defaults = {"k": 1}
+
+
+class Renamed(Module):
+    """A container whose first versions were plain modules, with a container in place of the list `modules`."""
+
+    def upgrade(self) -> Iterator[str]:
+        if isinstance(self.modules, Module):
+            self.modules = self.modules.modules
+            yield "the container in modules becomes its list"
+        yield from super().upgrade()
+
+
+@register("inn.SpatialSameResponseNormalization", "inn.LocalResponseNormalization")
+class SpatialSameResponseNormalization(Renamed, Sequential):
+    """x / (1 + alpha * mean of x^2 over `size` x `size` pixels of the same plane)^beta."""
+
+    def __init__(self, size: int | None = 3, alpha: float | None = 5e-5, beta: float | None = 0.75) -> None:
+        super().__init__()
+        side = self["size"] = default(size, 3)
+        self.alpha, self.beta = default(alpha, 5e-5), default(beta, 0.75)
+        divisor = Sequential().add(transfer.Square())
+        divisor.add(windowed.SpatialAveragePooling(side, side, 1, 1, side // 2, side // 2))
+        divisor.add(transfer.MulConstant(self.alpha, True)).add(transfer.AddConstant(1, True))
+        divisor.add(transfer.Power(self.beta))
+        self.add(ConcatTable().add(simple.Identity()).add(divisor)).add(table.CDivTable())
+
+
+@register("inn.SpatialPyramidPooling")
+class SpatialPyramidPooling(Concat):
+    """Max-pools each image to several grids, given as (width, height), and joins the results into one vector."""
+
+    def __init__(self, *grids: Sequence[Any]) -> None:
+        super().__init__(1)
+        self.pyr = [list(grid) for grid in (grids[0] if isinstance(grids[0][0], Sequence) else grids)]
+        for width, height in self.pyr:
+            pooling = Sequential().add(windowed.SpatialAdaptiveMaxPooling(width, height))
+            self.add(pooling.add(simple.View(-1).setNumInputDims(3)).add(simple.Contiguous()))
+
+    def updateOutput(self, input: Any) -> Any:
+        expect_rank(Layer.untyped(input), 3, 4)
+        self.dimension = input.dim() - 2
+        return super().updateOutput(input)

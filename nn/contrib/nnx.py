@@ -1,0 +1,173 @@
+"""The layers of nnx that early models hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nn import ops
+from nn.core import Layer, Module, register
+from nn.core.buffers import stored
+from nn.core.conventions import axis_of, default, expect_rank, expect_size
+from nn.errors import ShapeError
+from nn.modules import simple, table, transfer, windowed
+from nn.modules.containers import Decorator, Sequential
+from nn.ops import Array
+from nn.torch import Tensor, as_tensor
+
+
+@register
+class SpatialPadding(Layer):
+    """Adds a border of `val` along the dimensions `y_dim` and `x_dim`, or crops where its width is negative."""
+
+    defaults = {"y_dim": 2, "x_dim": 3, "val": 0}
+
+    def __init__(
+        self,
+        pad_l: int,
+        pad_r: int | None = None,
+        pad_t: int | None = None,
+        pad_b: int | None = None,
+        y_dim: int | None = 2,
+        x_dim: int | None = 3,
+        val: float | None = 0,
+    ) -> None:
+        super().__init__()
+        self.pad_l = pad_l
+        self.pad_r, self.pad_t, self.pad_b = (default(width, pad_l) for width in (pad_r, pad_t, pad_b))
+        self.y_dim, self.x_dim, self.val = default(y_dim, 2), default(x_dim, 3), default(val, 0)
+
+    def _resized(self, x: Array, sign: int, value: float) -> Array:
+        widths = [(0, 0)] * x.ndim
+        for dim, *sides in (self.y_dim, self.pad_t, self.pad_b), (self.x_dim, self.pad_l, self.pad_r):
+            axis, (before, after) = axis_of(dim, x.ndim), (sign * int(width) for width in sides)
+            widths[axis] = max(before, 0), max(after, 0)
+            if min(before, after) < 0:
+                x = ops.narrow(x, axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
+        return ops.pad(x, widths, "constant", value)
+
+    def compute(self, x: Array) -> Array:
+        return self._resized(x, 1, self.val)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return self._resized(grad, -1, 0)
+
+
+def _as_rows(maps: Any) -> Tensor:
+    """planes x height x width as pixels x planes."""
+    expect_rank(Layer.untyped(maps), 3)
+    rows: Tensor = maps.contiguous().view(maps.shape[0], maps.shape[1] * maps.shape[2]).t().contiguous()
+    return rows
+
+
+def _as_maps(rows: Tensor, like: Tensor) -> Array:
+    return ops.reshape(rows.array.T, (rows.shape[1], *like.shape[1:]))
+
+
+@register
+class SpatialClassifier(Decorator):
+    """Runs `classifier` on the planes of each pixel of an image. Without `spatialOutput` it gives a row for each."""
+
+    scratch_fields = (
+        *("inputF", "inputT", "outputF", "outputT"),
+        *("gradInputF", "gradInputT", "gradOutputF", "gradOutputT"),
+    )
+    spatialOutput: bool | None = None
+
+    def __init__(self, classifier: Module | None = None) -> None:
+        super(Decorator, self).__init__()
+        self.classifier: Any = default(classifier, Sequential())
+        self.modules, self.spatialOutput = [self.classifier], True
+        vars(self).update({name: Tensor() for name in self.scratch_fields})
+
+    def add(self, module: Module) -> SpatialClassifier:
+        self.classifier.add(module)
+        return self
+
+    def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
+        return _as_rows(input), _as_rows(gradOutput) if self.spatialOutput else gradOutput
+
+    def updateOutput(self, input: Any) -> Any:
+        rows = self.modules[0].updateOutput(_as_rows(input))
+        self.output = stored(self.output, _as_maps(rows, input), [input, rows]) if self.spatialOutput else rows
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        rows = self.modules[0].updateGradInput(*self.inner(input, gradOutput))
+        self.gradInput = stored(self.gradInput, _as_maps(rows, input), [input, gradOutput, rows])
+        return self.gradInput
+
+
+def _weighted_sum(planes: int, kernel: Array) -> Sequential:
+    """Sums over all planes and a kernel around each pixel."""
+    height, width = kernel.shape
+    convolution = windowed.SpatialConvolutionMap(windowed.tables.oneToOne(planes), width, height)
+    convolution.weight.assign(ops.expand(kernel / kernel.sum(), (planes, height, width)))
+    convolution.bias.zero()
+    steps = Sequential().add(SpatialPadding(width // 2, (width - 1) // 2, height // 2, (height - 1) // 2))
+    return steps.add(convolution).add(simple.Sum(1)).add(simple.Replicate(planes))
+
+
+def _through(module: Module, x: Array) -> Array:
+    return module.forward(stored(None, x)).array
+
+
+def _back_through(module: Module, x: Array, grad: Array) -> Array:
+    return module.updateGradInput(stored(None, x), stored(None, grad)).array
+
+
+@register
+class SpatialNormalization(Layer):
+    """Subtracts the local mean of an image, and divides by the local deviation or by `threshold` if that is larger.
+
+    `kernel` is a matrix, or a list of two that are applied in turn. The threshold defaults to the mean deviation.
+    """
+
+    scratch_fields = (
+        *("input", "inConvo", "inMean", "inputZeroMean", "inputZeroMeanSq", "inConvoVar"),
+        *("inVar", "inStdDev", "inStdDevNotUnit", "stdDev", "thstd"),
+    )
+    fixedThres: float | None = None
+
+    def __init__(self, nInputPlane: int, kernel: Any, threshold: float | None = None) -> None:
+        super().__init__()
+        self.nfeatures, self.fixedThres = nInputPlane, threshold
+        kernels = [as_tensor(part).array for part in (kernel if isinstance(kernel, Sequence) else [kernel])]
+        if len(kernels) not in (1, 2) or any(part.ndim != 2 for part in kernels):
+            raise ShapeError(f"{self.label()} needs a 2-D kernel, or a list of two")
+        self.convo, self.convostd = Sequential(), Sequential()
+        for part in kernels:
+            self.convo.add(_weighted_sum(nInputPlane, part))
+            self.convostd.add(_weighted_sum(nInputPlane, part))
+        # Only Lua uses the rest.
+        self.squareMod, self.sqrtMod, self.thresMod = transfer.Square(), transfer.Sqrt(), transfer.Threshold()
+        self.meanDiviseMod, self.stdDiviseMod, self.diviseMod = (table.CDivTable() for _ in range(3))
+        self.subtractMod, self.coef = table.CSubTable(), Tensor(1, 1)
+
+    def children(self) -> list[tuple[Any, Any]]:
+        return [("convo", self.convo), ("convostd", self.convostd)]
+
+    def _stages(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The kernel's share inside the image, the centred image, the local deviation, and the divisor."""
+        expect_rank(x, 2, 3)
+        x = x if x.ndim == 3 else ops.unsqueeze(x, 0)
+        expect_size(x.shape[0], self.nfeatures, "input planes")
+        share = _through(self.convo, ops.full_like(x, 1)) * 1  # a copy, since the next pass reuses the buffer
+        centred = x - _through(self.convo, x) / share
+        deviation = ops.sqrt(_through(self.convostd, centred * centred)) / share
+        least = self.fixedThres
+        if least is None:
+            least = ops.maximum(ops.reduce_mean(deviation, keepdims=True), 1e-3)
+        return share, centred, deviation, ops.maximum(deviation, least)
+
+    def compute(self, x: Array) -> Array:
+        _, centred, _, divisor = self._stages(x)
+        return centred / divisor
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        """As in Lua, a threshold that was found from the image counts as a constant."""
+        share, centred, deviation, divisor = self._stages(x)
+        direct = grad / divisor
+        by_squares = ops.where(deviation >= divisor, -direct * centred / (2 * (divisor * share) ** 2), 0)
+        by_centred = direct + 2 * centred * _back_through(self.convostd, centred * centred, by_squares)
+        return by_centred - _back_through(self.convo, x.reshape(centred.shape), by_centred / share)

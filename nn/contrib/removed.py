@@ -1,0 +1,99 @@
+"""Classes that torch/nn once had, and dropped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nn import ops
+from nn.core import Layer, register
+from nn.core.conventions import default, expect_rank
+from nn.modules.windowed.base import Restore, Windowed
+from nn.modules.windowed.convolution import Convolution
+from nn.modules.windowed.max_pooling import MaxPooling
+from nn.ops import Array, Shape
+
+
+class BatchLast(Windowed):
+    """A layer from cuda-convnet, on planes x height x width x batch."""
+
+    def maps(self, x: Array) -> tuple[Array, Restore]:
+        expect_rank(x, 4)
+        return ops.transpose(x, (3, 0, 1, 2)), lambda y: ops.transpose(y, (1, 2, 3, 0))
+
+
+@register
+class SpatialConvolutionCUDA(BatchLast, Convolution):
+    """2-D convolution with a weight of nInputPlane x kH x kW x nOutputPlane.
+
+    `padding` is the total for both sides, of which the smaller half comes first.
+    """
+
+    defaults = {"padding": 0}
+    scratch_fields = ("gradWeightPartial", "biasrepc")
+
+    def __init__(
+        self,
+        nInputPlane: int,
+        nOutputPlane: int,
+        kW: int,
+        kH: int,
+        dW: int | None = 1,
+        dH: int | None = 1,
+        padding: int | None = 0,
+        partialSum: int | None = 0,
+    ) -> None:
+        super().__init__()
+        self.nInputPlane, self.nOutputPlane = nInputPlane, nOutputPlane
+        self.set_each("k", (kW, kH))
+        self.set_each("d", (dW, dH), 1)
+        self.padding, self.partialSum = default(padding, 0), default(partialSum, 0)
+        self.make_parameters()
+
+    def weight_shape(self) -> Shape:
+        return self.whole("nInputPlane"), *self.each("k"), self.whole("nOutputPlane")
+
+    def filters(self) -> Array:
+        return ops.transpose(ops.shaped_like(self.weight.array, self.weight_shape()), (3, 0, 1, 2))
+
+    def as_stored(self, filters: Array, biases: Array) -> dict[str, Array]:
+        return super().as_stored(filters.transpose(1, 2, 3, 0), biases)
+
+    def window(self) -> ops.Window:
+        return ops.Window(self.each("k"), self.each("d"), (self.whole("padding") // 2,) * 2)
+
+    def operands(self, x: Any) -> tuple[Array, Array, Array | None, Restore]:
+        x, filters, biases, restore = super().operands(x)
+        if self.whole("padding") % 2:
+            x = ops.pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)])
+        return x, filters, biases, restore
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return super().gradient(x, grad)[:, : x.shape[1], : x.shape[2]]
+
+
+@register
+class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
+    """2-D max pooling. The stride defaults to the kernel."""
+
+    def __init__(self, kW: int, kH: int, dW: int | None = None, dH: int | None = None) -> None:
+        super().__init__()
+        self.set_each("k", (kW, kH))
+        self.set_each("d", (dW, dH), "k")
+
+
+@register
+class L2Normalize(Layer):
+    """Divides each row by its length. Unlike Normalize, it has no eps."""
+
+    scratch_fields = ("buffer", "normSquared", "eye", "diag")
+
+    def _lengths(self, x: Array) -> Array:
+        expect_rank(x, 2)
+        return ops.sqrt(ops.reduce_sum(x * x, 1, keepdims=True))
+
+    def compute(self, x: Array) -> Array:
+        return x / self._lengths(x)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        y = self.compute(x)
+        return (grad - y * ops.reduce_sum(grad * y, 1, keepdims=True)) / self._lengths(x)
