@@ -1,0 +1,8 @@
+"""Comparison with what Lua computed: capture once in Torch7, then find the first layer that differs."""
+
+from nn.testing.compare import Difference, Tolerance
+from nn.testing.report import Report, Row
+from nn.testing.script import capture_script
+from nn.testing.verifying import assert_matches, verify
+
+__all__ = ["Difference", "Report", "Row", "Tolerance", "assert_matches", "capture_script", "verify"]

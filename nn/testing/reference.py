@@ -1,0 +1,162 @@
+"""What Torch7 computed: a capture, or a plain table with at least `input` and `output`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nn.core.nested import as_tensors, entries, is_table, leaves, summary, tensors
+from nn.errors import FormatError, printable
+from nn.io import load
+from nn.torch import Tensor
+from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
+
+FORMAT = "torch7-nn capture"
+VERSION = 1
+"""The newest version of the format. Every earlier one must stay readable."""
+MODES = ("evaluate", "training", "saved")
+
+Keys = tuple[int | str, ...]
+"""The way to a module: 1-based positions in `modules`, and names of fields."""
+
+_MOST_DEPTH = 50
+
+
+@dataclass(eq=False)
+class Call:
+    """One forward pass of one module in Lua."""
+
+    keys: Keys
+    typename: str
+    output: Any
+    name: str | None = None
+    size: int | None = None
+    """How many modules it held."""
+    fields: Mapping[Any, Any] = field(default_factory=dict)
+    """Its numbers and booleans before the run, and the sum of each tensor that it learned."""
+
+
+@dataclass
+class Reference:
+    """The fields of a reference. Those that were not recorded are None, or empty."""
+
+    name: str
+    input: Any
+    output: Any
+    kind: Kind
+    """The type that Torch7 computed in."""
+    cast: bool = False
+    """Whether the model was cast to that type, after it was loaded."""
+    mode: str = "saved"
+    seed: int = 0
+    model_key: Keys | None = None
+    tolerance: float | None = None
+    target: Any = None
+    gradOutput: Any = None
+    scale: float = 1
+    gradInput: Any = None
+    gradParameters: list[Any] = field(default_factory=list)
+    state: dict[Any, Any] = field(default_factory=dict)
+    calls: list[Call] = field(default_factory=list)
+    """In the order in which they ended, so that a container follows its modules."""
+    notes: list[str] = field(default_factory=list)
+
+
+def read_reference(source: Any) -> Reference:
+    """The reference in a file, or in a mapping with the same fields."""
+    is_path = isinstance(source, (str, os.PathLike))
+    name, table = (os.fsdecode(source), load(source)) if is_path else ("the reference", source)
+    try:
+        return _parsed(name, table)
+    except FormatError as error:
+        raise FormatError(f"{printable(name)} {error.message}") from None
+
+
+def _parsed(name: str, table: Any) -> Reference:
+    if not isinstance(table, Mapping):
+        found = printable(table.typename()) if hasattr(table, "typename") else "no table of named fields"
+        raise FormatError(f"is not a capture or a reference: it holds {found}. The model comes first")
+    is_capture = _field(table, "format", str) == FORMAT
+    version = _field(table, "version", int, 0) if is_capture else VERSION
+    if not 1 <= version <= VERSION:
+        raise FormatError(f"is a capture of version {version}, and this release reads 1 to {VERSION}: upgrade it")
+    values = {key: _data(table, key) for key in ("input", "output", "target", "gradOutput", "gradInput")}
+    if values["input"] is None or values["output"] is None:
+        raise FormatError("has nothing to compare: a reference needs the fields input and output")
+    # A plain reference with a model_key was made from a checkpoint, after a cast and in evaluate mode.
+    from_checkpoint = not is_capture and table.get("model_key") is not None
+    mode = _field(table, "mode", str, "evaluate" if from_checkpoint else "saved")
+    if mode not in MODES:
+        raise FormatError(f"is damaged: mode is {summary(mode)}, not one of {', '.join(MODES)}")
+    reference = Reference(
+        name,
+        **values,
+        kind=_kind(table, [values["output"], values["input"]]),
+        cast=_field(table, "cast", bool, from_checkpoint),
+        mode=mode,
+        seed=_field(table, "seed", int, 0),
+        model_key=None if table.get("model_key") is None else _keys(table, "model_key"),
+        tolerance=_field(table, "tolerance", (int, float)),
+        scale=_field(table, "scale", (int, float), 1),
+        gradParameters=_data(table, "gradParameters", list) or [],
+        state=dict(entries(_data(table, "state", (list, dict)) or {})),
+        calls=[_call(call) for call in _field(table, "calls", list, [])],
+        notes=[note for note in _field(table, "notes", list, []) if isinstance(note, str)],
+    )
+    expected = [reference.output, reference.gradInput, reference.gradParameters, reference.state]
+    if not leaves(expected):
+        raise FormatError("has nothing to compare: its output is an empty table")
+    return reference
+
+
+def _field(table: Any, key: str, kind: Any, default: Any = None) -> Any:
+    value = table.get(key)
+    if value is not None and not isinstance(value, kind):
+        raise FormatError(f"is damaged: {key} cannot be {summary(value)}")
+    return default if value is None else value
+
+
+def _data(table: Any, key: str, kind: Any = object) -> Any:
+    """A field that holds tensors, plain values or tables of them, and does not contain itself."""
+    value = _field(table, key, kind)
+    level = [value]
+    for _ in range(_MOST_DEPTH):
+        level = list({id(item): item for part in level if is_table(part) for _, item in entries(part)}.values())
+    if level:
+        raise FormatError(f"is damaged: {key} is nested too deeply, or contains itself")
+    value = as_tensors(value)
+    for leaf in leaves(value):
+        if leaf is not None and not isinstance(leaf, (Tensor, int, float, str)):
+            raise FormatError(f"is damaged: {key} holds {summary(leaf)}, which is not a tensor or a number")
+    return value
+
+
+def _kind(table: Any, values: Any) -> Kind:
+    name = _field(table, "type", str)
+    if name is None:
+        return next((tensor.kind for tensor in tensors(values) if tensor.kind.is_floating), KINDS["Double"])
+    if name not in KINDS_BY_CLASS:
+        raise FormatError(f"is damaged: type is {summary(name)}, not a tensor type")
+    return KINDS_BY_CLASS[name]
+
+
+def _keys(table: Any, key: str) -> Keys:
+    keys = table.get(key)
+    if not (isinstance(keys, (list, tuple)) and all(isinstance(part, (int, str)) for part in keys)):
+        raise FormatError(f"is damaged: {key} must list names and positions, got {summary(keys)}")
+    return tuple(keys)
+
+
+def _call(table: Any) -> Call:
+    if not isinstance(table, Mapping):
+        raise FormatError(f"is damaged: calls holds {summary(table)}")
+    return Call(
+        _keys(table, "path"),
+        _field(table, "class", str, "?"),
+        _data(table, "output"),
+        _field(table, "name", str),
+        _field(table, "size", int),
+        dict(entries(_data(table, "fields", (list, dict)) or {})),
+    )

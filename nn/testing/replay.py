@@ -1,0 +1,296 @@
+"""Runs a model as Torch7 ran it, and compares.
+
+With a capture it runs twice. The first run is the model's own. In the second, each module's output is compared and
+then replaced by Torch7's, so that every layer gets Torch7's input and answers only for itself.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from nn.core import Criterion, Module, named_modules
+from nn.core.nested import summary, tensors
+from nn.core.registry import CLASSES
+from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
+from nn.testing.compare import FLOOR, Difference, Tolerance, compare, default_tolerance, magnitude
+from nn.testing.reference import MODES, Call, Keys, Reference
+from nn.testing.report import Row, Section, judge
+from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
+from nn.torch import manualSeed
+from nn.torch.types import KINDS_BY_CLASS, Kind, kind_of
+
+CANNOT_RUN = (UnsupportedError, DeviceError, MissingPackageError)
+"""Errors that say nothing about the numbers."""
+GPU_TOLERANCE = 1e-3
+"""For captures made on a GPU in float, where cuDNN may convolve by FFT or Winograd's method."""
+
+Place = tuple[Keys, int]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a user may choose. None leaves the choice to the reference, or to the model."""
+
+    tolerance: float | None = None
+    floor: float = FLOOR
+    mode: str | None = None
+    single_sample_uses_running_stats: bool | None = None
+
+    def tolerance_for(self, reference: Reference, *dtypes: Any) -> Tolerance:
+        if self.tolerance is not None:
+            return Tolerance(self.tolerance, self.floor)
+        usual = default_tolerance(reference.kind.dtype)
+        if reference.kind.device == "cuda" and reference.kind.dtype == "float32":
+            usual = GPU_TOLERANCE
+        coarser = [default_tolerance(dtype) for dtype in dtypes if default_tolerance(dtype) > usual]
+        return Tolerance(max([reference.tolerance or usual, *coarser]), self.floor)
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, *MODES):
+            raise ArgumentError(f"mode is one of {', '.join(MODES)}, got {summary(self.mode)}")
+
+    def applied(self, model: Any, mode: str) -> Any:
+        """A copy of the model in the chosen mode, or else in `mode`."""
+        copy, mode = model.clone(), self.mode or mode
+        if mode != "saved" and isinstance(copy, Module):
+            getattr(copy, mode)()
+        for _, module in named_modules(copy) if self.single_sample_uses_running_stats is not None else ():
+            if hasattr(module, "single_sample_uses_running_stats"):
+                module.single_sample_uses_running_stats = self.single_sample_uses_running_stats
+        return copy
+
+
+@dataclass
+class Pass:
+    """What one forward pass left."""
+
+    model: Any
+    input: Any
+    output: Difference = field(default_factory=Difference)
+    layers: dict[Place, Difference] = field(default_factory=dict)
+    frames: dict[Place, Frame] = field(default_factory=dict)
+    random: set[Place] = field(default_factory=set)
+    """The layers that drew their numbers on a GPU in Lua."""
+
+
+def by_place(calls: list[Call]) -> dict[Place, Call]:
+    turns: Counter[Keys] = Counter()
+    found = {}
+    for call in calls:
+        found[call.keys, turns[call.keys]] = call
+        turns[call.keys] += 1
+    return found
+
+
+class Replay:
+    """One model against one reference."""
+
+    def __init__(self, model: Any, reference: Reference, settings: Settings) -> None:
+        self.model, self.reference, self.settings = model, reference, settings
+        self.calls = by_place(reference.calls)
+        recorded = "float32" if reference.kind.dtype == "float16" else reference.kind.dtype
+        own = kind_of_model(model, kind_of(recorded, "cpu"))
+        self.kind = kind_of(recorded, own.device) if reference.cast else own
+        self.same_type = self.kind.dtype == recorded
+        self.tolerance = settings.tolerance_for(reference, self.kind.dtype)
+
+    def rows(self) -> list[Row]:
+        with seeded(self.reference.seed):
+            last = whole = self._forward(forced=False)
+            alone = None
+            if self.calls:
+                last = alone = self._forward(forced=True)
+            rows = judge(self._forward_rows(whole, alone), self.tolerance)
+            obstacle = "the GPU's random numbers cannot be repeated" if last.random else None
+            if any(row.failed for row in rows):
+                obstacle = "the forward pass differs"
+            if obstacle:
+                return rows + skipped_rows(self.reference, obstacle)
+            # After the forced pass every ReLU and maximum has decided as in Lua, however close the call was.
+            return rows + judge(self._gradient_rows(last) + self._state_rows(last.model), self.tolerance)
+
+    def _given(self, value: Any) -> Any:
+        return converted(value, self.kind.device, None if self.same_type else self.kind.dtype)
+
+    def _compare(self, got: Any, want: Any, floor: float = 0) -> Difference:
+        return compare(got, want, max(floor, self.tolerance.floor), same_type=self.same_type)
+
+    # Forward
+
+    def prepared(self) -> Any:
+        """A copy of the model, in the mode and of the type that it is run in."""
+        model = self.settings.applied(self.model, self.reference.mode)
+        return model.type(self.kind.tensor_name) if self.reference.cast else model
+
+    def _forward(self, *, forced: bool) -> Pass:
+        model = self.prepared()
+        result = Pass(model, self._given(self.reference.input))
+
+        def visit(frame: Frame, input: Any, run: Callable[[], Any]) -> Any:
+            call = self.calls.get(frame.place)
+            if call is None:
+                return run()
+            result.frames[frame.place] = frame
+            position, output = stream_position(), None
+            try:
+                output = run()
+                difference = self._compare(output, call.output)
+            except Error as error:
+                if not forced or isinstance(error, CANNOT_RUN):
+                    raise
+                difference = Difference(problem=error.message)
+            result.layers[frame.place] = difference
+            drew = not frame.inner_calls and position != stream_position()
+            if drew and self.reference.kind.device == "cuda":
+                result.random.add(frame.place)
+            elif not forced:
+                return output
+            return force(frame.module, input, output, self._given(call.output))
+
+        rest = [self._given(self.reference.target)] if isinstance(model, Criterion) else []
+        manualSeed(self.reference.seed)
+        try:
+            with watching(visit):
+                result.output = self._compare(model.forward(result.input, *rest), self.reference.output)
+        except CANNOT_RUN:
+            raise
+        except Error as error:
+            result.output = Difference(problem=str(error))
+        return result
+
+    def _forward_rows(self, whole: Pass, alone: Pass | None) -> list[Row]:
+        label = "loss" if isinstance(self.model, Criterion) else "output"
+        output = Row("output", "", label, shape_of(self.reference.output), error=whole.output)
+        if alone is None:
+            return [output]
+        rows, relays = [], _relays(self.reference.calls)
+        for place, call in self.calls.items():
+            row = self._layer_row(place, call, whole, alone)
+            if not call.keys:
+                output.status, output.alone, output.note = row.status, row.alone, row.note
+            elif call not in relays or (row.alone and not self.tolerance.allows(row.alone)):
+                rows.append(row)
+        return [*rows, output]
+
+    def _layer_row(self, place: Place, call: Call, whole: Pass, alone: Pass) -> Row:
+        row = layer_row(call)
+        frame = alone.frames.get(place)
+        if frame is None:
+            row.status, row.note = "unchecked", "the module that holds it did not run it"
+        elif place in alone.random:
+            row.status, row.note = "unchecked", "its random numbers were drawn on a GPU"
+        else:
+            row.label, row.location = frame.module.label(), frame.location
+            row.error = whole.layers.get(place, Difference(problem="an earlier layer failed"))
+            row.alone = alone.layers[place]
+            held = len(getattr(frame.module, "modules", None) or ())
+            if held and call.size and held != call.size:
+                row.alone = Difference(problem=f"holds {held} modules, Torch7's holds {call.size}")
+            if not _is_class(frame.module, call.typename):
+                row.note = f"Torch7 has {call.typename} here"
+        return row
+
+    # Backward
+
+    def _gradient_rows(self, forward: Pass) -> list[Row]:
+        reference, model = self.reference, forward.model
+        row = Row("gradient", "", "gradInput", shape_of(reference.gradInput))
+        try:
+            if isinstance(model, Criterion) and reference.gradInput is not None:
+                gradient = model.backward(forward.input, self._given(reference.target))
+            elif isinstance(model, Module) and reference.gradOutput is not None:
+                model.zeroGradParameters()
+                gradient = model.backward(forward.input, self._given(reference.gradOutput), reference.scale)
+            else:
+                missing = skipped_rows(reference, "the reference has no gradOutput")
+                return [row for row in missing if row.section == "gradient"]
+        except CANNOT_RUN:
+            raise
+        except Error as error:
+            row.error = Difference(problem=str(error))
+            return [row]
+        row.error = self._compare(gradient, reference.gradInput)
+        rows = self._parameter_rows(model) if reference.gradParameters else []
+        return rows if reference.gradInput is None else [*rows, row]
+
+    def _parameter_rows(self, model: Module) -> list[Row]:
+        """A row for each layer's gradients, from the output backwards, as they are computed."""
+        ours, theirs = model.parameters()[1], self.reference.gradParameters
+        if len(ours) != len(theirs):
+            problem = f"{len(ours)} tensors, Torch7 has {len(theirs)}"
+            return [Row("gradient", "", "gradParameters", shape_of(theirs), error=Difference(problem=problem))]
+        owners = parameter_owners(model)
+        layers: dict[Any, dict[int, tuple[Any, Any]]] = {}
+        for got, want in zip(ours, theirs):
+            layers.setdefault(owners.get(id(got), ((), model)), {})[id(got)] = got, want
+        rows = []
+        for (keys, module), pairs in reversed(layers.items()):
+            ours, theirs = map(list, zip(*pairs.values()))
+            # A bias before batch norm has a gradient of pure rounding, so a layer's gradients share one scale.
+            error = self._compare(ours, theirs, magnitude(theirs))
+            rows.append(Row("gradient", dotted(keys), module.label(), shape_of(theirs).strip("{}"), error=error))
+        return rows
+
+    def _state_rows(self, model: Any) -> list[Row]:
+        return [
+            Row("state", "", str(key), shape_of(want), error=self._compare(model.fields().get(key), want))
+            for key, want in self.reference.state.items()
+        ]
+
+
+def shape_of(value: Any) -> str:
+    return "number" if isinstance(value, (int, float)) else summary(value)
+
+
+def layer_row(call: Call) -> Row:
+    return Row("layer", dotted(call.keys), call.typename.removeprefix("nn."), shape_of(call.output), name=call.name)
+
+
+def skipped_rows(reference: Reference, reason: str) -> list[Row]:
+    """Rows that own up to leaving out what the reference holds beyond the forward pass."""
+    parts: list[tuple[Section, str, Any]] = [
+        ("gradient", "gradParameters", reference.gradParameters or None),
+        ("gradient", "gradInput", reference.gradInput),
+        *[("state", str(key), value) for key, value in reference.state.items()],
+    ]
+    return [Row(part, "", name, "", "unchecked", note=reason) for part, name, value in parts if value is not None]
+
+
+def parameter_owners(model: Module) -> dict[int, tuple[Keys, Any]]:
+    """The innermost module that holds each parameter and each gradient, by the tensor's id."""
+    owners: dict[int, tuple[Keys, Any]] = {}
+    for keys, module in held_modules(model):
+        weights, gradients = (module.parameters() or ([], [])) if isinstance(module, Module) else ([], [])
+        for tensor in *weights, *gradients:
+            if id(tensor) not in owners or keys[: len(owners[id(tensor)][0])] == owners[id(tensor)][0]:
+                owners[id(tensor)] = keys, module
+    return owners
+
+
+def kind_of_model(model: Any, expected: Kind) -> Kind:
+    """The type that a model computes in: the expected one, on any device, if some part of the model has that."""
+    modules = [module for _, module in named_modules(model)]
+    weights = [w.kind for m in modules if isinstance(m, Module) for w in m.own_parameters().values()]
+    stated = [KINDS_BY_CLASS[m._type] for m in modules if getattr(m, "_type", None) in KINDS_BY_CLASS]
+    kinds = [kind for kind in weights or stated if kind.is_floating]
+    return next((kind for kind in kinds if kind.dtype == expected.dtype), kinds[0] if kinds else expected)
+
+
+def _relays(calls: list[Call]) -> set[Call]:
+    """The calls of containers that only hand on their modules' outputs, which the capture stores once."""
+    seen: set[Any] = set()
+    parents = {call.keys[:-1] for call in calls if call.keys}
+    found = set()
+    for call in calls:
+        if call.keys in parents and seen.issuperset(tensors(call.output)):
+            found.add(call)
+        seen.update(tensors(call.output))
+    return found
+
+
+def _is_class(module: Any, typename: str) -> bool:
+    same_name = module.typename().rpartition(".")[2] == typename.rpartition(".")[2]
+    return same_name or type(module) in CLASSES.get(typename, ())

@@ -1,0 +1,211 @@
+"""A model against the activations that Torch7 left inside it, from the last time that it ran.
+
+The input was not saved, so the model runs on `UNKNOWN` until some layer's stored output takes its place. From there
+each layer is compared with its stored output, which is then handed on. Where that was overwritten or cleared, the
+layer's own result is handed on, and the next comparison answers for both layers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nn.core import Module, UnknownModule
+from nn.core.nested import leaves, map_tensors, tensors
+from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
+from nn.graph import gModule
+from nn.modules.containers import Sequential
+from nn.testing.compare import Tolerance, compare, default_tolerance, host_array, magnitude
+from nn.testing.replay import Place, Settings, kind_of_model, shape_of
+from nn.testing.report import Report, Row, judge
+from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
+from nn.torch import Storage
+from nn.torch.types import KINDS
+
+UNKNOWN = "unknown"
+
+NO_INPUT = "its input was not stored"
+CLEARED = "its output was cleared"
+OVERWRITTEN = "its output was overwritten in place, or by a later call"
+RANDOM = "it is random"
+STATEFUL = "it is recurrent, and its earlier state is gone"
+UPDATED = "its weights were probably updated after it ran"
+
+
+def stored_report(model: Any, settings: Settings) -> Report:
+    if not isinstance(model, Module):
+        raise ArgumentError("a criterion keeps no input, so it needs a reference to be compared with")
+    usual = default_tolerance(_precision(model))
+    tolerance = Tolerance(usual if settings.tolerance is None else settings.tolerance, settings.floor)
+    # A model is often put in another mode between its last run and being saved.
+    is_modal = any(getattr(module, "mode_group", None) for _, module in held_modules(model))
+    modes = [settings.mode] if settings.mode else ["saved", "evaluate", "training"] if is_modal else ["saved"]
+    tries = []
+    for mode in modes:
+        tries.append((mode, _Walk.of(model, replace(settings, mode=mode), tolerance)))
+        if all(row.status == "ok" or row.note == NO_INPUT for row in tries[-1][1].rows):
+            break
+    mode, walk = min(tries, key=lambda pair: pair[1].rank())
+    walk.excuse_updates()
+    conditions = [str(walk.kind.dtype), "mode as saved" if mode == "saved" else f"{mode} mode"]
+    report = Report(model.typename(), "its stored activations", tolerance, conditions, walk.rows)
+    if not report:
+        report.notes = ["A layer that was edited or trained after the model last ran differs too. A capture tells."]
+    return report
+
+
+@dataclass
+class _Step:
+    """A layer that ran."""
+
+    row: Row
+    module: Any
+
+
+@dataclass
+class _Walk:
+    """One run of a copy of the model."""
+
+    model: Any
+    tolerance: Tolerance
+    overwritten: Collection[Place]
+    rows: list[Row] = field(default_factory=list)
+    groups: list[list[_Step]] = field(default_factory=list)
+    """The layers that each comparison answers for."""
+    waiting: dict[Storage, list[_Step]] = field(default_factory=dict)
+    """The layers that have not been compared yet, by the memory that holds what they led to."""
+    outputs: dict[Place, dict[Storage, int]] = field(default_factory=dict)
+    """The storages of each call's output, with their versions at the time."""
+
+    def __post_init__(self) -> None:
+        self.kind = kind_of_model(self.model, KINDS["Float"])
+        modules = [module for _, module in held_modules(self.model)]
+        self.stored = {module: self._copied(getattr(module, "output", None)) for module in modules}
+        self.trained = {module for module in modules if _has_gradients(module)}
+
+    @classmethod
+    def of(cls, model: Any, settings: Settings, tolerance: Tolerance) -> _Walk:
+        """Runs twice, because only a whole run shows which outputs are overwritten later."""
+        scout = cls(settings.applied(model, "saved"), tolerance, ()).run()
+        lost = {place for place, seen in scout.outputs.items() if any(s.version != v for s, v in seen.items())}
+        return cls(settings.applied(model, "saved"), tolerance, lost).run()
+
+    def run(self) -> _Walk:
+        with seeded(0), watching(self._visit):
+            self.model.forward(UNKNOWN)
+        listed = {row.path for row in self.rows} | {dotted(keys) for keys, _ in self.outputs}
+        for keys, module in held_modules(self.model):
+            if dotted(keys) not in listed and isinstance(module, Module) and not module.modules:
+                note = "the module that holds it did not run it"
+                self.rows.append(Row("layer", dotted(keys), module.label(), "", "unchecked", note=note))
+        judge(self.rows, self.tolerance)
+        return self
+
+    def rank(self) -> tuple[int, int]:
+        return sum(row.failed for row in self.rows), -sum(row.status == "ok" for row in self.rows)
+
+    def excuse_updates(self) -> None:
+        """A file that was saved after a training step holds newer weights than activations, in all trained layers."""
+        trained = [group for group in self.groups if any(step.module in self.trained for step in group)]
+        exact = Tolerance(self.tolerance.relative / 100)
+        if not any(group[-1].row.error and exact.allows(group[-1].row.error) for group in trained):
+            for row in (step.row for group in trained for step in group):
+                if row.failed and not row.problem:
+                    row.status, row.note = "unchecked", UPDATED
+
+    def _copied(self, value: Any) -> Any:
+        return converted(value, self.kind.device, self.kind.dtype)
+
+    def _visit(self, frame: Frame, input: Any, run: Callable[[], Any]) -> Any:
+        module, first_inner = frame.module, len(self.outputs)
+        stored = self.stored.get(module)
+        row = Row("layer", dotted(frame.keys), module.label(), "", "unchecked", location=frame.location)
+        lost = CLEARED if not magnitude(stored) else OVERWRITTEN if frame.place in self.overwritten else None
+        earlier = self._waiting_for(_storages(input))
+        output, obstacle = self._computed(frame, input, run)
+        inner = {storage for seen in list(self.outputs.values())[first_inner:] for storage in seen}
+        if frame.inner_calls and not obstacle and inner.issuperset(_storages(output)):
+            return self._left(frame, output)  # it only hands on its modules' outputs
+
+        self.rows.append(row)
+        row.shape = shape_of(stored) if lost != CLEARED else ""
+        group = [*(self._waiting_for(inner) if frame.inner_calls else earlier), _Step(row, module)]
+        if obstacle:
+            row.note = CLEARED if lost == CLEARED and obstacle == NO_INPUT else obstacle
+            if lost:
+                return self._left(frame, map_tensors(lambda _: UNKNOWN, stored) or UNKNOWN)
+            if not isinstance(module.output, list):  # in the memory where Lua has it, so that sharing shows
+                return self._left(frame, force(module, UNKNOWN, module.output, self._copied(stored)))
+            return self._left(frame, self._copied(stored))
+        if lost:
+            row.note = lost
+            self.waiting.update(dict.fromkeys(_storages(output), group))
+            return self._left(frame, output)
+        self._settle(group, output, stored)
+        return self._left(frame, force(module, input, output, self._copied(stored)))
+
+    def _computed(self, frame: Frame, input: Any, run: Callable[[], Any]) -> tuple[Any, str | None]:
+        """The module's output, or else why it has none that could be compared."""
+        module, position = frame.module, stream_position()
+        if _is_recurrent(module):
+            return None, STATEFUL
+        if isinstance(module, UnknownModule) or (_is_unknown(input) and not isinstance(module, (Sequential, gModule))):
+            for child in module.modules:  # each may hold layers that feed one another
+                child.updateOutput(UNKNOWN)
+            return None, "its class is unknown" if isinstance(module, UnknownModule) else NO_INPUT
+        try:
+            count = module.nInputs or 1 if isinstance(module, gModule) and input is UNKNOWN else 1
+            output = module.updateOutput([UNKNOWN] * count) if count > 1 else run()
+        except DeviceError:
+            raise
+        except UnsupportedError:
+            return None, "it needs Lua code"
+        except Error:
+            return None, NO_INPUT if frame.inner_calls else "the output that is stored before it does not fit it"
+        return output, RANDOM if position != stream_position() and not frame.inner_calls else None
+
+    def _left(self, frame: Frame, output: Any) -> Any:
+        self.outputs[frame.place] = {storage: storage.version for storage in _storages(output)}
+        return output
+
+    def _waiting_for(self, storages: Collection[Storage]) -> list[_Step]:
+        steps = {id(step): step for storage in storages for step in self.waiting.get(storage, ())}
+        return list(steps.values())
+
+    def _settle(self, group: list[_Step], output: Any, stored: Any) -> None:
+        difference = compare(output, stored, self.tolerance.floor, same_type=False)
+        for step in group:
+            if step.row.error is None:
+                step.row.status, step.row.error = "ok", difference
+                step.row.note = None if step is group[-1] else f"through {group[-1].row.path or 'the model'}"
+        self.groups.append(group)
+        for storage in _storages(output):
+            self.waiting.pop(storage, None)
+
+
+def _storages(value: Any) -> list[Storage]:
+    return [tensor.layout()[0] for tensor in tensors(value) if tensor.shape]
+
+
+def _is_unknown(value: Any) -> bool:
+    return any(leaf is UNKNOWN for leaf in leaves(value))
+
+
+def _is_recurrent(module: Any) -> bool:
+    return type(module).forget is not Module.forget or bool(getattr(module, "remember_states", False))
+
+
+def _has_gradients(module: Any) -> bool:
+    """Whether a layer with weights has ever run backward."""
+    return isinstance(module, Module) and bool(module.own_parameters()) and bool(_storages(module.gradInput))
+
+
+def _precision(model: Any) -> str:
+    """The type that the activations were computed in, which a later cast to double does not improve."""
+    outputs = tensors([getattr(module, "output", None) for _, module in held_modules(model)])
+    with np.errstate(over="ignore"):
+        narrow = all(np.array_equal(x, x.astype("float32"), equal_nan=True) for x in map(host_array, outputs))
+    return "float32" if narrow else "float64"

@@ -1,0 +1,119 @@
+"""The front door: picks the comparison that fits what was given."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from nn.core import Criterion, Module
+from nn.core.nested import summary
+from nn.errors import ArgumentError, printable
+from nn.io import load, pick_network
+from nn.io.places import entries
+from nn.t7.paths import key_path
+from nn.testing.causes import model_causes
+from nn.testing.compare import FLOOR
+from nn.testing.ports import is_port, port_report
+from nn.testing.reference import Keys, Reference, read_reference
+from nn.testing.replay import Replay, Settings
+from nn.testing.report import Report
+from nn.testing.stored import stored_report
+
+
+def verify(
+    model: Any,
+    reference: Any = None,
+    *,
+    key: str | None = None,
+    layers: Mapping[Any, Any] | None = None,
+    tolerance: float | None = None,
+    floor: float = FLOOR,
+    mode: str | None = None,
+    single_sample_uses_running_stats: bool | None = None,
+) -> Report:
+    """Compares a model with what Torch7 computed. The model does not change.
+
+    `model` is a module, a criterion, a checkpoint table or the path of one, with `key` to choose a network in it.
+    It may also be your own port: a PyTorch module, an .onnx file or any callable, with `layers` to map the
+    capture's paths to its own. `reference` is the path of a capture, or a mapping with at least `input` and
+    `output`. Without one, the activations that were saved inside the model are replayed.
+
+    A tensor matches if its largest error is within `tolerance` times its largest element, or times `floor` if that
+    is more. `mode` ("evaluate", "training" or "saved") replaces the reference's.
+    A difference gives a false report, and nothing to compare raises an error.
+    """
+    settings = Settings(tolerance, floor, mode, single_sample_uses_running_stats)
+    expected = None if reference is None else read_reference(reference)
+    is_path = isinstance(model, (str, os.PathLike))
+    if is_port(model):
+        if expected is None:
+            raise ArgumentError("a port needs a reference to be compared with: `t7 capture` makes one")
+        if key is not None or single_sample_uses_running_stats is not None:
+            raise ArgumentError("key and the batch-of-one rule apply to a Torch7 model, and not to a port")
+        report = port_report(model, expected, layers or {}, settings)
+    elif layers:
+        raise ArgumentError("layers are mapped only for a port. Those of a Torch7 model are all compared")
+    else:
+        content = load(model) if is_path else model
+        network = _network(content, key, expected.model_key if expected else None)
+        report = _replay_report(network, expected, settings) if expected else stored_report(network, settings)
+    if is_path:
+        report.model = os.fsdecode(model)
+    _require_comparison(report)
+    return report
+
+
+def assert_matches(model: Any, reference: Any = None, **options: Any) -> Report:
+    """As `verify`, but a difference raises AssertionError, with the report as its message."""
+    __tracebackhide__ = True
+    return asserted(verify(model, reference, **options))
+
+
+def asserted(report: Report) -> Report:
+    __tracebackhide__ = True
+    if not report:
+        raise AssertionError(str(report))
+    return report
+
+
+def _network(content: Any, key: str | None, recorded: Keys | None) -> Any:
+    """The module at `key`, or else the one that the reference names, or else the only one."""
+    if key is None:
+        found = content
+        for part in recorded or ():
+            found = dict(entries(found)).get(part)
+        if recorded and not isinstance(found, Module) and not isinstance(content, Module):
+            raise ArgumentError(
+                f"the reference is of the network at {key_path(recorded)}, and the model has none there"
+            )
+        content = found if isinstance(found, Module) else content
+    return content if key is None and isinstance(content, Criterion) else pick_network(content, key)
+
+
+def _replay_report(network: Any, reference: Reference, settings: Settings) -> Report:
+    replay = Replay(network, reference, settings)
+    mode = settings.mode or reference.mode
+    conditions = [
+        str(replay.kind.dtype) + " on the GPU" * (replay.kind.device == "cuda"),
+        "mode as saved" if mode == "saved" else f"{mode} mode",
+        f"input {summary(reference.input)}",
+    ]
+    report = Report(network.typename(), reference.name, replay.tolerance, conditions, replay.rows())
+    report.notes = list(reference.notes)
+    if not report:
+        report.causes = model_causes(replay, report)
+    return report
+
+
+def _require_comparison(report: Report) -> None:
+    if all(row.status == "unchecked" for row in report.rows):
+        reasons = Counter(row.note for row in report.rows)
+        listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+        raise ArgumentError(
+            printable(
+                f"{report.model} has nothing to compare with {report.reference}: {listed or 'it has no layers'}. "
+            )
+            + "`t7 capture` gives a script that records a reference in Torch7"
+        )
