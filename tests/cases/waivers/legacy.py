@@ -1,0 +1,1 @@
+WAIVERS = {"numeric_gradient": {"GradientReversal-*": "it reverses the gradient"}}
