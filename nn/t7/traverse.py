@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +23,21 @@ def parts(container: Any) -> Any:
     return vars(container) if isinstance(container, Composite) else container
 
 
-def _blank(cls: Any) -> Any:
-    return cls.__new__(cls)
+def tuple_like(original: Any, items: Iterable[Any]) -> Any:
+    """A tuple of the items, with the original's names if it has any."""
+    return original._make(items) if hasattr(original, "_make") else tuple(items)
+
+
+def _form(container: Any) -> tuple[Any, ...]:
+    """The arguments of `_blank` that give an empty container like this one."""
+    return (type(container), container.default_factory) if isinstance(container, defaultdict) else (type(container),)
+
+
+def _blank(cls: Any, *factory: Any) -> Any:
+    blank = cls.__new__(cls)
+    if factory:
+        [blank.default_factory] = factory
+    return blank
 
 
 def _refill(target: Any, source: Any, convert: Callable[[Any], Any]) -> None:
@@ -59,11 +73,11 @@ def copy_graph(root: Any, copy_leaf: Callable[[Any], Any], memo: dict[int, Any] 
     def convert(value: Any) -> Any:
         if isinstance(value, (str, int, float)):
             return value
-        if type(value) is tuple:
-            return tuple(map(convert, value))
+        if isinstance(value, tuple):
+            return tuple_like(value, map(convert, value))
         if id(value) not in copies:
             if isinstance(value, CONTAINERS):
-                copies[id(value)] = _blank(type(value))
+                copies[id(value)] = _blank(*_form(value))
                 unfilled.append(value)
             else:
                 copies[id(value)] = copy_leaf(value)
@@ -89,19 +103,19 @@ def pickled(root: Any) -> tuple[Any, ...]:
     contents: list[Any] = [[] if isinstance(container, list) else {} for container in containers]
 
     def link(value: Any) -> Any:
-        return tuple(map(link, value)) if type(value) is tuple else links.get(id(value), value)
+        return tuple_like(value, map(link, value)) if isinstance(value, tuple) else links.get(id(value), value)
 
     for flat, container in zip(contents, containers):
         _refill(flat, parts(container), link)
-    return _unpickled, ([type(container) for container in containers], contents)
+    return _unpickled, (list(map(_form, containers)), contents)
 
 
-def _unpickled(classes: list[type[Any]], contents: list[Any]) -> Any:
-    containers = [_blank(cls) for cls in classes]
+def _unpickled(forms: list[tuple[Any, ...]], contents: list[Any]) -> Any:
+    containers = [_blank(*form) for form in forms]
 
     def follow(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(follow, value))
+        if isinstance(value, tuple):
+            return tuple_like(value, map(follow, value))
         return containers[value.number] if isinstance(value, _Link) else value
 
     for container, flat in zip(containers, contents):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from operator import index as as_integer
@@ -16,6 +17,7 @@ from nn.torch.printing import storage_text
 from nn.torch.types import KINDS, Kind, default_kind, kind_named, kind_of
 
 S = TypeVar("S", bound="Storage")
+_FIRST_READ = threading.RLock()
 
 
 def position(index: int, size: int, what: str = "index") -> int:
@@ -93,8 +95,11 @@ class Storage:
     def memory(self) -> Array:
         """The elements, for reading."""
         if self._memory is None:
-            source, self._source = self._source, None
-            self._memory = source() if source else namespace_on(self.kind.device).zeros(0, self.kind.dtype)
+            with _FIRST_READ:  # `predict` may come here on several threads at once
+                if self._source:
+                    self._memory, self._source = self._source(), None
+                elif self._memory is None:
+                    self._memory = namespace_on(self.kind.device).zeros(0, self.kind.dtype)
         return self._memory
 
     def writable(self) -> Array:
