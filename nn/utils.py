@@ -60,8 +60,8 @@ def recursiveResizeAs(t1: Any, t2: Any) -> tuple[Any, Any]:
     return _paired(as_tensors(t1), as_tensors(t2), _resized, prune=True), t2
 
 
-def recursiveCopy(t1: Any, t2: Any) -> tuple[Any, Any]:
-    """Copies `t2` into `t1`, which may be None. Returns both."""
+def recursiveCopy(t1: Any, t2: Any, async_: bool | None = None) -> tuple[Any, Any]:
+    """Copies `t2` into `t1`, which may be None. Returns both. `async_` is accepted, and changes nothing."""
     return _paired(as_tensors(t1), as_tensors(t2), lambda a, b: _resized(a, b).copy(b)), t2
 
 

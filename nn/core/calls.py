@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nn.core.nested import as_tensors, summary
-from nn.errors import DeviceError, Error, ExportError
+from nn.errors import ArgumentError, DeviceError, Error, ExportError, RangeError, TypeMismatchError
 from nn.ops.dispatch import RECORDER
 from nn.ops.threads import within_thread_count
 from nn.torch import Tensor
@@ -31,6 +31,19 @@ _METHODS = (
     "accGradParameters",
     "accUpdateGradParameters",
 )
+
+UNFORESEEN = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    MemoryError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+"""The errors that become an `nn.Error` with a path. Any other, such as a user's own class, passes as it is."""
+_COUNTERPARTS = {ValueError: ArgumentError, TypeError: TypeMismatchError, IndexError: RangeError}
 
 
 class Run(NamedTuple):
@@ -85,8 +98,10 @@ def _guarded(method: Callable[..., Any], *, observable: bool) -> Callable[..., A
             if not error.path:
                 error.message += f" (input {summary(input)})"
             raise self.locate(error) from error.__cause__
-        except (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError) as error:
-            raise self.locate(_translated(error, input)) from error
+        except RecursionError:  # for `running`, which has room on the stack
+            raise
+        except UNFORESEEN as error:
+            raise self.locate(translated(error, input)) from error
 
     call.guarded = True  # type: ignore[attr-defined]
     return call
@@ -101,11 +116,11 @@ def _observed(run: Run, module: Any, input: Any, method: Callable[[], Any]) -> A
         RUN.reset(token)
 
 
-def _translated(error: Exception, input: Any) -> Error:
+def translated(error: Exception, input: Any) -> Error:
     """An error that no check foresaw, as from a damaged field, in a form that can say where it arose."""
     message = f"{type(error).__name__}: {error} (input {summary(input)})"
     if isinstance(error, MemoryError):
         return (DeviceError if type(error).__module__.startswith("cupy") else Error)(f"out of memory. {message}")
     if RECORDER.get() is not None:
         return ExportError(f"cannot be recorded. {message}")
-    return Error(message)
+    return next((ours for theirs, ours in _COUNTERPARTS.items() if isinstance(error, theirs)), Error)(message)

@@ -8,8 +8,8 @@ from nn.core.calls import guard_protocol
 from nn.core.objects import TorchObject
 from nn.errors import DeviceError
 from nn.ops.backend import namespace_on
-from nn.t7.traverse import parts
-from nn.torch import Tensor
+from nn.t7.traverse import parts, tuple_like
+from nn.torch import Storage, Tensor
 from nn.torch.types import Kind, default_kind, kind_named
 
 T = TypeVar("T", bound="Component")
@@ -20,9 +20,17 @@ TypeName = str | type[Tensor]
 class Component(TorchObject):
     """What modules and criteria have in common: the protocol's guard, and a tensor type."""
 
+    __slots__ = ("_predictor",)  # not a field
+    _predictor: Any
+
     output: Any = None
     gradInput: Any = None
     _type: str | None = None
+
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        component = super().__new__(cls)
+        component._predictor = None
+        return component
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -83,10 +91,19 @@ def cast_tensor(tensor: Tensor, kind: Kind, cache: TensorCache) -> Tensor:
     if (tensor, kind) not in cache:
         storage, offset, shape, strides = tensor.layout()
         if shape and (storage, kind) not in cache:
-            cache[storage, kind] = storage.type(kind.storage_name)
+            cache[storage, kind] = _cast_storage(storage, kind)
         cache[tensor, kind] = kind.tensor.over(cache[storage, kind], offset, shape, strides) if shape else kind.tensor()
     result: Tensor = cache[tensor, kind]
     return result
+
+
+def _cast_storage(storage: Storage, kind: Kind) -> Any:
+    try:
+        return storage.type(kind.storage_name)
+    except MemoryError as error:
+        if kind.device == "cpu":
+            raise
+        raise DeviceError(f"the model does not fit the GPU's memory, and was left as it was ({error})") from error
 
 
 def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> None:
@@ -95,37 +112,31 @@ def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> No
     cache = {} if cache is None else cache
     pending, seen = [(root, kind)], {id(root)}
     changes: list[tuple[Any, Any, Any]] = []
-    overriders = []
+    overriders: list[tuple[Any, Kind]] = []
+
+    def cast(value: Any, target: Kind) -> Any:
+        """What takes the value's place. Tables and objects stay, and are gone through later."""
+        if isinstance(value, Tensor):
+            return cast_tensor(value, target, cache)
+        if isinstance(value, tuple):
+            return tuple_like(value, [cast(item, target) for item in value])
+        if isinstance(value, (list, dict, TorchObject)) and id(value) not in seen:
+            seen.add(id(value))
+            overrides = isinstance(value, Component) and type(value).type is not Component.type
+            (overriders if overrides else pending).append((value, target))
+        return value
+
     for holder, wanted in pending:
         content, is_object = parts(holder), isinstance(holder, TorchObject)
         for key, value in enumerate(content) if isinstance(content, list) else content.items():
             target = holder.field_kind(key, wanted) if is_object else wanted
-            if target is None:
-                continue
-            if isinstance(value, Tensor):
-                unused = is_object and key in holder.scratch_fields
-                changes.append((content, key, target.tensor() if unused else _cast(value, target, cache)))
-            elif isinstance(value, (list, tuple, dict, TorchObject)) and id(value) not in seen:
-                seen.add(id(value))
-                if isinstance(value, Component) and type(value).type is not Component.type:
-                    overriders.append((value, target))
-                elif isinstance(value, tuple):
-                    changes.append((content, key, list(value)))
-                    pending.append((changes[-1][2], target))
-                else:
-                    pending.append((value, target))
+            if target is not None:
+                unused = is_object and key in holder.scratch_fields and isinstance(value, Tensor)
+                changes.append((content, key, target.tensor() if unused else cast(value, target)))
         if isinstance(holder, Component):
             changes.append((content, "_type", wanted.tensor_name))
+            holder._predictor = None  # its plans would keep the old tensors alive
     for content, key, value in changes:
         content[key] = value
     for component, target in overriders:
         component.type(target.tensor_name, cache)
-
-
-def _cast(tensor: Tensor, kind: Kind, cache: TensorCache) -> Tensor:
-    try:
-        return cast_tensor(tensor, kind, cache)
-    except MemoryError as error:
-        if kind.device == "cpu":
-            raise
-        raise DeviceError(f"the model does not fit the GPU's memory, and was left as it was ({error})") from error

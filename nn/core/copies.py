@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any, TypeVar
 
 from nn.t7.traverse import Composite, copy_graph, walk
 from nn.torch import Storage, Tensor
+from nn.torch.layout import is_array
 
 T = TypeVar("T")
 
@@ -20,7 +22,10 @@ def borrowed_copy(root: T, memo: dict[int, Any] | None = None) -> T:
             return value.over(borrow(storage), *geometry)  # type: ignore[arg-type]
         if isinstance(value, Storage):
             return copies[id(value)] if id(value) in copies else copies.setdefault(id(value), value.borrowed())
-        return value.copy() if isinstance(value, set) else value
+        try:
+            return deepcopy(value, copies)
+        except TypeError:  # such as a lock or an open file
+            return value
 
     copy: T = copy_graph(root, borrow, copies)
     return copy
@@ -48,10 +53,10 @@ def equal(first: Any, second: Any) -> bool:
 
 def _paired(a: Any, b: Any) -> list[tuple[Any, Any]] | None:
     """The parts of two values that must be equal in turn, or None if the values differ already."""
-    if isinstance(a, (Tensor, Storage)):
+    x, y = _elements(a), _elements(b)
+    if x is not None or y is not None:
         if type(a) is not type(b):
             return None
-        x, y = (value.array if isinstance(value, Tensor) else value.memory() for value in (a, b))
         return [] if x.shape == y.shape and bool(((x == y) | ((x != x) & (y != y))).all()) else None
     if isinstance(a, Composite):
         return [(_settings(a, vars(a)), _settings(b, vars(b)))] if type(a) is type(b) else None
@@ -63,6 +68,12 @@ def _paired(a: Any, b: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(a, (list, tuple)) and isinstance(b, (list, tuple)):
         return list(zip(a, b)) if len(a) == len(b) else None
     return [] if a == b or (a != a and b != b) else None
+
+
+def _elements(value: Any) -> Any:
+    if isinstance(value, (Tensor, Storage)):
+        return value.array if isinstance(value, Tensor) else value.memory()
+    return value if is_array(value) else None
 
 
 def _settings(value: Any, content: dict[Any, Any]) -> dict[Any, Any]:

@@ -115,7 +115,8 @@ class Layer(Module):
 
     def output_shape(self, input: Any, x: Any) -> Any:
         """A tensor, array or table of them with the shape that `gradOutput` must have."""
-        if _shapes(input) != self._input_shape and not (self.kept_fields or self.inplace):
+        is_current = _shapes(input) == self._input_shape and any(_shapes(self.output))
+        if not (is_current or self.kept_fields or self.inplace):
             return self.compute(x)  # Lua's stateless layers go backward without going forward first
         return self.output
 

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, TypeVar
 from nn.core.buffers import emptied
 from nn.core.casting import Component
 from nn.core.copies import borrowed_copy, detached
+from nn.core.nested import summary
 from nn.core.objects import TorchObject
 from nn.core.parameters import flatten
 from nn.core.predict import Predictor
 from nn.core.registry import register
-from nn.errors import Error, ShapeError
+from nn.errors import Error, ShapeError, TypeMismatchError
 from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind
 
@@ -30,8 +31,6 @@ def gradient_name(parameter: str) -> str:
 @register
 class Module(Component):
     """A step of a network. Subclass `Layer` for one that `predict` can fuse and that can be exported."""
-
-    __slots__ = ("_predictor",)  # not a field
 
     parameter_names: ClassVar[tuple[str, ...]] = ("weight", "bias")
     mode_group: ClassVar[str | None] = None
@@ -65,9 +64,8 @@ class Module(Component):
         Neither the model nor the input changes. `keep_training` may name "batch_norm" and "dropout", to run
         those layers in training mode.
         """
-        if not hasattr(self, "_predictor"):
-            self._predictor = Predictor()
-        return self._predictor.predict(self, input, keep_training)
+        predictor = self._predictor = self._predictor or Predictor()
+        return predictor.predict(self, input, keep_training)
 
     # Backward
 
@@ -211,7 +209,8 @@ class Module(Component):
         return self
 
     def clearState(self: M) -> M:
-        """Empties `output`, `gradInput` and the buffers."""
+        """Empties `output`, `gradInput` and the buffers, and drops the plans of `predict`."""
+        self._predictor = None
         for name in ("output", "gradInput", *self.kept_fields, *self.scratch_fields):
             if name in self:
                 self[name] = emptied(self[name])
@@ -273,6 +272,8 @@ class Module(Component):
     def replace(self, callback: Callable[[Module], Module]) -> Module:
         """Puts `callback(module)` in the place of every module inside, and returns it for this one."""
         result = callback(self)
+        if not isinstance(result, Module):
+            raise TypeMismatchError(f"the callback of `replace` must return a module, got {summary(result)}")
         for place, module in enumerate(self.modules):
             self.modules[place] = module.replace(callback)
         return result

@@ -70,6 +70,8 @@ class TorchObject(Composite):
             return vars(self)[name]
         if isinstance(name, str) and hasattr(self, name):
             return getattr(self, name)
+        if isinstance(key, int) and hasattr(self, "get"):
+            raise KeyError(f"{key}: brackets give a field. The first module is .get(1), or .modules[0]")
         raise KeyError(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -5,14 +5,20 @@ from __future__ import annotations
 import threading
 import zlib
 from collections.abc import Collection, Iterable
+from enum import Enum
+from numbers import Number
+from operator import attrgetter
+from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from nn.core.calls import running
+import numpy as np
+
+from nn.core.calls import UNFORESEEN, running, translated
 from nn.core.copies import borrowed_copy
-from nn.core.nested import as_tensors, entries, is_table, map_tensors, mapped, tensors
+from nn.core.nested import as_tensors, entries, is_table, leaves, map_tensors, mapped, tensors
 from nn.core.objects import TorchObject
-from nn.core.recording import record, set_inference_mode
+from nn.core.recording import checked_modes, record, set_inference_mode
 from nn.errors import Error
 from nn.ops import to_device
 from nn.t7.traverse import CONTAINERS, parts, walk
@@ -24,15 +30,21 @@ if TYPE_CHECKING:
     from nn.core.module import Module
 
 _MOST_PLANS = 8
+_UNCHANGING = (NoneType, Number, str, bytes, tuple, range, slice, frozenset, Enum, np.generic, np.dtype)
+_CODE = (type, FunctionType, BuiltinFunctionType, np.ufunc)
+_WATCHED = (*CONTAINERS, Tensor, Storage)
+_shape = attrgetter("shape")
 
 
 class Snapshot:
-    """Tells whether a model has changed: any field of any module, or the elements of a watched tensor."""
+    """Tells whether a model has changed: any field of any module, any tensor's shape, or a watched storage."""
 
     def __init__(self, model: Module) -> None:
         values = list(walk(model))
         self._live = [parts(value) for value in values if isinstance(value, CONTAINERS)]
         self._copies = [content.copy() for content in self._live]
+        self._tensors = [value for value in values if isinstance(value, Tensor)]
+        self._shapes = list(map(_shape, self._tensors))
         self._versions: dict[Storage, int] = {}
         self._checksums: dict[Storage, int] = {}
         self.watch(value for value in values if isinstance(value, Storage))
@@ -46,7 +58,7 @@ class Snapshot:
 
     def holds(self) -> bool:
         try:
-            if self._live != self._copies:
+            if self._live != self._copies or list(map(_shape, self._tensors)) != self._shapes:
                 return False
         except (RecursionError, ValueError):  # a replaced value that cannot be compared
             return False
@@ -77,20 +89,27 @@ class Predictor:
 
     def predict(self, model: Module, input: Any, keep_training: Collection[str]) -> Any:
         with running(casts_input=True):
-            input = as_tensors(input)
-            from_host = all(tensor.device == "cpu" for tensor in tensors(input))
-            with self._lock:
-                self._refresh(model)
-                if self._on_gpu and from_host:
-                    input = map_tensors(lambda tensor: tensor.type(tensor.kind.on("cuda").tensor), input)
-                planned = self._planned(model, input, keep_training)
             try:
-                output = None if planned is None else _run_plan(*planned, input)
-            except Error:  # such as an index out of range: a plan cannot say in which layer
-                planned = None
-            if planned is None:
-                output = _run_copy(model, input, keep_training)
-            return mapped(lambda leaf: to_device(leaf, "cpu"), output) if from_host else output
+                return self._predict(model, as_tensors(input), checked_modes(keep_training))
+            except (Error, RecursionError):
+                raise
+            except UNFORESEEN as error:
+                raise model.locate(translated(error, input)) from error
+
+    def _predict(self, model: Module, input: Any, keep_training: tuple[str, ...]) -> Any:
+        from_host = all(tensor.device == "cpu" for tensor in tensors(input))
+        with self._lock:
+            self._refresh(model)
+            if self._on_gpu and from_host:
+                input = map_tensors(lambda tensor: tensor.type(tensor.kind.on("cuda").tensor), input)
+            planned = self._planned(model, input, keep_training)
+        try:
+            output = None if planned is None else _run_plan(*planned, input)
+        except Error:  # such as an index out of range: a plan cannot say in which layer
+            planned = None
+        if planned is None:
+            output = _run_copy(model, input, keep_training)
+        return mapped(lambda leaf: to_device(leaf, "cpu"), output) if from_host else output
 
     def _refresh(self, model: Module) -> None:
         if self._snapshot is None or not self._snapshot.holds():
@@ -101,7 +120,9 @@ class Predictor:
 
     def _planned(self, model: Module, input: Any, keep_training: Collection[str]) -> tuple[Plan, Any] | None:
         """The plan and the structure of its output, or None if the model cannot be recorded."""
-        key = _signature(input), tuple(keep_training)
+        if not all(isinstance(leaf, (Tensor, Storage, *_UNCHANGING)) for leaf in leaves(input)):
+            return None
+        key = _signature(input), keep_training
         planned = self._plans.pop(key) if key in self._plans else self._plan(model, input, keep_training)
         self._plans[key] = planned
         if len(self._plans) > _MOST_PLANS:
@@ -129,10 +150,12 @@ def _signature(value: Any) -> Any:
 
 
 def _is_opaque(value: Any) -> bool:
-    """Whether this is a user's module in Lua's style, whose Python could do what no recording sees."""
-    methods = (
-        [getattr(value, name, None) for name in ("forward", "updateOutput")] if isinstance(value, TorchObject) else []
-    )
+    """Whether this is a user's module in Lua's style, whose Python could do what no recording sees, or a value that
+    could change unseen.
+    """
+    if not isinstance(value, TorchObject):
+        return not isinstance(value, (*_UNCHANGING, *_CODE, *_WATCHED))
+    methods = [getattr(value, name, None) for name in ("forward", "updateOutput")]
     return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
 
 

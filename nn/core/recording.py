@@ -41,12 +41,16 @@ class Recording:
     """The dimensions that are static because their size decided the path."""
 
 
+def checked_modes(keep_training: Collection[str]) -> tuple[str, ...]:
+    if not isinstance(keep_training, Collection) or not all(name in MODE_GROUPS for name in keep_training):
+        raise ArgumentError(f"keep_training is a list that may hold {MODE_GROUPS}, got {keep_training!r}")
+    return tuple(keep_training)
+
+
 def set_inference_mode(model: Module, keep_training: Collection[str]) -> None:
     """Puts a copy of a model in the mode that `predict` and the exports use."""
-    if isinstance(keep_training, str) or not set(keep_training) <= set(MODE_GROUPS):
-        raise ArgumentError(f"keep_training is a list that may hold {MODE_GROUPS}, got {keep_training!r}")
     model.evaluate()
-    for module in walk(model) if keep_training else ():
+    for module in walk(model) if checked_modes(keep_training) else ():
         if isinstance(module, TorchObject) and getattr(module, "mode_group", None) in keep_training:
             module.train = True
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import prod
-from operator import index
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from nn.errors import ArgumentError, RangeError, ShapeError
-from nn.ops.backend import Array, is_cupy, namespace
+from nn.ops.backend import Array, device_of, is_cupy, namespace, to_device
 from nn.ops.dispatch import Spec, op
 from nn.ops.extremes import extreme, spread
 from nn.ops.sizes import Shape, checked_axis, describe, example, replaced
@@ -20,13 +19,22 @@ Axes: TypeAlias = "int | Iterable[int] | Array | None"
 
 def checked_axes(axes: Axes, rank: int) -> tuple[int, ...]:
     """Distinct 0-based axes in ascending order. None and an empty sequence mean all of them."""
-    listed = [] if axes is None else np.ravel(axes.get() if is_cupy(axes) else axes).tolist()  # type: ignore[union-attr, arg-type]
+    listed: list[Any]
+    if hasattr(axes, "shape"):
+        listed = _array(axes).ravel().tolist()
+    else:
+        listed = list(axes) if isinstance(axes, Iterable) else [] if axes is None else [axes]
+    if any(isinstance(axis, bool) or not isinstance(axis, (int, np.integer)) for axis in listed):
+        raise ArgumentError(f"axes must be integers, got {listed}")
     if len(listed) > rank:
         raise RangeError(f"got {len(listed)} axes for a {rank}-D array, whose range is [{-rank}, {rank - 1}]")
-    try:
-        return tuple(sorted({checked_axis(index(axis), rank) for axis in listed})) or tuple(range(rank))
-    except TypeError:
-        raise ArgumentError(f"axes must be integers, got {listed}") from None
+    return tuple(sorted({checked_axis(int(axis), rank) for axis in listed})) or tuple(range(rank))
+
+
+def _array(value: Any) -> Array:
+    """A NumPy or CuPy array as it is, and a tensor or anything else that NumPy takes as an array."""
+    value = getattr(value, "array", value)
+    return value if is_cupy(value) else np.asarray(value)
 
 
 def _reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
@@ -59,12 +67,14 @@ def reduce_mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
 
 @op(_reduced)
 def reduce_min(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    x = _array(x)
     return namespace(x).asarray(x.min(axis=_filled_axes(x, axes), keepdims=keepdims))
 
 
 @op(_reduced)
 def reduce_max(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     """The largest element along the 0-based `axes`; None and () mean all axes. NaN wins."""
+    x = _array(x)
     return namespace(x).asarray(x.max(axis=_filled_axes(x, axes), keepdims=keepdims))
 
 
@@ -73,18 +83,21 @@ def reduce_max_bp(x: Array, grad: Array, axes: Axes = None) -> Array:
 
     `grad` may keep the reduced dimensions or not.
     """
-    xp = namespace(x)
-    axes, grad = _filled_axes(x, axes), xp.asarray(grad)
+    x = _array(x)
+    axes, grad = _filled_axes(x, axes), to_device(_array(grad), device_of(x))
     kept, dropped = (_reduced_shape(x.shape, axes, keepdims) for keepdims in (True, False))
     if grad.shape not in (kept, dropped) and not (dropped == () and grad.size == 1):
         raise ShapeError(f"expected a gradient of shape {dropped} or {kept}, got {grad.shape}")
-    order = (*[axis for axis in range(x.ndim) if axis not in axes], *axes)
+    # The reduced axes gather at the first of them, which moves nothing if they are neighbours.
+    first = min(axes, default=0)
+    order = (*range(first), *axes, *[axis for axis in range(first, x.ndim) if axis not in axes])
     moved = x.transpose(order)
-    rows = moved.reshape(prod(dropped), prod(x.shape[axis] for axis in axes))
-    _, indices = extreme(rows, 1)
-    result = xp.empty(rows.shape, grad.dtype if x.dtype.kind != "f" else x.dtype)
-    spread(grad.reshape(-1, 1).astype(result.dtype), indices, 1, result)
-    return result.reshape(moved.shape).transpose(tuple(np.argsort(order).tolist()))
+    slices = moved.reshape(prod(kept[:first]), prod(x.shape[axis] for axis in axes), prod(kept[first:]))
+    result = namespace(x).empty(slices.shape, x.dtype if x.dtype.kind == "f" else grad.dtype)
+    if result.size:
+        _, indices = extreme(slices, 1)
+        spread(grad.reshape(indices.shape).astype(result.dtype, copy=False), indices, 1, result)
+    return result.reshape(moved.shape).transpose(tuple(map(order.index, range(x.ndim))))
 
 
 @op(lambda x, axis, count, **_: Spec(replaced(x.shape, axis, count), np.int64))

@@ -8,7 +8,9 @@ from typing import Any
 from nn import ops
 from nn.core import Layer, Module, register
 from nn.core.conventions import axis_of
+from nn.core.nested import sequence
 from nn.errors import ArgumentError, ShapeError, TypeMismatchError
+from nn.modules.arguments import integer
 from nn.modules.containers import Bottle, Sequential
 from nn.modules.simple.extremes import Max
 from nn.modules.simple.linear import Linear
@@ -21,6 +23,7 @@ _BOTH = (
     "nn.MaxOut(pieces, dimension=-1) is the bare activation"
 )
 _MARKER = "maxOut"
+_STOCK = ["nn.Transpose", "nn.Contiguous", "nn.Bottle", "nn.Transpose"]
 
 
 @register
@@ -56,12 +59,12 @@ class MaxOut(Layer):
     def __init__(self, pieces: int | None = None, *more: Any, dimension: int = -1, **others: Any) -> None:
         if pieces is None or more or others:
             raise ArgumentError(f"wrong arguments for MaxOut. {_BOTH}")
-        if pieces < 1 or pieces != int(pieces):
-            raise ArgumentError(f"MaxOut needs a positive whole number of pieces, got {pieces}")
-        if dimension >= 0:
-            raise ArgumentError(f"MaxOut's dimension counts from the end (-3 for a map's channels), got {dimension}")
         super().__init__()
-        self.pieces, self.dimension = int(pieces), dimension
+        self.pieces, self.dimension = integer(self, "pieces", pieces), integer(self, "dimension", dimension)
+        if self.pieces < 1:
+            raise ArgumentError(f"MaxOut needs a positive number of pieces, got {pieces}")
+        if self.dimension >= 0:
+            raise ArgumentError(f"MaxOut's dimension counts from the end (-3 for a map's channels), got {dimension}")
 
     def _grouped(self, x: Array) -> tuple[Array, int]:
         if x.dtype.kind != "f":
@@ -93,7 +96,10 @@ class MaxOut(Layer):
 
     @classmethod
     def claims(cls, fields: Mapping[Any, Any]) -> bool:
-        return fields.get(_MARKER) is True
+        if fields.get(_MARKER) is not True:
+            return False
+        # Lua may have added modules since, and then it is just a Sequential.
+        return [record.name for record in sequence(fields["modules"])] == _STOCK
 
     def restore(self, record: Record) -> None:
         super().restore(record)
