@@ -11,6 +11,9 @@ class Error(Exception):
         self.message = message
         self.path: list[str] = []
 
+    def leaves(self, module: object) -> None:
+        """Called for each module that the error passes on its way out, the whole model last."""
+
     def __str__(self) -> str:
         return f"{' > '.join(self.path)}: {self.message}" if self.path else self.message
 

@@ -122,6 +122,7 @@ class TorchObject(Composite):
             key = next((key for key, child in self.children() if id(child) == inner), None)
             error.path.insert(0, printable(self.label() + ("" if key is None else f"[{key}]")))
             error._head = id(self)
+            error.leaves(self)
         return error
 
     # Files

@@ -6,10 +6,28 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from nn.core.container import Container
-from nn.core.module import Module
+from nn.core.module import Module, named_modules
+from nn.core.porting import porting_advice
 from nn.errors import UnsupportedError, printable
 from nn.t7 import Record, Table
 from nn.torch import Tensor
+
+
+class UnknownClassError(UnsupportedError):
+    """An unknown class had to run. The text goes on to list all those in the model, and how to port them."""
+
+    advice = ""
+
+    def leaves(self, module: Any) -> None:
+        classes: dict[str, list[Any]] = {}
+        for keys, inner in named_modules(module):
+            if isinstance(inner, UnknownModule):
+                classes.setdefault(inner.typename(), []).append((keys, inner))
+        if classes:
+            self.advice = porting_advice(classes)
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n\n{self.advice}".rstrip()
 
 
 class UnknownModule(Container):
@@ -34,6 +52,6 @@ class UnknownModule(Container):
         return super().parameters() if self.modules else Module.parameters(self)
 
     def updateOutput(self, *_: Any, **__: Any) -> NoReturn:
-        raise UnsupportedError(f"{printable(self.typename())} is not a class that this package knows")
+        raise UnknownClassError(f"{printable(self.typename())} is not a class that this package knows")
 
     updateGradInput = accGradParameters = updateOutput

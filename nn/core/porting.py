@@ -1,0 +1,80 @@
+"""What to tell someone whose model holds classes that have no port."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nn.core.conventions import lua_text
+from nn.core.module import Module
+from nn.core.nested import is_table, summary
+from nn.core.objects import TorchObject
+from nn.t7.paths import excerpt, key_path
+from nn.torch import Tensor
+
+Sightings = Sequence[tuple[tuple[Any, ...], Module]]
+"""The modules of one class, each with the keys that `named_modules` gives it."""
+
+_MOST_CLASSES, _MOST_PLACES, _MOST_FIELDS = 40, 8, 24
+_EVERY_MODULE_HAS = ("output", "gradInput", "_type")
+
+
+def porting_advice(classes: Mapping[str, Sightings]) -> str:
+    """Lists the classes with their places and fields, then gives a plugin in which only the formulas are missing."""
+    shown = list(classes.items())[:_MOST_CLASSES]
+    lines = ["These classes in the model have no port:"]
+    for name, sightings in shown:
+        lines += [f"  {excerpt(name, 200)}", f"    at {_places(sightings)}", f"    fields: {_fields(sightings)}"]
+    lines += [f"  and {len(classes) - len(shown)} more"] * (len(classes) > len(shown))
+    lines += [
+        "",
+        "Write each forward pass, from its Lua source, in a file like this one. Import the file before nn.load, or",
+        "give it to `t7 --plugin`. Where Lua's class only assembles known modules, subclass its parent instead.",
+        "",
+        "import nn",
+        "from nn import ops",
+    ]
+    for name, sightings in shown:
+        lines += ["", *_skeleton(name, sightings[0][1])]
+    return "\n".join(lines)
+
+
+def _listed(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + f" and {len(items) - most} more" * (len(items) > most)
+
+
+def _places(sightings: Sightings) -> str:
+    paths = ([step for key in keys for step in ["modules"] * isinstance(key, int) + [key]] for keys, _ in sightings)
+    return _listed([key_path(keys) or "the top" for keys in paths], _MOST_PLACES)
+
+
+def _fields(sightings: Sightings) -> str:
+    fields = {name: value for _, module in reversed(sightings) for name, value in module.fields().items()}
+    names = sorted(name for name in fields if isinstance(name, str) and name not in _EVERY_MODULE_HAS)
+    return _listed([f"{excerpt(name)}={_value(fields[name])}" for name in names], _MOST_FIELDS) or "none"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Tensor):
+        return f"tensor({summary(value)})"
+    if isinstance(value, TorchObject):
+        return excerpt(value.typename())
+    if is_table(value):
+        return f"table({len(value)})"
+    return lua_text(value) if isinstance(value, (bool, int, float)) else excerpt(repr(value), 40)
+
+
+def _skeleton(name: str, module: Module) -> list[str]:
+    """A class for the Lua name, which reaches the code only as a string literal and as a sanitised identifier."""
+    identifier = re.sub(r"[^A-Za-z0-9_]", "_", name.rpartition(".")[2])[:60]
+    if not identifier.isidentifier() or keyword.iskeyword(identifier) or identifier in ("nn", "ops"):
+        identifier = f"Layer_{identifier}"
+    takes_table = is_table(module.gradInput)  # it mirrors the input
+    return [
+        f"@nn.register({name!a})",
+        f"class {identifier}(nn.{'TableLayer' if takes_table else 'Layer'}):",
+        f"    def compute(self, x):  # x is {'a list of arrays' if takes_table else 'an array'}",
+        "        raise NotImplementedError  # return the output, in arithmetic and ops; a tensor is self.NAME.array",
+    ]
