@@ -16,7 +16,7 @@ from nn.modules.simple.lookup import LookupTable
 from nn.modules.simple.shape import Identity
 from nn.modules.table import MM
 from nn.ops import Array
-from nn.ops.linalg import product
+from nn.ops.linalg import sparse_product
 from nn.torch import Tensor, as_tensor
 
 L = TypeVar("L", bound="Linear")
@@ -59,11 +59,11 @@ class Linear(Layer):
         return ops.linear(x, self.weight.array, self.array("bias"))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return product(grad, self.weight.array)
+        return sparse_product(grad, self.weight.array)
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
         x, grad = x.reshape(-1, x.shape[-1]), grad.reshape(-1, grad.shape[-1])
-        return {"weight": product(grad.T, x), "bias": grad.sum(axis=0)}
+        return {"weight": sparse_product(grad.T, x), "bias": grad.sum(axis=0)}
 
     sharedAccUpdateGradParameters = Layer.defaultAccUpdateGradParameters
 
