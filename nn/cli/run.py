@@ -16,6 +16,7 @@ from nn.io.images import ImageFormat
 from nn.io.jobs import Job, plan_jobs
 from nn.io.networks import value_at
 from nn.io.running import predict_fitted
+from nn.ops import fast
 from nn.ops.backend import Device
 
 
@@ -68,7 +69,8 @@ def command(
     def run(job: Job) -> str:
         input = read_inputs(job.inputs, images)
         of_images = all(map(is_image, job.inputs))
-        fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
+        with fast.expecting(len(jobs)):
+            fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
         result = fitted.output if select is None else value_at(fitted.output, select)
         path = job.output_for(result)
         write_output(path, result, written_as)

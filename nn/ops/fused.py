@@ -22,6 +22,8 @@ class Fused:
     slopes: Array | float | None = None
     """One for all channels or one for each. The integer 0 is a ReLU, which treats NaN as `keep_nan` says."""
     keep_nan: bool = True
+    keeps_ties: bool = False
+    """Whether equal patches must give equal results to the last bit, which Winograd's method does not."""
     packed: Any = field(default=None, init=False)
     """The same layer on the Numba kernels, once it has run on them."""
 

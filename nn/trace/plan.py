@@ -16,7 +16,7 @@ from nn.trace.graph import Graph, Node, substituted
 from nn.trace.placeholder import Constant, Placeholder
 from nn.trace.rewrite import FUSED, MAX_POOL_VALUES, Shared, optimised
 
-_WORTH_NUMBA = 2.5e8  # multiplications in one run
+_WORTH_NUMBA = 5e8  # multiplications in one run
 _WORTH_PACKING = 1 << 16  # weights of a linear layer
 
 

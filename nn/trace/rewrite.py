@@ -123,9 +123,18 @@ def _without_indices(graph: Graph) -> Graph:
     return _rebuilt(graph, simplify)
 
 
+def _ranked(graph: Graph) -> set[Placeholder]:
+    """The values that go on to decide an index or a comparison, where a tie broken by rounding changes much."""
+    values: set[Placeholder] = set()
+    for node in reversed(graph.nodes):
+        if any(result.dtype.kind != "f" or result in values for result in node.outputs):
+            values.update(node.inputs)
+    return values
+
+
 def _fused(graph: Graph, recipes: dict[Placeholder, Any], shared: Shared) -> Graph:
     """Merges each weighted layer with the batch norm, sum and activation that alone use its result."""
-    uses = _uses(graph)
+    uses, ranked = _uses(graph), _ranked(graph)
     user = {value: node for node in graph.nodes for value in node.inputs}
     merged: dict[Node, Node | None] = {}  # the fused node takes the place of its last part, when all inputs exist
 
@@ -146,8 +155,9 @@ def _fused(graph: Graph, recipes: dict[Placeholder, Any], shared: Shared) -> Gra
             summand = chain[-1].outputs[0]
             total = follower(chain, "add")
             activation = follower(chain, "relu", "leaky_relu", "prelu")
-            key = tuple(node and _recipe(node, recipes) for node in (head, norm, activation))
-            layer = shared.get(key) or shared.setdefault(key, _layer(head, norm, activation))
+            keeps_ties = head.outputs[0] in ranked
+            key = keeps_ties, *(node and _recipe(node, recipes) for node in (head, norm, activation))
+            layer = shared.get(key) or shared.setdefault(key, _layer(head, norm, activation, keeps_ties))
             residual = next(x for x in total.inputs if x is not summand) if total else None
             merged.update(dict.fromkeys(chain))
             arguments = {"layer": layer, "x": head.arguments["x"], "residual": residual}
@@ -165,9 +175,9 @@ def _merges(node: Node, x: Placeholder) -> bool:
     return node.arguments["x"] is x and all(isinstance(value, Constant) for value in others)
 
 
-def _layer(head: Node, norm: Node | None, activation: Node | None) -> Fused:
+def _layer(head: Node, norm: Node | None, activation: Node | None, keeps_ties: bool) -> Fused:
     settings = {name: _value(value) for name, value in head.arguments.items() if name != "x"}
-    layer = Fused(head.op, settings.pop("weight"), settings.pop("bias"), settings)
+    layer = Fused(head.op, settings.pop("weight"), settings.pop("bias"), settings, keeps_ties=keeps_ties)
     if norm:
         _fold_batch_norm(layer, **{name: _value(value) for name, value in norm.arguments.items()})
     if activation and activation.op.name == "relu":

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
 
@@ -10,6 +13,19 @@ from nn.errors import ArgumentError
 
 SWITCH = "TORCH7_NN_FAST"
 """An environment variable: 0 never uses the kernels, and 1 uses them however small the work is."""
+
+_USUAL_RUNS = 100
+_RUNS = ContextVar("runs", default=_USUAL_RUNS)
+
+
+@contextmanager
+def expecting(runs: int) -> Iterator[None]:
+    """For a program that knows how often its model will run. Loading the kernels takes about a second."""
+    token = _RUNS.set(runs)
+    try:
+        yield
+    finally:
+        _RUNS.reset(token)
 
 
 @cache
@@ -24,8 +40,9 @@ def _installed() -> bool:
 
 
 def repaid(work: float, threshold: float) -> bool:
-    """Whether to use the kernels. It depends on the work alone, so that a call always rounds the same way."""
+    """Whether to use the kernels. It does not depend on earlier calls, so that a call always rounds the same way."""
     setting = os.environ.get(SWITCH, "")
     if setting not in ("", "0", "1"):
         raise ArgumentError(f"{SWITCH} may be 0 or 1, got {setting!r}")
-    return (setting == "1" or (not setting and work >= threshold)) and _installed()
+    worth = work * _RUNS.get() >= threshold * _USUAL_RUNS
+    return (setting == "1" if setting else worth) and _installed()

@@ -162,7 +162,7 @@ class Packed:
         samples, channels, *size = _shape(x)
         height, width = window.output_size(tuple(size))
         tiles = samples * _parts(height, 4) * _parts(width, 4)
-        plain = window.kernel == (3, 3) and window.stride == window.dilation == (1, 1)
+        plain = window.kernel == (3, 3) and window.stride == window.dilation == (1, 1) and not self.layer.keeps_ties
         if plain and channels >= LANES // 2 and tiles >= _FEWEST_TILES:
             x = _laid_out(stream, x, _pitch(channels))
             y, out = self._result(stream, samples, (height, width), residual)

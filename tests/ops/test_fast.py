@@ -1,0 +1,172 @@
+"""The Numba kernels against the plain ones in double precision, which the recorded cases hold to Torch7."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import nn
+from nn.ops import fast
+from nn.ops.linalg import product, sparse_product
+from tests.cases.recorded import assert_close
+
+pytest.importorskip("numba")
+threadpoolctl = pytest.importorskip("threadpoolctl")
+
+Conv, Full = nn.SpatialConvolution, nn.SpatialFullConvolution
+
+
+@pytest.fixture(autouse=True)
+def _kernels(monkeypatch):
+    monkeypatch.setenv(fast.SWITCH, "1")
+    count = nn.torch.getnumthreads()
+    yield
+    nn.torch.setnumthreads(count)
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def chain(*modules):
+    net = nn.Sequential()
+    for module in modules:
+        net.add(module)
+    return net.float().evaluate()
+
+
+def norm(planes):
+    layer = nn.SpatialBatchNormalization(planes)
+    layer.running_mean.normal(), layer.running_var.uniform(0.5, 2), layer.bias.normal()
+    return layer
+
+
+def residual(*body):
+    return chain(nn.ConcatTable().add(chain(*body)).add(nn.Identity()), nn.CAddTable(True), nn.ReLU(True))
+
+
+def assert_predicts(model, x):
+    expected = np.array(model.clone().double().forward(x.astype(float)), np.float32)
+    assert_close(model.predict(x), expected, 1e-5)
+
+
+NETS = {
+    "winograd": (lambda: [Conv(9, 17, 3, 3, 1, 1, 1, 1), nn.ReLU(True), Conv(17, 3, 3, 3)], (2, 9, 19, 22)),
+    "wide padding": (lambda: [Conv(16, 16, 3, 3, 1, 1, 4, 0), nn.LeakyReLU(0.1)], (1, 16, 21, 9)),
+    "strided": (
+        lambda: [Conv(3, 20, 7, 5, 2, 3, 3, 1), norm(20), nn.PReLU(20), Conv(20, 5, 1, 1, 2, 2)],
+        (3, 3, 17, 20),
+    ),
+    "dilated": (lambda: [nn.SpatialDilatedConvolution(5, 7, 3, 2, 1, 2, 2, 1, 2, 3)], (2, 5, 13, 11)),
+    "residual": (lambda: [residual(Conv(10, 4, 1, 1), Conv(4, 10, 3, 3, 1, 1, 1, 1), norm(10))] * 2, (2, 10, 15, 15)),
+    "full": (lambda: [Full(6, 18, 4, 4), norm(18), nn.ReLU(), Full(18, 3, 3, 5, 2, 3, 1, 2, 1, 2)], (5, 6, 1, 2)),
+    "full and residual": (lambda: [residual(Full(7, 7, 3, 3, 1, 1, 1, 1))], (3, 7, 6, 5)),
+    "pooled": (lambda: [Conv(3, 5, 1, 1), nn.SpatialMaxPooling(3, 2, 2, 2, 1, 0).ceil(), nn.Tanh()], (2, 3, 9, 12)),
+    "one sample": (lambda: [Conv(8, 8, 3, 3), nn.ReLU(), nn.SpatialMaxPooling(2, 2), Conv(8, 2, 2, 2)], (8, 20, 20)),
+    "linear": (lambda: [nn.Linear(300, 250), nn.ReLU(), nn.Linear(250, 270)], (7, 300)),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", NETS)
+def test_layers(name, threads):
+    nn.torch.setnumthreads(threads)
+    assert_predicts(chain(*NETS[name][0]()), noise(*NETS[name][1]))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_convolutions(seed):
+    rng = np.random.default_rng(seed)
+    planes, layers = rng.integers(1, 40, 4).tolist(), []
+    for inputs, outputs in pairwise(planes):
+        kernel, stride = (rng.integers(1, 5, 2), rng.integers(1, 3, 2)) if rng.random() < 0.6 else ((3, 3), (1, 1))
+        padding = [rng.integers((size + 1) // 2) for size in kernel]
+        layers += [rng.choice([Conv, Conv, Full])(inputs, outputs, *map(int, (*kernel, *stride, *padding))), nn.ReLU()]
+    assert_predicts(chain(*layers), noise(int(rng.integers(1, 4)), planes[0], *rng.integers(24, 40, 2).tolist()))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("name", ["winograd", "pooled", "full"])
+def test_what_is_not_finite_spreads_no_further_than_in_forward(name, value):
+    model, x = chain(*NETS[name][0]()), noise(*NETS[name][1])
+    model.predict(x)
+    x[0, 1, 0, 1] = value
+    assert_close(model.predict(x), np.array(model.forward(x)), 1e-5)
+    assert_predicts(model, noise(*x.shape))  # and nothing of it lingers in reused memory
+
+
+def test_ties_on_a_flat_image_decide_unpooling_as_in_forward():
+    pool = nn.SpatialMaxPooling(2, 2)
+    model = chain(Conv(16, 16, 3, 3), nn.Tanh(), pool, nn.SpatialMaxUnpooling(pool))
+    y = model.predict(np.broadcast_to(noise(1, 16, 1, 1), (1, 16, 34, 34)))
+    assert y[..., ::2, ::2].all()
+    assert np.count_nonzero(y) == y.size // 4
+
+
+def test_packed_weights_follow_an_edit():
+    model, x = chain(*NETS["winograd"][0]()), noise(*NETS["winograd"][1])
+    first = model.predict(x)
+    kept, weight = first.copy(), model.get(1).weight.numpy()
+    for edit in (lambda: weight.__imul__(2)), (lambda: model.get(3).bias.add(1)), (lambda: model.remove(2)):
+        edit()
+        assert_predicts(model, x)
+    np.testing.assert_array_equal(first, kept)
+
+
+def test_several_threads_get_their_own_answers():
+    model = chain(*NETS["residual"][0]())
+    inputs = [noise(1 + i % 3, 10, 15 + i, 15) for i in range(12)]
+    expected = [model.predict(x) for x in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        for got, wanted in zip(pool.map(model.predict, inputs * 3), expected * 3):
+            np.testing.assert_array_equal(got, wanted)
+
+
+def test_the_hosts_blas_settings_return():
+    before = threadpoolctl.threadpool_info()
+    nn.torch.setnumthreads(1)
+    assert_predicts(chain(*NETS["linear"][0]()), noise(*NETS["linear"][1]))
+    assert threadpoolctl.threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize("layer", [nn.Max, nn.Min])
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_extremes_take_the_first_tie_or_nan(layer, dimension):
+    x = noise(5, 40, 33).round()
+    x[1, 7:9, 3] = np.nan
+    model, axis = layer(dimension).float(), dimension - 1
+    places = np.expand_dims(x.argmax(axis) if layer is nn.Max else x.argmin(axis), axis)
+    np.testing.assert_array_equal(model.forward(x), np.take_along_axis(x, places, axis).squeeze(axis))
+    grad, expected = noise(*places.shape), np.zeros_like(x)
+    np.put_along_axis(expected, places, grad, axis)
+    np.testing.assert_array_equal(model.backward(x, grad.squeeze(axis)), expected)
+
+
+@pytest.mark.parametrize("shape", [(64, 64, 64), (70, 300, 131), (257, 65, 200)])
+@pytest.mark.parametrize("odd", [None, "a", "b"])
+def test_sparse_product(shape, odd):
+    a, b = noise(shape[1], shape[0]).T, noise(*shape[1:])
+    a[abs(a) < 1.3] = 0
+    if odd:
+        (a if odd == "a" else b)[3, -1] = np.inf
+    with np.errstate(invalid="ignore"):
+        assert_close(sparse_product(a, b), (a.astype(float) @ b).astype(np.float32), 1e-5)
+
+
+@pytest.mark.parametrize("shapes", [((301, 200), (200, 90)), ((2, 90, 200), (200, 301)), ((1, 3000), (3000, 2000))])
+def test_product_in_parts(shapes):
+    a, b = (noise(*shape).astype(float) for shape in shapes)
+    nn.torch.setnumthreads(3)
+    assert_close(product(a, b), np.einsum("...ij,jk->...ik", a, b), 1e-12)
+
+
+def test_small_work_does_not_load_numba(monkeypatch):
+    monkeypatch.delenv(fast.SWITCH)
+    program = (
+        "import sys, numpy, nn; nn.SpatialConvolution(16, 16, 3, 3).float().predict(numpy.ones((1, 16, 64, 64)));"
+        "print('numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
