@@ -1,5 +1,8 @@
 """Migrating a model: to ONNX, to PyTorch, or its weights alone."""
 
+from nn.export.checks import MismatchError
+from nn.export.conversion import Conversion, convert
 from nn.export.onnx import to_onnx
+from nn.export.weights import named_weights, to_weights
 
-__all__ = ["to_onnx"]
+__all__ = ["Conversion", "MismatchError", "convert", "named_weights", "to_onnx", "to_weights"]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from nn.errors import ArgumentError, missing_package
+from nn.t7.files import replacing
 
 _EXTRAS = {"onnx": "onnx", "onnxruntime": "onnx", "torch": "pytorch", "safetensors": "pytorch"}
 
@@ -30,11 +32,14 @@ def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
     path = Path(path)
     if not path.parent.is_dir():
         raise ArgumentError(f"cannot write {path}: there is no folder {path.parent}")
-    with TemporaryDirectory(prefix=".t7-", dir=path.parent) as folder:
+    try:
+        drafts = TemporaryDirectory(prefix=".t7-", dir=path.parent)
+    except OSError as error:
+        raise ArgumentError(f"cannot write {path}: {error.strerror}") from error
+    with drafts as folder:
         yield Path(folder, path.name)
-        written = sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name)
-        for file in written:
-            if (path.parent / file.name).is_dir():
-                raise ArgumentError(f"cannot write {path.parent / file.name}: it is a folder")
-        for file in written:
-            os.replace(file, path.parent / file.name)
+        with ExitStack() as renamed_together:
+            for file in list(Path(folder).iterdir()):
+                if (target := path.with_name(file.name)).exists() and not target.is_file():
+                    raise ArgumentError(f"cannot write {target}: it is not a plain file")
+                shutil.move(file, renamed_together.enter_context(replacing(target)))

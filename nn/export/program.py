@@ -44,13 +44,20 @@ class Port:
 class Program:
     """A model, recorded in evaluate mode with its sizes left symbolic."""
 
-    def __init__(self, model: Module, example: Any, keep_training: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        model: Module,
+        example: Any,
+        keep_training: Collection[str] = (),
+        explicit_state: bool = False,
+        dynamic: bool = True,
+    ) -> None:
         if not isinstance(model, Module):
             raise TypeMismatchError(f"expected a module to export, got {summary(model)}")
         self.model, self.example, self.keep_training = model, as_tensors(example), keep_training
         if not tensors(self.example):
             raise TypeMismatchError(f"the example must be an array, or a list or dict of them, got {summary(example)}")
-        self.recording = _recorded(model, self.example, keep_training)
+        self.recording = recorded(model, self.example, keep_training, dynamic)
         self.graph: Graph = self.recording.graph
         self.inputs = [Port(keys, leaf) for keys, leaf in _leaves(self.recording.input) if _is_tensor(leaf)]
         self.outputs = [Port(keys, leaf) for keys, leaf in _leaves(self.recording.output)]
@@ -116,10 +123,24 @@ class Program:
             found.append("The entries of the input that are not tensors are fixed at the example's values.")
         if assumed := self._assumed():
             found.append(
-                f"Assumes {' and '.join(assumed)}. Otherwise Torch7 takes another path, as when it drops a batch of one."
+                f"Assumes {' and '.join(assumed)}. Otherwise Torch7 takes another path, as when it drops an axis of 1."
             )
         found += [f"{group} stays in training mode, whatever mode the model is in." for group in self.keep_training]
         return found
+
+    def summary(self) -> list[str]:
+        """A line on each input and output, and then the notes."""
+        input_names, output_names = self.port_names()
+        ports = zip([*input_names, *output_names], [*self.inputs, *self.outputs])
+        return [*[f"{name}: {self.describe(port)}" for name, port in ports], *self.notes(input_names)]
+
+    def port_names(self) -> tuple[list[str], list[str]]:
+        """`input`, or for a table `input_1`, `input_2` and so on, and the same for the output."""
+        names = Names()
+        return (
+            [names.unique(port.name("input")) for port in self.inputs],
+            [names.unique(port.name("output")) for port in self.outputs],
+        )
 
     def _assumed(self) -> list[str]:
         found = []
@@ -142,9 +163,9 @@ class Program:
         return " + ".join(map(" * ".join, products)).replace("+ -", "- ")
 
 
-def _recorded(model: Module, example: Any, keep_training: Collection[str]) -> Recording:
+def recorded(model: Module, example: Any, keep_training: Collection[str], dynamic: bool) -> Recording:
     try:
-        return record(model, example, dynamic=True, keep_training=keep_training)
+        return record(model, example, dynamic=dynamic, keep_training=keep_training)
     except UnsupportedError as error:
         refused = ExportError(error.message)
         refused.path = error.path

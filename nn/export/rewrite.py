@@ -126,7 +126,7 @@ def in_one_type(node: Node, _: Producers) -> Any:
         dtype = np.result_type(*[given[key].dtype for key in keys])
     else:
         return None
-    wanted = {key: dtype for key in keys} | ({"condition": np.dtype(bool)} if name == "where" else {})
+    wanted = dict.fromkeys(keys, dtype) | ({"condition": np.dtype(bool)} if name == "where" else {})
     casts = {key: to for key, to in wanted.items() if getattr(given[key], "dtype", to) != to}
     if not casts:
         return None

@@ -18,6 +18,8 @@ def to_onnx(
     path: str | os.PathLike[str],
     *,
     keep_training: Collection[str] = (),
+    explicit_state: bool = False,
+    dynamic: bool = True,
     external_data: bool | None = None,
 ) -> None:
     """Writes `model`, in evaluate mode, as an ONNX file. Only the shapes and types of `example` are used.
@@ -25,4 +27,4 @@ def to_onnx(
     The weights go to `path` + ".data" if `external_data` is set, and by default if they are near 2 GB or more.
     """
     with staged(path) as draft:
-        write_onnx(Program(model, example, keep_training), draft, external_data)
+        write_onnx(Program(model, example, keep_training, explicit_state, dynamic), draft, external_data)

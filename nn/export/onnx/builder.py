@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class Builder:
         self._values: dict[Placeholder, str] = dict(zip(graph.inputs, inputs))
         self._shapes = Shapes(graph.inputs)
         self._known: dict[Any, str] = {}
+        self._arrangements: dict[Constant, list[str]] = defaultdict(list)
         for self.node in graph.nodes:
             results = table.entries[self.node.op.name](self, **self.node.arguments)
             self._values.update(zip(self.node.outputs, [results] if isinstance(results, str) else results))
@@ -59,13 +61,17 @@ class Builder:
 
     def name(self, value: Placeholder) -> str:
         if isinstance(value, Constant) and value not in self._values:
-            self._values[value] = self.stored(value, value.shape)
+            self._values[value] = self.stored(value, elements(value))
         return self._values[value]
 
-    def stored(self, value: Constant, shape: Sequence[int]) -> str:
-        """An initializer with a constant's elements in another shape."""
+    def stored(self, value: Constant, array: np.ndarray[Any, Any]) -> str:
+        """An initializer that is named after a constant, and holds its elements in some arrangement."""
+        for name in self._arrangements[value]:
+            if np.array_equal(self.initializers[name], array):
+                return name
         name = self._names.unique(".".join([*dotted_path(value.scope), word(value.name or "") or "constant"]))
-        self.initializers[name] = elements(value).reshape(shape)
+        self.initializers[name] = array
+        self._arrangements[value].append(name)
         return name
 
     def constant(self, value: Any, dtype: Any = np.int64) -> str:

@@ -1,9 +1,8 @@
-"""Each op in ONNX's operators."""
+"""The ops on single elements, shapes and indices, in ONNX's operators."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,15 @@ from nn.export.onnx.builder import Builder
 from nn.export.rewrite import made_by
 from nn.export.sizes import identical, is_static, unit_axes
 from nn.export.table import OpTable
-from nn.ops import Array, Shape, Window
+from nn.ops import Array, Shape
 from nn.ops.reduce import checked_axes
-from nn.trace import Constant, Placeholder
+from nn.trace import Placeholder
 
 OPSET = 17
 TABLE = OpTable("ONNX")
 writes = TABLE.writes
 
+_LONG = np.dtype(np.int64)
 _END = np.iinfo(np.int64).max
 _UNARY = {
     "absolute": "Abs",
@@ -54,11 +54,6 @@ _BINARY = {
 _REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_mean": "ReduceMean", "reduce_min": "ReduceMin"}
 
 
-def _are_stored(*values: Array | None) -> bool:
-    """Whether these are initializers, which some runtimes need an operator's parameters to be."""
-    return all(value is None or isinstance(value, Constant) for value in values)
-
-
 # Elementwise
 
 
@@ -86,21 +81,6 @@ def _cast(g: Builder, x: Array, **_: Any) -> str:
 @writes("clip")
 def _clip(g: Builder, x: Array, low: float, high: float) -> str:
     return g.add("Clip", x, g.operand(low, x.dtype), g.operand(high, x.dtype))
-
-
-def _is_single(x: Array, **_: Any) -> bool:
-    """ONNX's attributes are floats, too coarse for a model in double."""
-    return bool(x.dtype != np.float64)
-
-
-@writes("leaky_relu", when=_is_single)
-def _leaky_relu(g: Builder, x: Array, slope: float) -> str:
-    return g.add("LeakyRelu", x, alpha=float(slope))
-
-
-@writes("prelu", when=lambda x, slopes: _are_stored(slopes))
-def _prelu(g: Builder, x: Array, slopes: Array) -> str:
-    return g.add("PRelu", x, g.stored(slopes, (-1, *[1] * (x.ndim - 2))))
 
 
 @writes("softmax", "log_softmax")
@@ -193,7 +173,7 @@ def _pad(g: Builder, x: Array, widths: Sequence[tuple[int, int]], mode: str, val
 
 @writes("zero_based")
 def _zero_based(g: Builder, x: Array, count: int, **_: Any) -> str:
-    ids = x if x.dtype == np.int64 else g.add("Cast", x, to=np.dtype(np.int64))
+    ids = x if x.dtype == np.int64 else g.add("Cast", x, to=_LONG)
     # Gather would count a -1 from the end. It reports an index past the end, so an id of 0 is sent there.
     one = g.constant(1)
     return g.add("Where", g.add("Less", ids, one), g.operand(count, np.int64), g.add("Sub", ids, one))
@@ -222,6 +202,17 @@ def _one_hot(g: Builder, indices: Array, count: int, **_: Any) -> str:
     return g.add("Cast", matches, to=g.result.dtype)
 
 
+@writes("segment_sum")
+def _segment_sum(g: Builder, x: Array, lengths: Array) -> str:
+    """A row belongs to the run whose number is that of the runs that have ended by then."""
+    ends = g.add("CumSum", g.add("Cast", lengths, to=_LONG), g.constant(0))
+    rows = g.add("Range", g.constant(0), g.operand(x.shape[0], _LONG), g.constant(1))
+    ended = g.add("Cast", g.add("GreaterOrEqual", g.add("Unsqueeze", rows, g.constant([1])), ends), to=_LONG)
+    runs = g.add("ReduceSum", ended, g.constant([1]), keepdims=1)
+    places = g.add("Expand", g.add("Reshape", runs, g.constant([-1] + [1] * (x.ndim - 1))), g.add("Shape", x))
+    return g.add("ScatterElements", _full(g, g.result.shape, 0), places, x, axis=0, reduction="add")
+
+
 # Reductions
 
 
@@ -244,83 +235,6 @@ def _extreme(g: Builder, x: Array, axis: int, largest: bool) -> list[str]:
 @writes("top_indices")
 def _top_indices(g: Builder, x: Array, axis: int, count: int, largest: bool) -> str:
     return g.add_several("TopK", 2, x, g.sizes([count]), axis=axis, largest=int(largest))[1]
-
-
-# Layers
-
-
-@writes("linear")
-def _linear(g: Builder, x: Array, weight: Array, bias: Array | None) -> str:
-    if x.ndim == 2:
-        return g.add("Gemm", x, weight, bias, transB=1)
-    product = g.add("MatMul", x, g.add("Transpose", weight, perm=[1, 0]))
-    return product if bias is None else g.add("Add", product, bias)
-
-
-def _geometry(window: Window) -> dict[str, Any]:
-    """A window's attributes. Runtimes disagree on `ceil_mode`, so rounding up is written as padding."""
-    dilations = {"dilations": window.dilation} if max(window.dilation) > 1 else {}
-    return {
-        "kernel_shape": window.kernel,
-        "strides": window.stride,
-        "pads": window.padding + window.trailing,
-    } | dilations
-
-
-@writes("conv")
-def _conv(g: Builder, x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> str:
-    return g.add("Conv", x, weight, bias, group=groups, **_geometry(window))
-
-
-def _is_within_stride(window: Window, extra: Shape, **_: Any) -> bool:
-    return is_static(*extra) and all(0 <= more < stride for more, stride in zip(extra, window.stride))
-
-
-@writes("conv_transpose", when=_is_within_stride)
-def _conv_transpose(g: Builder, x: Array, weight: Array, bias: Any, window: Window, extra: Shape, groups: int) -> str:
-    return g.add("ConvTranspose", x, weight, bias, group=groups, output_padding=extra, **_geometry(window))
-
-
-def _pads_fit(window: Window, **_: Any) -> bool:
-    return all(after < size for after, size in zip(window.trailing, window.kernel))
-
-
-@writes("max_pool", when=_pads_fit)
-def _max_pool(g: Builder, x: Array, window: Window) -> list[str]:
-    values, places = g.add_several("MaxPool", 2, x, **_geometry(window))
-    return [values, g.add("Mod", places, g.sizes([prod(x.shape[2:])]))]  # ONNX counts through the whole batch
-
-
-def _has_one_rule(window: Window, divisor: str, **_: Any) -> bool:
-    """ONNX counts all of the padding or none, where Torch7 may count what was asked for and not the overhang."""
-    return _pads_fit(window) and (divisor != "padded" or window.trailing == window.padding or not any(window.padding))
-
-
-@writes("avg_pool", when=_has_one_rule)
-def _avg_pool(g: Builder, x: Array, window: Window, divisor: str) -> str:
-    counts_padding = divisor == "none" or (divisor == "padded" and any(window.padding))
-    mean = g.add("AveragePool", x, count_include_pad=int(counts_padding), **_geometry(window))
-    return g.add("Mul", mean, g.constant(prod(window.kernel), x.dtype)) if divisor == "none" else mean
-
-
-def _affine(g: Builder, x: Array, weight: Array | None, bias: Array | None) -> list[Any]:
-    return [g.constant([fill] * x.shape[1], x.dtype) if p is None else p for p, fill in ((weight, 1), (bias, 0))]
-
-
-def _is_plain_norm(x: Array, weight: Any, bias: Any, mean: Any = None, variance: Any = None, **_: Any) -> bool:
-    return _is_single(x) and is_static(x.shape[1]) and _are_stored(weight, bias, mean, variance)
-
-
-@writes("batch_norm", when=_is_plain_norm)
-def _batch_norm(
-    g: Builder, x: Array, mean: Array, variance: Array, weight: Any, bias: Any, eps: float, **_: Any
-) -> str:
-    return g.add("BatchNormalization", x, *_affine(g, x, weight, bias), mean, variance, epsilon=float(eps))
-
-
-@writes("instance_norm", when=_is_plain_norm)
-def _instance_norm(g: Builder, x: Array, weight: Any, bias: Any, eps: float) -> str:
-    return g.add("InstanceNormalization", x, *_affine(g, x, weight, bias), epsilon=float(eps))
 
 
 # Random numbers, from the runtime's own generator

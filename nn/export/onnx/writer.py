@@ -12,7 +12,7 @@ from nn._version import __version__
 from nn.errors import ExportError
 from nn.export.constants import folded_for_inference
 from nn.export.files import required
-from nn.export.names import Names
+from nn.export.onnx import layers  # noqa: F401 (fills the table)
 from nn.export.onnx.builder import Builder, Operator
 from nn.export.onnx.operators import OPSET, TABLE
 from nn.export.program import Port, Program
@@ -26,9 +26,7 @@ _PAGE = 4096
 def write_onnx(program: Program, path: Path, external_data: bool | None = None) -> None:
     """Writes the model to `path`, and its weights to `path` + ".data" if they are external."""
     onnx = required("onnx", "Exporting to ONNX")
-    names = Names()
-    inputs = [names.unique(port.name("input")) for port in program.inputs]
-    outputs = [names.unique(port.name("output")) for port in program.outputs]
+    inputs, outputs = program.port_names()
     graph = folded_for_inference(TABLE.lowered(folded_for_inference(program.graph)))
     built = Builder(graph, TABLE, inputs, outputs)
     if external_data is None:
@@ -39,7 +37,6 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
         shape = [f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(sizes)]
         return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(port.value.dtype), shape)
 
-    ports = [f"{name}: {program.describe(port)}" for name, port in zip(inputs, program.inputs)]
     model = onnx.helper.make_model(
         onnx.helper.make_graph(
             [_node(onnx, operator) for operator in built.operators],
@@ -51,7 +48,7 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
         ir_version=_IR_VERSION,
         producer_name="torch7-nn",
         producer_version=__version__,
-        doc_string="\n".join(["Converted from Torch7.", *ports, *program.notes(inputs)]),
+        doc_string="\n".join(["Converted from Torch7.", *program.summary()]),
     )
     for name, array in built.initializers.items():
         outside = external_data and array.nbytes >= _LEAST_EXTERNAL

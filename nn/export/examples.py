@@ -1,0 +1,120 @@
+"""The inputs on which a conversion is made and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from nn import ops
+from nn.core import Module
+from nn.core.nested import as_tensors, map_tensors, mapped
+from nn.core.recording import record
+from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
+from nn.export.program import Program, recorded
+from nn.export.rewrite import consumers
+from nn.export.shapes import BATCH, Guess, guesses
+from nn.export.sizes import evaluated
+from nn.torch.types import kind_named
+from nn.trace import Dimension
+
+_STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)
+
+
+def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: Collection[str]) -> Any:
+    """Random input of these shapes, one for each tensor, or without any, of a shape that the model accepts."""
+    given = [Guess(tuple(shape)) for shape in shapes]
+    guess = (given[0] if len(given) == 1 else given) if given else _accepted_guess(model, keep_training)
+    program = Program(model, _blank(model, guess), keep_training, dynamic=False)
+    counts, random = program.index_counts(), np.random.default_rng(0)
+    uses, ports = consumers(program.graph), iter(program.inputs)
+
+    def drawn(_: Any) -> Any:
+        value = next(ports).value
+        if value in counts:
+            return random.integers(1, counts[value], value.shape, np.int64, endpoint=True)
+        low = 0.05 if any(node.op.name in ("log", "sqrt", "power") for node in uses[value]) else -1
+        return random.uniform(low, 1, value.shape).astype(value.dtype)
+
+    example = mapped(drawn, guess)
+    return example if _output_for(model, example, keep_training) else cast(example, _dtype(model), "if")
+
+
+def _dtype(model: Module) -> Any:
+    return kind_named(model.type()).dtype
+
+
+def cast(example: Any, dtype: Any, kinds: str = "f") -> Any:
+    """The example as arrays on the host, with those of NumPy's `kinds` in `dtype`."""
+
+    def converted(tensor: Any) -> Any:
+        array = ops.to_device(tensor.array, "cpu")
+        return array.astype(dtype if array.dtype.kind in kinds else array.dtype)
+
+    return map_tensors(converted, as_tensors(example))
+
+
+def _blank(model: Module, guess: Any) -> Any:
+    """Input without memory of its own, which is all that a recording needs."""
+    return mapped(lambda leaf: np.broadcast_to(np.ones((), _dtype(model)), leaf.sizes), guess)
+
+
+def _output_for(model: Module, input: Any, keep_training: Collection[str]) -> list[Any]:
+    """The placeholders of the model's output, or none if it rejects the input."""
+    try:
+        return record(model, input, keep_training=keep_training).graph.outputs
+    except Error:
+        return []
+
+
+def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
+    refusal: Error | None = None
+    for guess, batched in guesses(model):
+        try:
+            outputs = recorded(model, _blank(model, guess), keep_training, dynamic=False).graph.outputs
+        except ExportError as error:
+            if isinstance(error.__cause__, UnsupportedError):
+                raise
+            refusal = refusal or error
+        except Error:
+            continue
+        else:
+            if not batched or all(BATCH in output.shape[:2] for output in outputs):
+                return guess
+    raise refusal or ArgumentError(
+        "the shape of the model's input cannot be told from the file; "
+        "give it with --input-shape, such as 1x3x224x224, or give an input with --input"
+    )
+
+
+def second_example(program: Program) -> Any:
+    """An input that differs from the example in every size that the export and the model let vary, if any does."""
+    lengths = {dimension: dimension.example for dimension in program.axis_names}
+    assumed = program.recording.assumptions.nonzero.values()
+
+    def is_valid(tried: dict[Dimension, int]) -> bool:
+        if min(tried.values()) < 1 or not all(evaluated(size, tried.__getitem__) for size in assumed):
+            return False
+        return bool(_output_for(program.model, _resized(program, tried), program.keep_training))
+
+    for number, dimension in enumerate(lengths):
+        steps = _STEPS[number % 3 :] + _STEPS[: number % 3]  # so that height and width come to differ
+        tries = ({**lengths, dimension: dimension.example + step} for step in (*steps, dimension.example))
+        lengths = next(filter(is_valid, tries), lengths)
+    if all(length == dimension.example for dimension, length in lengths.items()):
+        lengths = {dimension: 2 * length for dimension, length in lengths.items()}  # as sizes that go together allow
+        if not (lengths and is_valid(lengths)):
+            return None
+    return _resized(program, lengths)
+
+
+def _resized(program: Program, lengths: dict[Dimension, int]) -> Any:
+    """The example's own elements, which are valid where others might not be, repeated or cut to new sizes."""
+    ports = iter(program.inputs)
+
+    def resized(tensor: Any) -> Any:
+        shape = [evaluated(size, lengths.__getitem__) for size in next(ports).value.shape]
+        return tensor.array[np.ix_(*[np.arange(new) % old for new, old in zip(shape, tensor.shape)])]
+
+    return map_tensors(resized, program.example)
