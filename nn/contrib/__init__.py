@@ -19,6 +19,7 @@ from nn.contrib.fast_neural_style import GramMatrix, ShaveImage, TotalVariation
 from nn.contrib.nnx import SpatialClassifier, SpatialNormalization, SpatialPadding
 from nn.contrib.removed import L2Normalize, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
 from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
+from nn.contrib.stock import StockCopy, to_stock
 from nn.contrib.texture_nets import GenNoise, InstanceNormalization, NoiseFill, SpatialCircularPadding, TVLoss
 
 __all__ = [
@@ -48,10 +49,12 @@ __all__ = [
     "SpatialPadding",
     "SpatialRegionDropout",
     "SpatialUniformCrop",
+    "StockCopy",
     "TVLoss",
     "TotalDropout",
     "TotalVariation",
     "cudnn",
     "inn",
+    "to_stock",
     "w2nn",
 ]

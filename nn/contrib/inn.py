@@ -94,18 +94,19 @@ class SpatialCrossResponseNormalization(windowed.SpatialCrossMapLRN):
     defaults = {"k": 1}
 
 
-class Renamed(Module):
-    """A container whose first versions were plain modules, with a container in place of the list `modules`."""
+class FormerWrapper(Module):
+    """A container that until 2016 was a plain module, with the container in `module` or `modules`."""
 
     def upgrade(self) -> Iterator[str]:
-        if isinstance(self.modules, Module):
-            self.modules = self.modules.modules
-            yield "the container in modules becomes its list"
+        for name in "module", "modules":
+            if isinstance(vars(self).get(name), Module):
+                self.modules = vars(self).pop(name).modules
+                yield f"the container in {name} gives the list of modules"
         yield from super().upgrade()
 
 
 @register("inn.SpatialSameResponseNormalization", "inn.LocalResponseNormalization")
-class SpatialSameResponseNormalization(Renamed, Sequential):
+class SpatialSameResponseNormalization(FormerWrapper, Sequential):
     """x / (1 + alpha * mean of x^2 over `size` x `size` pixels of the same plane)^beta."""
 
     def __init__(self, size: int | None = 3, alpha: float | None = 5e-5, beta: float | None = 0.75) -> None:
@@ -120,7 +121,7 @@ class SpatialSameResponseNormalization(Renamed, Sequential):
 
 
 @register("inn.SpatialPyramidPooling")
-class SpatialPyramidPooling(Concat):
+class SpatialPyramidPooling(FormerWrapper, Concat):
     """Max-pools each image to several grids, given as (width, height), and joins the results into one vector."""
 
     def __init__(self, *grids: Sequence[Any]) -> None:

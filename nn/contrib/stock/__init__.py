@@ -1,0 +1,92 @@
+"""A copy of a model in the classes of stock torch/nn."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from nn.contrib.stock.equivalents import EQUIVALENTS
+from nn.contrib.stock.wiring import Wiring
+from nn.core import TorchObject, UnknownModule
+from nn.core.casting import Component, TensorCache, cast_tensor
+from nn.core.copies import borrowed_copy, detached
+from nn.t7 import Record
+from nn.t7.traverse import CONTAINERS, parts, walk
+from nn.torch import Storage, Tensor
+from nn.torch.types import kind_named
+
+__all__ = ["StockCopy", "to_stock"]
+
+_STOCK_PACKAGES = ("nn.core.", "nn.modules.", "nn.criteria.", "nn.graph.", "nn.training.")
+
+
+class StockCopy(NamedTuple):
+    """The copy, and how many objects of each Lua class were replaced and were kept as they are."""
+
+    value: Any
+    replaced: dict[str, int]
+    kept: dict[str, int]
+
+
+def to_stock(value: Any) -> StockCopy:
+    """A CPU copy of a model or a whole checkpoint, with the same outputs, in stock nn classes where they exist.
+
+    Torch7 needs only nn and nngraph to run it, and the packages of the classes in `kept`.
+    """
+    root = [borrowed_copy(value)]
+    _move_to_host(root)
+    wiring, replacements, replaced = Wiring(root), {}, Counter[str]()
+    for item in list(walk(root)):
+        equivalent = EQUIVALENTS.get(type(item))
+        if equivalent and (stock := equivalent(item, wiring)) is not None:
+            replacements[id(item)] = stock
+            replaced[item.typename()] += 1
+
+    def final(item: Any) -> Any:
+        while id(item) in replacements:  # an unwrapped module may be replaced in turn
+            item = replacements[id(item)]
+        return item
+
+    for holder in list(walk([root, list(replacements.values())])):
+        if isinstance(holder, CONTAINERS):
+            _substitute(parts(holder), final)
+    kept = Counter(name for name in map(_foreign_name, walk(root)) if name)
+    return StockCopy(detached(root)[0], dict(replaced), dict(kept))
+
+
+def _substitute(content: Any, function: Any) -> None:
+    if isinstance(content, list):
+        content[:] = map(function, content)
+    else:
+        pairs = [(function(key), function(item)) for key, item in content.items()]
+        content.clear()
+        content.update(pairs)
+
+
+def _move_to_host(root: Any) -> None:
+    cache: TensorCache = {}
+
+    def on_host(item: Any) -> Any:
+        if not isinstance(item, (Tensor, Storage)) or item.kind.device == "cpu":
+            return item
+        kind = item.kind.on("cpu")
+        kind = kind_named("torch.FloatTensor") if kind.name == "Half" else kind
+        return cast_tensor(item, kind, cache) if isinstance(item, Tensor) else item.type(kind.storage_name)
+
+    items = list(walk(root))
+    for holder in items:
+        if isinstance(holder, CONTAINERS):
+            _substitute(parts(holder), on_host)
+    for item in reversed(items) if cache else ():
+        if isinstance(item, Component):
+            list(item.upgrade())  # as after loading a GPU's file, this corrects the fields that name a type
+
+
+def _foreign_name(item: Any) -> str | None:
+    """The Lua class of an object, unless stock Torch7 has it."""
+    if isinstance(item, Record):
+        return None if item.name.startswith("torch.") else item.name
+    if not isinstance(item, TorchObject):
+        return None
+    is_stock = type(item).__module__.startswith(_STOCK_PACKAGES) and not isinstance(item, UnknownModule)
+    return None if is_stock else item.typename()

@@ -1,0 +1,230 @@
+"""For each class that stock nn can imitate, a function that gives the imitation, or None if this object has none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+from nn import criteria
+from nn.contrib import cudnn, cunn, dpnn, dqn, fast_neural_style, inn, removed, texture_nets, w2nn
+from nn.contrib.stock.wiring import Wiring
+from nn.core import Module
+from nn.core.buffers import emptied
+from nn.modules import containers, simple, table, transfer, windowed
+from nn.modules.containers import ConcatTable, Sequential
+from nn.modules.windowed.pooling import AveragePooling
+from nn.torch import LongTensor
+
+Equivalent = Callable[[Any, Wiring], Any]
+EQUIVALENTS: dict[type, Equivalent] = {}
+
+
+def _imitates(*classes: type) -> Callable[[Equivalent], Equivalent]:
+    def enter(equivalent: Equivalent) -> Equivalent:
+        EQUIVALENTS.update(dict.fromkeys(classes, equivalent))
+        return equivalent
+
+    return enter
+
+
+def _as(cls: type[Module], old: Module, **changes: Any) -> Any:
+    """An object of `cls` with the fields of `old`, but for its buffers. No constructor runs, so nothing is drawn."""
+    new = cls.__new__(cls)
+    for name, value in {**old.fields(), **changes}.items():
+        if value is not None and name not in old.scratch_fields:
+            new[name] = emptied(value) if name in ("output", "gradInput") else value
+    return new
+
+
+def _in_place_of(old: Any, *steps: Any) -> Any:
+    """New modules in a row, with the type and the name of the one that they replace."""
+    new = Sequential() if len(steps) > 1 else steps[0]
+    for step in steps if len(steps) > 1 else ():
+        new.add(step)
+    new["name"] = getattr(old, "name", None)
+    return new.type(old.type())
+
+
+def _renamed(cls: type[Module], **changes: Any) -> Equivalent:
+    return lambda old, wiring: _as(cls, old, **changes)
+
+
+def _built(build: Callable[[Any], Any]) -> Equivalent:
+    return lambda old, wiring: _in_place_of(old, build(old))
+
+
+def _side_by_side(branches: list[Module], dimension: int, sample_rank: int) -> list[Module]:
+    """Gives the input to each branch, and joins the results along a dimension of one sample."""
+    fan = ConcatTable()
+    for branch in branches:
+        fan.add(branch)
+    return [fan, table.JoinTable(dimension, sample_rank)]
+
+
+def _padded(old: Any, sample_rank: int, first_dimension: int, value: float = 0) -> list[Module]:
+    """Does the padding of a windowed layer beforehand."""
+    widths = enumerate(old.each("pad", 0), first_dimension)
+    return [simple.Padding(dim, side, sample_rank, value) for dim, width in widths if width for side in (-width, width)]
+
+
+# Convolutions
+
+_CONVOLUTIONS: dict[type, type[Module]] = {
+    cudnn.SpatialConvolution: windowed.SpatialConvolution,
+    cudnn.SpatialDilatedConvolution: windowed.SpatialDilatedConvolution,
+    cudnn.SpatialFullConvolution: windowed.SpatialFullConvolution,
+    cudnn.VolumetricConvolution: windowed.VolumetricConvolution,
+    cudnn.VolumetricDilatedConvolution: windowed.VolumetricDilatedConvolution,
+    cudnn.VolumetricFullConvolution: windowed.VolumetricFullConvolution,
+}
+
+
+@_imitates(*_CONVOLUTIONS)
+def _convolution(old: Any, wiring: Wiring) -> Any:
+    groups, rank = old.group_count(), len(old.axes) + 1
+    planes = {name: old.whole(name) // groups for name in ("nInputPlane", "nOutputPlane")}
+    shapes = dict.fromkeys(("weight", "gradWeight"), old.weight_shape())
+    shapes |= dict.fromkeys(("bias", "gradBias"), old.bias_shape())
+    parts = []
+    for group in range(groups):
+        fields = {**planes, "groups": None, "finput": old.weight.new(), "fgradInput": old.weight.new()}
+        for name, shape in shapes.items():
+            usable = name in old and old[name].nElement() > 0
+            fields[name] = old[name].contiguous().view(*shape).chunk(groups)[group] if usable else None
+        parts.append(_as(_CONVOLUTIONS[type(old)], old, **fields))
+    if groups == 1:
+        return parts[0]
+    count = planes["nInputPlane"]
+    branches = [_in_place_of(old, simple.Narrow(-rank, g * count + 1, count), part) for g, part in enumerate(parts)]
+    return _in_place_of(old, *_side_by_side(branches, 1, rank))
+
+
+@_imitates(cudnn.TemporalConvolution)
+def _temporal_convolution(old: Any, wiring: Wiring) -> Any:
+    weight = old.weight.contiguous().view(*old.weight_shape())
+    bias = old.weight.new(*old.bias_shape()).zero() if old.bias is None else old.bias
+    new = _as(windowed.TemporalConvolution, old, weight=weight, bias=bias, kW=old.kH, dW=old.dH)
+    return _in_place_of(old, *_padded(old, 2, 1), new)
+
+
+def _batch_last(old: Any, *steps: Module) -> Any:
+    return _in_place_of(old, simple.Transpose([1, 4], [2, 4], [3, 4]), *steps, simple.Transpose([1, 2], [2, 3], [3, 4]))
+
+
+@_imitates(removed.SpatialConvolutionCUDA)
+def _convolution_cuda(old: Any, wiring: Wiring) -> Any:
+    weight = old.weight.contiguous().view(*old.weight_shape()).permute(4, 1, 2, 3).contiguous()
+    new = _as(windowed.SpatialConvolution, old, weight=weight, gradWeight=weight.clone().zero(), padding=None)
+    new.padW = new.padH = 0
+    before, after = old.padding // 2, (old.padding + 1) // 2
+    return _batch_last(old, windowed.SpatialZeroPadding(before, after, before, after), new)
+
+
+# Pooling
+
+
+@_imitates(removed.SpatialMaxPoolingCUDA)
+def _max_pooling_cuda(old: Any, wiring: Wiring) -> Any:
+    return _batch_last(old, windowed.SpatialMaxPooling(old.kW, old.kH, old.dW, old.dH))
+
+
+_POOLINGS: dict[type, type[Module]] = {
+    cudnn.SpatialMaxPooling: windowed.SpatialMaxPooling,
+    cudnn.SpatialAveragePooling: windowed.SpatialAveragePooling,
+    cudnn.VolumetricMaxPooling: windowed.VolumetricMaxPooling,
+    cudnn.VolumetricAveragePooling: windowed.VolumetricAveragePooling,
+}
+
+
+@_imitates(*_POOLINGS)
+def _pooling(old: Any, wiring: Wiring) -> Any:
+    window, averages = old.window(), isinstance(old, AveragePooling)
+    fields = {"divide": True, "count_include_pad": True} if averages else {"indices": LongTensor()}
+    new = _as(_POOLINGS[type(old)], old, **fields)
+    modest = all(padding <= size // 2 for padding, size in zip(window.padding, window.kernel))
+    if modest and (new.window().padding, new.window().trailing) == (window.padding, window.trailing):
+        return new
+    # nn limits the padding and rounds otherwise with it, but not once it is part of the input.
+    new.set_each("pad", [0] * window.rank)
+    if new.window().rounding != window.rounding:
+        return None
+    return _in_place_of(old, *_padded(old, window.rank + 1, 2, 0 if averages else -inf), new)
+
+
+# Activations
+
+
+@_imitates(cudnn.Tanh, cudnn.Sigmoid)
+def _squashing(old: Any, wiring: Wiring) -> Any:
+    if old.inplace and not wiring.owns_input(old):
+        return None  # nn's cannot work in place, and another module may count on that
+    return _as(transfer.Tanh if isinstance(old, cudnn.Tanh) else transfer.Sigmoid, old, inplace=None)
+
+
+@_imitates(cudnn.SoftMax, cudnn.LogSoftMax)
+def _softmax(old: Any, wiring: Wiring) -> Any:
+    if not wiring.takes_vectors(old):
+        return None  # on maps, nn's normalises each position apart
+    return _as(transfer.LogSoftMax if old.logarithmic else transfer.SoftMax, old)
+
+
+# Other packages
+
+
+@_imitates(texture_nets.SpatialCircularPadding)
+def _circular_padding(old: Any, wiring: Wiring) -> Any:
+    steps = []
+    for dimension, (before, after) in enumerate(old.sides, 2):
+        places = [*range(-old.whole(before), 0), *range(1, old.whole(after) + 1)]
+        lines = [_in_place_of(old, simple.Select(dimension - 4, i), simple.Unsqueeze(dimension, 2)) for i in places]
+        lines.insert(old.whole(before), simple.Identity())
+        steps += _side_by_side(lines, dimension, 3)
+    return _in_place_of(old, *steps)
+
+
+@_imitates(texture_nets.NoiseFill)
+def _noise_fill(old: Any, wiring: Wiring) -> Any:
+    return None if old.num_noise_channels else _in_place_of(old, transfer.MulConstant(1))  # a copy, as it was
+
+
+@_imitates(w2nn.AuxiliaryLossTable)
+def _auxiliary_loss_table(old: Any, wiring: Wiring) -> Any:
+    return None if old.train else _in_place_of(old, table.SelectTable(old.i), transfer.MulConstant(1))
+
+
+@_imitates(cunn.DataParallelTable, containers.GPU, dpnn.Serial, dpnn.FireModule, dpnn.Inception)
+def _unwrapped(old: Any, wiring: Wiring) -> Any:
+    return old.modules[0] if old.modules else None
+
+
+@_imitates(cudnn.SpatialCrossEntropyCriterion)
+def _cross_entropy(old: Any, wiring: Wiring) -> Any:
+    old.nll.sizeAverage = old.sizeAverage
+    return criteria.ModuleCriterion(old.nll, old.slsm).type(old.nll.type())
+
+
+EQUIVALENTS.update(
+    {
+        cudnn.BatchNormalization: _renamed(windowed.BatchNormalization),
+        cudnn.SpatialBatchNormalization: _renamed(windowed.SpatialBatchNormalization),
+        cudnn.VolumetricBatchNormalization: _renamed(windowed.VolumetricBatchNormalization),
+        cudnn.SpatialCrossMapLRN: _renamed(windowed.SpatialCrossMapLRN),
+        cudnn.SpatialSoftMax: _renamed(windowed.SpatialSoftMax),
+        cudnn.SpatialLogSoftMax: _renamed(windowed.SpatialLogSoftMax),
+        cudnn.ReLU: _built(lambda old: transfer.ReLU(bool(old.inplace))),
+        cudnn.ClippedReLU: _built(lambda old: transfer.HardTanh(0, old.ceiling, bool(old.inplace))),
+        dpnn.Clip: _built(lambda old: transfer.Clamp(old.minval, old.maxval)),
+        dqn.Rectifier: _built(lambda old: transfer.ReLU()),
+        fast_neural_style.ShaveImage: _built(lambda old: windowed.SpatialZeroPadding(-old.size)),
+        fast_neural_style.TotalVariation: _built(lambda old: simple.Identity()),
+        inn.SpatialAveragePooling: _renamed(windowed.SpatialAveragePooling, ceil_mode=True),
+        inn.SpatialCrossResponseNormalization: _renamed(windowed.SpatialCrossMapLRN),
+        inn.SpatialMaxPooling: _renamed(windowed.SpatialMaxPooling, ceil_mode=True),
+        inn.SpatialSameResponseNormalization: _renamed(Sequential, size=None),
+        removed.L2Normalize: _built(lambda old: simple.Normalize(2, 0)),
+        texture_nets.TVLoss: _built(lambda old: simple.Identity()),
+        w2nn.InplaceClip01: _built(lambda old: transfer.HardTanh(0, 1, True)),
+        w2nn.LeakyReLU: _built(lambda old: transfer.LeakyReLU(old.negative_scale)),
+    }
+)
