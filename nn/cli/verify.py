@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +82,8 @@ def command(
     content = model if is_port(model) else reading.file(model, device=device).value
     if isinstance(content, str):  # `verify` would take it for a path
         raise ArgumentError(f"{model} holds no network, only a string")
-    report = verify(content, reference, key=reading.key, **options)
+    with redirect_stdout(sys.stderr):  # some layers print
+        report = verify(content, reference, key=reading.key, **options)
     report.model = str(model)
     if html:
         with replacing(html) as temporary:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from nn.core import Module, UnknownModule
+from nn.core import Module, UnknownModule, ViewLayer
+from nn.core.buffers import emptied
 from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
@@ -52,14 +53,17 @@ def stored_report(model: Any, settings: Settings) -> Report:
     walk.excuse_updates()
     conditions = [str(walk.kind.dtype), "mode as saved" if mode == "saved" else f"{mode} mode"]
     report = Report(model.typename(), "its stored activations", tolerance, conditions, walk.rows)
+    weighted = [step.row for step in walk.steps if _has_weights(step.module)]
     if not report:
         report.notes = ["A layer that was edited or trained after the model last ran differs too. A capture tells."]
+    elif weighted and all(row.status == "unchecked" for row in weighted):
+        report.notes = ["No layer with weights could be checked, so this says little. A capture checks them all."]
     return report
 
 
 @dataclass
 class _Step:
-    """A layer that ran."""
+    """A layer, and its row."""
 
     row: Row
     module: Any
@@ -72,25 +76,34 @@ class _Walk:
     model: Any
     tolerance: Tolerance
     overwritten: Collection[Place]
-    rows: list[Row] = field(default_factory=list)
+    steps: list[_Step] = field(default_factory=list)
     groups: list[list[_Step]] = field(default_factory=list)
     """The layers that each comparison answers for."""
     waiting: dict[Storage, list[_Step]] = field(default_factory=dict)
     """The layers that have not been compared yet, by the memory that holds what they led to."""
     outputs: dict[Place, dict[Storage, int]] = field(default_factory=dict)
     """The storages of each call's output, with their versions at the time."""
+    last_calls: dict[Any, Place] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.kind = kind_of_model(self.model, KINDS["Float"])
         modules = [module for _, module in held_modules(self.model)]
         self.stored = {module: self._copied(getattr(module, "output", None)) for module in modules}
-        self.trained = {module for module in modules if _has_gradients(module)}
+        self.trained = {module for module in modules if _has_weights(module) and _storages(module.gradInput)}
+        for module in modules:
+            if isinstance(module, ViewLayer):  # or pointing it at its input again would count as a write to that
+                module.output = emptied(module.output)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [step.row for step in self.steps]
 
     @classmethod
     def of(cls, model: Any, settings: Settings, tolerance: Tolerance) -> _Walk:
         """Runs twice, because only a whole run shows which outputs are overwritten later."""
         scout = cls(settings.applied(model, "saved"), tolerance, ()).run()
         lost = {place for place, seen in scout.outputs.items() if any(s.version != v for s, v in seen.items())}
+        lost |= scout.outputs.keys() - set(scout.last_calls.values())
         return cls(settings.applied(model, "saved"), tolerance, lost).run()
 
     def run(self) -> _Walk:
@@ -100,7 +113,7 @@ class _Walk:
         for keys, module in held_modules(self.model):
             if dotted(keys) not in listed and isinstance(module, Module) and not module.modules:
                 note = "the module that holds it did not run it"
-                self.rows.append(Row("layer", dotted(keys), module.label(), "", "unchecked", note=note))
+                self.steps.append(_Step(Row("layer", dotted(keys), module.label(), "", "unchecked", note=note), module))
         judge(self.rows, self.tolerance)
         return self
 
@@ -130,16 +143,16 @@ class _Walk:
         if frame.inner_calls and not obstacle and inner.issuperset(_storages(output)):
             return self._left(frame, output)  # it only hands on its modules' outputs
 
-        self.rows.append(row)
+        self.steps.append(_Step(row, module))
         row.shape = shape_of(stored) if lost != CLEARED else ""
-        group = [*(self._waiting_for(inner) if frame.inner_calls else earlier), _Step(row, module)]
+        group = [*(self._waiting_for(inner) if frame.inner_calls else earlier), self.steps[-1]]
         if obstacle:
             row.note = CLEARED if lost == CLEARED and obstacle == NO_INPUT else obstacle
             if lost:
                 return self._left(frame, map_tensors(lambda _: UNKNOWN, stored) or UNKNOWN)
-            if not isinstance(module.output, list):  # in the memory where Lua has it, so that sharing shows
-                return self._left(frame, force(module, UNKNOWN, module.output, self._copied(stored)))
-            return self._left(frame, self._copied(stored))
+            for tensor in tensors(module.output) if getattr(module, "inplace", False) else ():
+                tensor.writable()  # it did not run, but in Lua it wrote here
+            return self._left(frame, force(module, UNKNOWN, module.output, self._copied(stored)))
         if lost:
             row.note = lost
             self.waiting.update(dict.fromkeys(_storages(output), group))
@@ -168,6 +181,7 @@ class _Walk:
         return output, RANDOM if position != stream_position() and not frame.inner_calls else None
 
     def _left(self, frame: Frame, output: Any) -> Any:
+        self.last_calls[frame.module] = frame.place
         self.outputs[frame.place] = {storage: storage.version for storage in _storages(output)}
         return output
 
@@ -198,9 +212,8 @@ def _is_recurrent(module: Any) -> bool:
     return type(module).forget is not Module.forget or bool(getattr(module, "remember_states", False))
 
 
-def _has_gradients(module: Any) -> bool:
-    """Whether a layer with weights has ever run backward."""
-    return isinstance(module, Module) and bool(module.own_parameters()) and bool(_storages(module.gradInput))
+def _has_weights(module: Any) -> bool:
+    return isinstance(module, Module) and bool(module.own_parameters())
 
 
 def _precision(model: Any) -> str:
