@@ -9,21 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nn.core import Module, UnknownModule, ViewLayer
+from nn.core import Module, ViewLayer
 from nn.core.buffers import emptied
 from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
-from nn.modules.containers import Sequential
-from nn.testing.compare import Tolerance, compare, default_tolerance, host_array, magnitude
+from nn.testing.compare import Difference, Tolerance, compare, default_tolerance, host_array, magnitude
 from nn.testing.replay import Place, Settings, kind_of_model, shape_of
 from nn.testing.report import Report, Row, judge
 from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
-from nn.torch import Storage
+from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS
 
 UNKNOWN = "unknown"
@@ -31,9 +31,14 @@ UNKNOWN = "unknown"
 NO_INPUT = "its input was not stored"
 CLEARED = "its output was cleared"
 OVERWRITTEN = "its output was overwritten in place, or by a later call"
+MASKED = "parts of it are zeros, as when a loss masks the output in place"
+MISFIT = "the output that is stored before it does not fit it"
+NEEDS_LUA = "it needs Lua code that has no port"
 RANDOM = "it is random"
 STATEFUL = "it is recurrent, and its earlier state is gone"
 UPDATED = "its weights were probably updated after it ran"
+
+_SAMPLE = 200
 
 
 def stored_report(model: Any, settings: Settings) -> Report:
@@ -90,6 +95,7 @@ class _Walk:
         modules = [module for _, module in held_modules(self.model)]
         self.stored = {module: self._copied(getattr(module, "output", None)) for module in modules}
         self.trained = {module for module in modules if _has_weights(module) and _storages(module.gradInput)}
+        self.last = {module for module in modules if getattr(module, "output", None) is self.model.output}
         for module in modules:
             if isinstance(module, ViewLayer):  # or pointing it at its input again would count as a write to that
                 module.output = emptied(module.output)
@@ -109,9 +115,10 @@ class _Walk:
     def run(self) -> _Walk:
         with seeded(0), watching(self._visit):
             self.model.forward(UNKNOWN)
-        listed = {row.path for row in self.rows} | {dotted(keys) for keys, _ in self.outputs}
+        listed = {row.path for row in self.rows}  # a row answers for whatever its layer holds
         for keys, module in held_modules(self.model):
-            if dotted(keys) not in listed and isinstance(module, Module) and not module.modules:
+            is_listed = any(dotted(keys[:length]) in listed for length in range(len(keys) + 1))
+            if not is_listed and module not in self.last_calls and isinstance(module, Module) and not module.modules:
                 note = "the module that holds it did not run it"
                 self.steps.append(_Step(Row("layer", dotted(keys), module.label(), "", "unchecked", note=note), module))
         judge(self.rows, self.tolerance)
@@ -155,30 +162,35 @@ class _Walk:
             return self._left(frame, force(module, UNKNOWN, module.output, self._copied(stored)))
         if lost:
             row.note = lost
-            self.waiting.update(dict.fromkeys(_storages(output), group))
+            if lost == OVERWRITTEN or set(_storages(output)).isdisjoint(_storages(input)):
+                self.waiting.update(dict.fromkeys(_storages(output), group))
             return self._left(frame, output)
-        self._settle(group, output, stored)
+        difference = compare(output, stored, self.tolerance.floor, same_type=False)
+        if not self.tolerance.allows(difference) and module in self.last and _is_masked(output, stored, self.tolerance):
+            row.note = MASKED
+        else:
+            self._settle(group, output, difference)
         return self._left(frame, force(module, input, output, self._copied(stored)))
 
     def _computed(self, frame: Frame, input: Any, run: Callable[[], Any]) -> tuple[Any, str | None]:
         """The module's output, or else why it has none that could be compared."""
         module, position = frame.module, stream_position()
+        children = getattr(module, "modules", None) or ()
         if _is_recurrent(module):
             return None, STATEFUL
-        if isinstance(module, UnknownModule) or (_is_unknown(input) and not isinstance(module, (Sequential, gModule))):
-            for child in module.modules:  # each may hold layers that feed one another
-                child.updateOutput(UNKNOWN)
-            return None, "its class is unknown" if isinstance(module, UnknownModule) else NO_INPUT
+        if _is_unknown(input) and not children:
+            return None, NO_INPUT
+        if isinstance(module, gModule) and input is UNKNOWN and (module.nInputs or 1) > 1:
+            run = partial(module.updateOutput, [UNKNOWN] * (module.nInputs or 1))
         try:
-            count = module.nInputs or 1 if isinstance(module, gModule) and input is UNKNOWN else 1
-            output = module.updateOutput([UNKNOWN] * count) if count > 1 else run()
+            return run(), RANDOM if position != stream_position() and not frame.inner_calls else None
         except DeviceError:
             raise
-        except UnsupportedError:
-            return None, "it needs Lua code"
-        except Error:
-            return None, NO_INPUT if frame.inner_calls else "the output that is stored before it does not fit it"
-        return output, RANDOM if position != stream_position() and not frame.inner_calls else None
+        except Error as error:
+            for child in children:  # each may hold layers that feed one another
+                if child not in frame.inner_calls:
+                    child.updateOutput(UNKNOWN)
+            return None, NEEDS_LUA if isinstance(error, UnsupportedError) else NO_INPUT if children else MISFIT
 
     def _left(self, frame: Frame, output: Any) -> Any:
         self.last_calls[frame.module] = frame.place
@@ -189,8 +201,7 @@ class _Walk:
         steps = {id(step): step for storage in storages for step in self.waiting.get(storage, ())}
         return list(steps.values())
 
-    def _settle(self, group: list[_Step], output: Any, stored: Any) -> None:
-        difference = compare(output, stored, self.tolerance.floor, same_type=False)
+    def _settle(self, group: list[_Step], output: Any, difference: Difference) -> None:
         for step in group:
             if step.row.error is None:
                 step.row.status, step.row.error = "ok", difference
@@ -216,9 +227,18 @@ def _has_weights(module: Any) -> bool:
     return isinstance(module, Module) and bool(module.own_parameters())
 
 
-def _precision(model: Any) -> str:
-    """The type that the activations were computed in, which a later cast to double does not improve."""
-    outputs = tensors([getattr(module, "output", None) for _, module in held_modules(model)])
+def _is_masked(output: Any, stored: Any, tolerance: Tolerance) -> bool:
+    """Whether the two agree but for zeros in the stored one."""
+    if not (isinstance(output, Tensor) and isinstance(stored, Tensor) and output.shape == stored.shape):
+        return False
+    ours, theirs = host_array(output), host_array(stored)
+    return tolerance.allows(compare(np.where(theirs == 0, 0, ours), theirs, tolerance.floor, same_type=False))
+
+
+def _precision(model: Module) -> str:
+    """How exact the activations are. A double may have been cast from a float, or once been saved as short text."""
+    outputs = [host_array(x) for x in tensors([getattr(module, "output", None) for _, module in held_modules(model)])]
+    sample = np.concatenate([np.zeros(1), *[x.flat[:: 1 + x.size // _SAMPLE] for x in outputs]])
     with np.errstate(over="ignore"):
-        narrow = all(np.array_equal(x, x.astype("float32"), equal_nan=True) for x in map(host_array, outputs))
-    return "float32" if narrow else "float64"
+        is_short = (sample == sample.astype("float32")) | (sample == [float(f"{x:.9g}") for x in sample])
+    return "float32" if (is_short | np.isnan(sample)).all() else "float64"

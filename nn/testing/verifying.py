@@ -61,7 +61,7 @@ def verify(
         report = _replay_report(network, expected, settings) if expected else stored_report(network, settings)
     if is_path:
         report.model = os.fsdecode(model)
-    _require_comparison(report)
+    require_comparison(report, "`t7 capture` gives a script that records a reference in Torch7")
     return report
 
 
@@ -107,13 +107,10 @@ def _replay_report(network: Any, reference: Reference, settings: Settings) -> Re
     return report
 
 
-def _require_comparison(report: Report) -> None:
+def require_comparison(report: Report, mend: str) -> None:
     if all(row.status == "unchecked" for row in report.rows):
-        reasons = Counter(row.note for row in report.rows)
-        listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+        counts = Counter(row.note for row in report.rows).most_common()
+        reasons = "".join(f" Not checked ({count}): {reason}." for reason, count in counts)
         raise ArgumentError(
-            printable(
-                f"{report.model} has nothing to compare with {report.reference}: {listed or 'it has no layers'}. "
-            )
-            + "`t7 capture` gives a script that records a reference in Torch7"
+            printable(f"nothing in {report.model} can be compared with {report.reference}.{reasons} {mend}")
         )

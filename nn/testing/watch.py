@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nn.core import TorchObject
+from nn.core import Module, TorchObject
 from nn.core.calls import running
 from nn.core.nested import entries, is_table, map_tensors, tensors
 from nn.ops import to_device
@@ -74,6 +75,8 @@ def watching(visit: Visitor) -> Iterator[None]:
         if frame:
             frame.turn = turns[frame.keys]
             turns[frame.keys] += 1
+        if isinstance(module, Module):  # through the protocol's guard, so that any failure arrives as an nn.Error
+            run = partial(module.updateOutput, input)
         stack.append(frame)
         try:
             return visit(frame, input, run) if frame else run()

@@ -1,0 +1,151 @@
+"""A backward pass against the slopes of the forward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn.core import Criterion, Module
+from nn.core.copies import borrowed_copy
+from nn.core.nested import as_tensors, entries, entry, is_table, map_tensors, mapped, summary, tensors
+from nn.errors import ArgumentError, RangeError
+from nn.testing.compare import Difference, Tolerance, compare, host_array
+from nn.testing.replay import parameter_owners, shape_of
+from nn.testing.report import Report, Row, judge
+from nn.testing.verifying import asserted, require_comparison
+from nn.testing.watch import converted, dotted, seeded
+from nn.torch import Tensor
+
+Pick = Callable[[Any, Any], Tensor]
+"""Finds one tensor, given a copy of the model and a copy of the input."""
+
+
+def gradcheck(
+    model: Any,
+    input: Any,
+    target: Any = None,
+    *,
+    step: float = 1e-6,
+    tolerance: float = 1e-5,
+    directions: int = 8,
+    seed: int = 0,
+) -> Report:
+    """Checks a module's or a criterion's gradients by central differences, on a copy in double precision.
+
+    Each input and parameter moves by `step` along some random `directions`, so the cost does not grow with its size.
+    A difference raises AssertionError, with the report as its message. `target` is for a criterion.
+    """
+    __tracebackhide__ = True
+    if not isinstance(model, (Module, Criterion)):
+        raise ArgumentError(f"gradcheck takes a module or a criterion, got {summary(model)}")
+    if not (step > 0 and isfinite(step) and directions >= 1):
+        raise ArgumentError(f"step and directions must be positive, got {step} and {directions}")
+    allowed = Tolerance(tolerance)
+    check = _Check(model.clone().double(), _doubled(input), _doubled(target), step, directions, seed)
+    conditions = ["float64", f"input {summary(check.input)}", f"step {step:g}"]
+    rows = judge(check.rows(), allowed)
+    report = Report(model.typename(), "finite differences", allowed, conditions, rows, authority="finite differences")
+    require_comparison(report, "It needs a parameter, or an input of real numbers")
+    return asserted(report)
+
+
+def _doubled(value: Any) -> Any:
+    return converted(as_tensors(value), "cpu", "float64")
+
+
+class _Check:
+    def __init__(self, model: Any, input: Any, target: Any, step: float, directions: int, seed: int) -> None:
+        self.model, self.input, self.target = model, input, target
+        self.step, self.directions, self.seed = step, directions, seed
+        self.random = np.random.default_rng(seed)
+        self.weights: Any = 1.0  # of the output's elements, in the sum whose gradient is taken
+
+    def rows(self) -> list[Row]:
+        model, input = self._copies()
+        output = self._forward(model, input)
+        if isinstance(model, Criterion):
+            return self._input_rows(model.backward(input, _doubled(self.target)))
+        self.weights = mapped(lambda leaf: self.random.normal(size=np.shape(leaf)), output)
+        model.zeroGradParameters()
+        gradInput = model.backward(input, _doubled(self.weights))
+        return self._parameter_rows(model) + self._input_rows(gradInput)
+
+    def _copies(self) -> tuple[Any, Any]:
+        """Each run gets its own, because layers work in place and keep state."""
+        return borrowed_copy(self.model), map_tensors(Tensor.clone, self.input)
+
+    def _forward(self, model: Any, input: Any) -> Any:
+        with seeded(self.seed):
+            return model.forward(input, _doubled(self.target)) if isinstance(model, Criterion) else model.forward(input)
+
+    def _parameter_rows(self, model: Module) -> list[Row]:
+        """Shared weights are one parameter, whose gradient is the sum of those that its holders keep apart."""
+        shared: dict[Any, tuple[int, dict[Any, Tensor]]] = {}
+        weights, gradients = model.parameters()
+        for index, (weight, gradient) in enumerate(zip(weights, gradients)):
+            shared.setdefault(weight.layout(), (index, {}))[1][gradient.layout()] = gradient
+        owners, rows = parameter_owners(model), []
+        for index, parts in reversed(shared.values()):
+            weight = weights[index]
+            keys, owner = owners[id(weight)] if id(weight) in owners else ((), model)
+            name = next((name for name, own in owner.own_parameters().items() if own is weight), None)
+            row = Row("gradient", dotted(keys), owner.label(), shape_of(weight), name=name)
+            total = sum(host_array(part).ravel() for part in parts.values())
+            rows.append(self._checked(row, total, lambda model, _, i=index: model.parameters()[0][i]))  # type: ignore[misc]
+        return rows
+
+    def _input_rows(self, gradInput: Any) -> list[Row]:
+        rows = []
+        for index, (tensor, gradient) in enumerate(_paired(self.input, gradInput)):
+            name = f"input {index + 1}" if is_table(self.input) else None
+            row = Row("gradient", "", "gradInput", shape_of(tensor), name=name)
+            if not tensor.kind.is_floating:
+                row.status, row.note = "unchecked", "the input holds whole numbers"
+            elif gradInput is None:
+                row.status, row.note = "unchecked", "the model gives no gradInput"
+            else:  # an entry that the model ignores may have no gradient
+                given = host_array(gradient) if isinstance(gradient, Tensor) and gradient.shape else 0 * tensor.array
+                self._checked(row, given.ravel(), lambda _, input, i=index: tensors(input)[i])  # type: ignore[misc]
+            rows.append(row)
+        return rows
+
+    def _checked(self, row: Row, gradient: Any, pick: Pick) -> Row:
+        size = pick(self.model, self.input).nElement()
+        if gradient.size != size:
+            row.error = Difference(problem=f"the gradient has {gradient.size} elements, not {size}")
+            return row
+        moves = self.random.normal(size=(self.directions, size))
+        moves /= np.linalg.norm(moves, axis=1, keepdims=True)
+        try:
+            rises = [self._loss(pick, move * self.step) - self._loss(pick, -move * self.step) for move in moves]
+        except RangeError:
+            row.status, row.note = "unchecked", "the input holds indices"
+            return row
+        if not np.isfinite(rises).all():
+            row.error = Difference(problem="the output is not finite near this input")
+        else:
+            row.error = compare(moves @ gradient, np.array(rises) / (2 * self.step))
+        return row
+
+    def _loss(self, pick: Pick, move: NDArray[Any]) -> float:
+        model, input = self._copies()
+        moved = pick(model, input).writable()
+        moved += move.reshape(moved.shape)
+        return _dot(self._forward(model, input), self.weights)
+
+
+def _paired(input: Any, gradient: Any) -> list[tuple[Tensor, Any]]:
+    """Each tensor of the input with its gradient, which may be nil."""
+    if is_table(input):
+        return [pair for key, item in entries(input) for pair in _paired(item, entry(gradient, key))]
+    return [(input, gradient)] if isinstance(input, Tensor) else []
+
+
+def _dot(output: Any, weights: Any) -> float:
+    if is_table(output):
+        return sum(_dot(item, entry(weights, key)) for key, item in entries(output))
+    return float((host_array(output) * weights).sum())
