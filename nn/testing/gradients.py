@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import isfinite
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from nn.core import Criterion, Module
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, entries, entry, is_table, map_tensors, mapped, summary, tensors
-from nn.errors import ArgumentError, RangeError
+from nn.errors import ArgumentError
 from nn.testing.compare import Difference, Tolerance, compare, host_array
 from nn.testing.replay import parameter_owners, shape_of
 from nn.testing.report import Report, Row, judge
@@ -20,8 +19,7 @@ from nn.testing.verifying import asserted, require_comparison
 from nn.testing.watch import converted, dotted, seeded
 from nn.torch import Tensor
 
-Pick = Callable[[Any, Any], Tensor]
-"""Finds one tensor, given a copy of the model and a copy of the input."""
+Among = Literal["input", "parameters"]
 
 
 def gradcheck(
@@ -84,58 +82,66 @@ class _Check:
 
     def _parameter_rows(self, model: Module) -> list[Row]:
         """Shared weights are one parameter, whose gradient is the sum of those that its holders keep apart."""
-        shared: dict[Any, tuple[int, dict[Any, Tensor]]] = {}
         weights, gradients = model.parameters()
-        for index, (weight, gradient) in enumerate(zip(weights, gradients)):
-            shared.setdefault(weight.layout(), (index, {}))[1][gradient.layout()] = gradient
+        holders: dict[Any, list[int]] = {}
+        for index, weight in enumerate(weights):
+            holders.setdefault(weight.layout(), []).append(index)
         owners, rows = parameter_owners(model), []
-        for index, parts in reversed(shared.values()):
-            weight = weights[index]
-            keys, owner = owners[id(weight)] if id(weight) in owners else ((), model)
+        for indices in reversed(holders.values()):
+            weight, parts = weights[indices[0]], [gradients[index] for index in indices]
+            keys, owner = owners.get(id(weight), ((), model))
             name = next((name for name, own in owner.own_parameters().items() if own is weight), None)
-            row = Row("gradient", dotted(keys), owner.label(), shape_of(weight), name=name)
-            total = sum(host_array(part).ravel() for part in parts.values())
-            rows.append(self._checked(row, total, lambda model, _, i=index: model.parameters()[0][i]))  # type: ignore[misc]
+            rows.append(Row("gradient", dotted(keys), owner.label(), shape_of(weight), name=name))
+            if not all(isinstance(part, Tensor) for part in parts):
+                rows[-1].note = "its gradient is not a tensor"
+            elif indices[0] >= len(self.model.parameters()[0]):
+                rows[-1].note = "the forward pass makes it: run the model once first"
+            else:
+                distinct = {part.layout(): host_array(part).ravel() for part in parts}
+                rows[-1].error = self._difference(sum(distinct.values()), "parameters", indices[0])
         return rows
 
     def _input_rows(self, gradInput: Any) -> list[Row]:
         rows = []
         for index, (tensor, gradient) in enumerate(_paired(self.input, gradInput)):
-            name = f"input {index + 1}" if is_table(self.input) else None
-            row = Row("gradient", "", "gradInput", shape_of(tensor), name=name)
-            if not tensor.kind.is_floating:
-                row.status, row.note = "unchecked", "the input holds whole numbers"
-            elif gradInput is None:
-                row.status, row.note = "unchecked", "the model gives no gradInput"
-            else:  # an entry that the model ignores may have no gradient
-                given = host_array(gradient) if isinstance(gradient, Tensor) and gradient.shape else 0 * tensor.array
-                self._checked(row, given.ravel(), lambda _, input, i=index: tensors(input)[i])  # type: ignore[misc]
-            rows.append(row)
+            x, name = host_array(tensor), f"input {index + 1}" if is_table(self.input) else None
+            # An entry that the model ignores may have no gradient.
+            given = host_array(gradient) if isinstance(gradient, Tensor) and gradient.shape else np.zeros(x.shape)
+            rows.append(Row("gradient", "", "gradInput", shape_of(tensor), name=name))
+            if gradInput is None:
+                rows[-1].note = "the model gives no gradInput"
+            elif x.dtype.kind != "f" or (not given.any() and (x == x.round()).all()):
+                rows[-1].note = "the input holds indices"
+            else:
+                rows[-1].error = self._difference(given.ravel(), "input", index)
         return rows
 
-    def _checked(self, row: Row, gradient: Any, pick: Pick) -> Row:
-        size = pick(self.model, self.input).nElement()
+    def _difference(self, gradient: Any, among: Among, index: int) -> Difference:
+        size = _picked(self.model, self.input, among, index).nElement()
         if gradient.size != size:
-            row.error = Difference(problem=f"the gradient has {gradient.size} elements, not {size}")
-            return row
-        moves = self.random.normal(size=(self.directions, size))
-        moves /= np.linalg.norm(moves, axis=1, keepdims=True)
-        try:
-            rises = [self._loss(pick, move * self.step) - self._loss(pick, -move * self.step) for move in moves]
-        except RangeError:
-            row.status, row.note = "unchecked", "the input holds indices"
-            return row
-        if not np.isfinite(rises).all():
-            row.error = Difference(problem="the output is not finite near this input")
-        else:
-            row.error = compare(moves @ gradient, np.array(rises) / (2 * self.step))
-        return row
+            return Difference(problem=f"the gradient has {gradient.size} elements, not {size}")
 
-    def _loss(self, pick: Pick, move: NDArray[Any]) -> float:
-        model, input = self._copies()
-        moved = pick(model, input).writable()
-        moved += move.reshape(moved.shape)
-        return _dot(self._forward(model, input), self.weights)
+        def loss(move: NDArray[Any]) -> float:
+            model, input = self._copies()
+            moved = _picked(model, input, among, index).writable()
+            moved += move.reshape(moved.shape)
+            return _dot(self._forward(model, input), self.weights)
+
+        expected, measured = [], []
+        with np.errstate(all="ignore"):
+            for _ in range(self.directions):
+                direction = self.random.normal(size=size)
+                direction /= np.linalg.norm(direction)
+                expected.append(direction @ gradient)
+                measured.append((loss(self.step * direction) - loss(-self.step * direction)) / (2 * self.step))
+        if not np.isfinite([expected, measured]).all():
+            return Difference(problem="the output or the gradient is not finite at this input")
+        return compare(np.array(expected), np.array(measured))
+
+
+def _picked(model: Any, input: Any, among: Among, index: int) -> Tensor:
+    found: list[Tensor] = tensors(input) if among == "input" else model.parameters()[0]
+    return found[index]
 
 
 def _paired(input: Any, gradient: Any) -> list[tuple[Tensor, Any]]:

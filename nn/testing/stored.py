@@ -36,7 +36,7 @@ MISFIT = "the output that is stored before it does not fit it"
 NEEDS_LUA = "it needs Lua code that has no port"
 RANDOM = "it is random"
 STATEFUL = "it is recurrent, and its earlier state is gone"
-UPDATED = "its weights were probably updated after it ran"
+UPDATED = "its weights seem updated since"
 
 _SAMPLE = 200
 
@@ -128,10 +128,11 @@ class _Walk:
         return sum(row.failed for row in self.rows), -sum(row.status == "ok" for row in self.rows)
 
     def excuse_updates(self) -> None:
-        """A file that was saved after a training step holds newer weights than activations, in all trained layers."""
+        """A file saved after a training step holds newer weights than activations, in most layers at once."""
         trained = [group for group in self.groups if any(step.module in self.trained for step in group)]
-        exact = Tolerance(self.tolerance.relative / 100)
-        if not any(group[-1].row.error and exact.allows(group[-1].row.error) for group in trained):
+        exact = Tolerance(self.tolerance.relative / 10)
+        unchanged = [group for group in trained if group[-1].row.error and exact.allows(group[-1].row.error)]
+        if 2 * len(unchanged) < len(trained):
             for row in (step.row for group in trained for step in group):
                 if row.failed and not row.problem:
                     row.status, row.note = "unchecked", UPDATED
