@@ -192,6 +192,9 @@ class Module(Component):
         self.train = False
         return self
 
+    def prepare_inference(self) -> None:
+        """Called on the copy that `predict` or an export runs, before `evaluate`: to keep what that would reset."""
+
     def forget(self: M) -> M:
         """Resets the recurrent layers inside. The rnn package gives every module this method and the next two."""
         for module in self.modules:

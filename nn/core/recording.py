@@ -49,9 +49,12 @@ def checked_modes(keep_training: Collection[str]) -> tuple[str, ...]:
 
 def set_inference_mode(model: Module, keep_training: Collection[str]) -> None:
     """Puts a copy of a model in the mode that `predict` and the exports use."""
+    modules: list[Any] = [value for value in walk(model) if hasattr(type(value), "prepare_inference")]
+    for module in modules:
+        module.prepare_inference()
     model.evaluate()
-    for module in walk(model) if checked_modes(keep_training) else ():
-        if isinstance(module, TorchObject) and getattr(module, "mode_group", None) in keep_training:
+    for module in modules if checked_modes(keep_training) else ():
+        if module.mode_group in keep_training:
             module.train = True
 
 
