@@ -34,11 +34,19 @@ from nn.contrib.cudnn.pooling import (
     VolumetricAveragePooling,
     VolumetricMaxPooling,
 )
+from nn.contrib.recurrent.cudnn_rnn import BGRU, BLSTM, GRU, LSTM, RNN, RNNReLU, RNNTanh
 
 __all__ = [
+    "BGRU",
+    "BLSTM",
+    "GRU",
+    "LSTM",
+    "RNN",
     "BatchNormalization",
     "ClippedReLU",
     "LogSoftMax",
+    "RNNReLU",
+    "RNNTanh",
     "ReLU",
     "Sigmoid",
     "SoftMax",

@@ -1,3 +1,47 @@
-"""Recurrent layers from torch-rnn, char-rnn and the rnn package."""
+"""Recurrent layers from the rnn package, torch-rnn, char-rnn and cudnn.
 
-__all__: list[str] = []
+Where a name has two classes, the one listed here is rnn's or nn's. The others are `torch_rnn.LSTM` and
+`char_rnn.OneHot`.
+"""
+
+from nn.contrib.recurrent import char_rnn as char_rnn
+from nn.contrib.recurrent.rnn.criteria import MaskZeroCriterion, RepeaterCriterion, SequencerCriterion
+from nn.contrib.recurrent.rnn.feedback import Recurrence, Recurrent
+from nn.contrib.recurrent.rnn.gated import GRU, LSTM, FastLSTM
+from nn.contrib.recurrent.rnn.masking import LookupTableMaskZero, MaskZero, TrimZero
+from nn.contrib.recurrent.rnn.parts import CopyGrad, LinearNoBias, SAdd, SeqReverseSequence
+from nn.contrib.recurrent.rnn.sequencers import BiSequencer, Repeater, Sequencer
+from nn.contrib.recurrent.rnn.steps import Recursor
+from nn.contrib.recurrent.rnn.whole import SeqBRNN, SeqGRU, SeqLSTM
+from nn.contrib.recurrent.state import ExplicitState
+from nn.contrib.recurrent.torch_rnn import LanguageModel, TemporalAdapter, TemporalCrossEntropyCriterion, VanillaRNN
+
+__all__ = [
+    "GRU",
+    "LSTM",
+    "BiSequencer",
+    "CopyGrad",
+    "ExplicitState",
+    "FastLSTM",
+    "LanguageModel",
+    "LinearNoBias",
+    "LookupTableMaskZero",
+    "MaskZero",
+    "MaskZeroCriterion",
+    "Recurrence",
+    "Recurrent",
+    "Recursor",
+    "Repeater",
+    "RepeaterCriterion",
+    "SAdd",
+    "SeqBRNN",
+    "SeqGRU",
+    "SeqLSTM",
+    "SeqReverseSequence",
+    "Sequencer",
+    "SequencerCriterion",
+    "TemporalAdapter",
+    "TemporalCrossEntropyCriterion",
+    "TrimZero",
+    "VanillaRNN",
+]

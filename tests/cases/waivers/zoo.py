@@ -5,5 +5,8 @@ WAIVERS = {
         "fns-TotalVariation-*": "it adds a penalty's gradient",
         "fns-model-*": "it ends in TotalVariation",
         "texturenets-SpatialCircularPadding-*": "Lua drops the corners' gradient",
+        "rnn-MaskZero-*": "the parameters' gradients are not masked",
     },
+    "clear_state": {"torchrnn-LSTM-remembering-*": "the saved output is its state"},
+    "after_another_batch_size": {"torchrnn-LanguageModel-*": "it remembers the other batch"},
 }

@@ -1,0 +1,1 @@
+"""Element-Research's rnn package."""

@@ -1,0 +1,233 @@
+"""LSTM and GRU, one step at a time. Each step is a network of ordinary modules, which a file brings with it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from nn import ops
+from nn.contrib.recurrent.rnn.building import abreast, chain, fan
+from nn.contrib.recurrent.rnn.feedback import CELL, OUTPUT, Feedback
+from nn.contrib.recurrent.rnn.masking import MaskZero
+from nn.contrib.recurrent.rnn.parts import LazyDropout, LinearNoBias, SAdd
+from nn.contrib.recurrent.sequences import blank_rows
+from nn.core import Module, register
+from nn.core.conventions import default, expect_size
+from nn.graph import gModule
+from nn.modules.arguments import flag, integer, number
+from nn.modules.simple import Add, CMul, Identity, Linear, Reshape
+from nn.modules.table import CAddTable, CMulTable, FlattenTable, JoinTable, NarrowTable, SelectTable, SplitTable
+from nn.modules.transfer import Sigmoid, Tanh
+from nn.modules.windowed import BatchNormalization
+from nn.ops import Array
+from nn.ops.recurrent import Weights, recur
+from nn.torch import Tensor
+
+
+def _picked(*places: int) -> Module:
+    return fan(*map(SelectTable, places))
+
+
+def _product(*factors: Module) -> Module:
+    return chain(fan(*factors), CMulTable())
+
+
+def _sum(*terms: Module) -> Module:
+    return chain(fan(*terms), CAddTable())
+
+
+class Gated(Feedback):
+    """With `p`, each gate drops parts of the input and of the state in training (Gal, 2015)."""
+
+    recurrence: ClassVar[str]
+    """The cell of `nn.ops.recurrent` that the step network computes, unless it has been changed."""
+    gate_order: ClassVar[tuple[int, ...]]
+    """For each of that cell's gates, its place among the rows of the step's Linear layers."""
+    arithmetic: ClassVar[Mapping[str, int]]
+    """How many modules of each class the unchanged step network has, less those that are linear or only route."""
+
+    p: float = 0
+
+    def __init__(self, inputSize: int, outputSize: int | None, rho: int | None, p: float | None, mono: bool | None):
+        self.inputSize = integer(self, "inputSize", inputSize)
+        self.outputSize = integer(self, "outputSize", outputSize, self.inputSize)
+        self.p, self.mono, self.zeroTensor = number(self, "p", p, 0), flag(self, "mono", mono), Tensor()
+        super().__init__(self.buildModel(), default(rho, 9999))
+
+    def buildModel(self) -> Module:
+        raise NotImplementedError
+
+    def zero_state(self, batch: ops.Shape) -> Any:
+        return self.zeros((*batch, self.outputSize))
+
+    def _dropout(self) -> Module:
+        return LazyDropout(self.p, lazy=True, mono=self.mono)
+
+    def _from_input(self, gates: int = 1) -> Module:
+        return self._gate_sums(lambda rows: Linear(self.inputSize, rows), gates)
+
+    def _from_state(self, gates: int = 1) -> Module:
+        return self._gate_sums(lambda rows: LinearNoBias(self.outputSize, rows), gates)
+
+    def _gate_sums(self, linear: Callable[[int], Module], gates: int) -> Module:
+        if not self.p:
+            return linear(gates * self.outputSize)
+        return chain(fan(*[chain(self._dropout(), linear(self.outputSize)) for _ in range(gates)]), JoinTable(1, 1))
+
+    def _gates(self, *transfers: Module) -> Module:
+        """{x, h, ...} to a list of gates, from one pair of Linear layers."""
+        self.i2g, self.o2g = self._from_input(len(transfers)), self._from_state(len(transfers))
+        sums = chain(NarrowTable(1, 2), abreast(self.i2g, self.o2g), CAddTable())
+        return chain(sums, Reshape(len(transfers), self.outputSize), SplitTable(1, 2), abreast(*transfers))
+
+    # A whole sequence as one op
+
+    def _linear_layers(self) -> tuple[list[Linear], list[Linear]]:
+        """Those that read the input, and those that read the state."""
+        layers = [module for module in self.recurrentModule.listModules() if isinstance(module, Linear)]
+        return [m for m in layers if m.bias is not None], [m for m in layers if m.bias is None]
+
+    def is_standard(self, modules: list[Module]) -> bool:
+        """Whether the step network computes `recurrence`. `modules` are those in it that do more than route."""
+        masks = [self.recurrentModule] if isinstance(self.recurrentModule, MaskZero) else []
+        others = [module for module in modules if type(module) not in (Linear, LinearNoBias) and module not in masks]
+        rows = {sum(layer.weight.shape[0] for layer in side) for side in self._linear_layers()}
+        return (
+            Counter(type(module).__name__ for module in others) == self.arithmetic
+            and rows == {len(self.gate_order) * self.outputSize}
+            and all(mask.nInputDim == 1 for mask in masks)
+        )
+
+    def _in_gate_order(self, tensors: list[Tensor]) -> Array:
+        blocks = [
+            ops.narrow(tensor.array, 0, start, self.outputSize)
+            for tensor in tensors
+            for start in range(0, tensor.shape[0], self.outputSize)
+        ]
+        return ops.concat([blocks[place] for place in self.gate_order], 0)
+
+    def scan(self, input: Any, time: int, batch: ops.Shape) -> list[Array]:
+        from_input, from_state = self._linear_layers()
+        typed, (rows,) = from_input[0].typed, batch or (1,)
+        x = typed(input)
+        expect_size(x.shape[1], from_input[0].weight.shape[1], "input features")
+        x = ops.reshape(x, (time, rows, x.shape[1]))
+        state = tuple(ops.shaped_like(typed(part), (rows, self.outputSize)) for part in self.next_state(batch))
+        weights = [m.weight for m in from_input], [m.weight for m in from_state], [m.bias for m in from_input]
+        blank = blank_rows(x, 1) if isinstance(self.recurrentModule, MaskZero) else None
+        return list(recur(self.recurrence, x, state, Weights(*map(self._in_gate_order, weights)), blank))
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.inputSize} -> {self.outputSize})"
+
+
+@register
+class LSTM(Gated):
+    """An LSTM with a pair of Linear layers for each gate, and with `cell2gate` peepholes from the cell."""
+
+    parts = OUTPUT, CELL
+    recurrence = "lstm"
+    gate_order: ClassVar[tuple[int, ...]] = (1, 0, 2, 3)
+    arithmetic = {"Sigmoid": 3, "Tanh": 2, "CMulTable": 3, "CAddTable": 5}
+
+    def __init__(
+        self,
+        inputSize: int,
+        outputSize: int | None = None,
+        rho: int | None = None,
+        cell2gate: bool | None = True,
+        p: float | None = 0,
+        mono: bool | None = False,
+    ) -> None:
+        self.cell2gate = flag(self, "cell2gate", cell2gate, True)
+        super().__init__(inputSize, outputSize, rho, p, mono)
+
+    def _gate(self, transfer: Module, peephole: bool) -> Module:
+        paths = [self._from_input(), self._from_state(), *[CMul(self.outputSize) for _ in range(peephole)]]
+        return chain(NarrowTable(1, len(paths)), abreast(*paths), CAddTable(), transfer)
+
+    def buildModel(self) -> Module:
+        self.inputGate, self.forgetGate = self._gate(Sigmoid(), self.cell2gate), self._gate(Sigmoid(), self.cell2gate)
+        self.hiddenLayer, self.outputGate = self._gate(Tanh(), False), self._gate(Sigmoid(), self.cell2gate)
+        self.cellLayer = _sum(_product(self.forgetGate, SelectTable(3)), _product(self.inputGate, self.hiddenLayer))
+        output = _product(self.outputGate, chain(SelectTable(3), Tanh()))
+        return chain(fan(NarrowTable(1, 2), self.cellLayer), FlattenTable(), fan(output, SelectTable(3)))
+
+    def finish_step(self, output: Any) -> Any:
+        self.cell = self["cells"][self.step]
+        return super().finish_step(output)
+
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        """As in Lua, a cast makes an LSTM forget."""
+        if type is not None:
+            self.clearState()
+        return super().type(type, tensorCache)
+
+
+@register
+class FastLSTM(LSTM):
+    """An LSTM without peepholes, with one pair of Linear layers for the gates input, candidate, forget, output.
+
+    As in Lua, `FastLSTM.usenngraph = True` makes new layers graphs, and `FastLSTM.bn = True` gives them batch norm.
+    """
+
+    usenngraph = bn = False
+    gate_order = (0, 2, 1, 3)
+    arithmetic = {**LSTM.arithmetic, "CAddTable": 2}
+
+    def __init__(
+        self,
+        inputSize: int,
+        outputSize: int | None = None,
+        rho: int | None = None,
+        eps: float | None = None,
+        momentum: float | None = None,
+        affine: bool | None = True,
+        p: float | None = 0,
+        mono: bool | None = False,
+    ) -> None:
+        self.eps, self.momentum, self.affine = eps, momentum, flag(self, "affine", affine, True)
+        super().__init__(inputSize, outputSize, rho, None, p, mono)
+
+    def buildModel(self) -> Module:
+        gates = self._gates(Sigmoid(), Tanh(), Sigmoid(), Sigmoid())
+        if self.usenngraph or self.bn:
+            return self._graph()
+        cell = _sum(chain(_picked(1, 2), CMulTable()), chain(_picked(3, 5), CMulTable()))
+        output = _product(chain(SelectTable(1), Tanh()), SelectTable(2))
+        return chain(fan(gates, SelectTable(3)), FlattenTable(), fan(cell, SelectTable(4)), fan(output, SelectTable(1)))
+
+    def _graph(self) -> Module:
+        size, (x, h, c) = self.outputSize, (Identity()() for _ in range(3))
+        from_input, from_state = self.i2g(x), self.o2g(h)
+        if self.bn:
+            norms = [BatchNormalization(n, self.eps, self.momentum, self.affine) for n in (4 * size, 4 * size, size)]
+            for norm in norms if self.affine else ():
+                norm.weight.fill(0.1)
+            from_input, from_state = norms[0](from_input), Add(4 * size)(norms[1](from_state))
+        i, g, f, o = SplitTable(2)(Reshape(4, size)(CAddTable()([from_input, from_state]))).split(4)
+        cell = CAddTable()([CMulTable()([Sigmoid()(f), c]), CMulTable()([Sigmoid()(i), Tanh()(g)])])
+        return gModule([x, h, c], [CMulTable()([Sigmoid()(o), Tanh()(norms[2](cell) if self.bn else cell)]), cell])
+
+
+@register
+class GRU(Gated):
+    """A GRU whose reset gate acts before the state's matrix, and whose update gate keeps the old state."""
+
+    recurrence, gate_order = "gru_reset_first", (0, 1, 2)
+    arithmetic = {"Sigmoid": 2, "Tanh": 1, "SAdd": 1, "CMulTable": 3, "CAddTable": 3}
+
+    def __init__(
+        self, inputSize: int, outputSize: int, rho: int | None = None, p: float | None = 0, mono: bool | None = False
+    ) -> None:
+        super().__init__(inputSize, outputSize, rho, p, mono)
+
+    def buildModel(self) -> Module:
+        gates = self._gates(Sigmoid(), Sigmoid())  # after which the table is {x, h, reset, update}
+        drive = _sum(chain(SelectTable(1), self._from_input()), chain(_picked(2, 3), CMulTable(), self._from_state()))
+        fresh = _product(chain(drive, Tanh()), chain(SelectTable(4), SAdd(-1, True)))
+        return chain(fan(Identity(), gates), FlattenTable(), _sum(fresh, chain(_picked(4, 2), CMulTable())))
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.inputSize} -> {self.outputSize}, {self.p:.2f})"

@@ -1,0 +1,188 @@
+"""What the layers that take a whole sequence in one call have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import sqrt
+from typing import Any, ClassVar, TypeVar
+
+from nn import ops
+from nn.contrib.recurrent.state import Stateful
+from nn.core import Layer
+from nn.core.buffers import stored
+from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.nested import is_table, sequence, summary
+from nn.errors import ShapeError
+from nn.ops import Array
+from nn.ops.recurrent import State, Weights, recur, recur_gradients
+from nn.torch import Tensor
+
+S = TypeVar("S", bound="StackedLayer")
+
+
+def blank_rows(x: Array, rank: int) -> Array:
+    """True for each sample, of `rank` dimensions, that is all zeros. The sample's axes are kept."""
+    return ops.equal(ops.reduce_max(abs(x), tuple(range(x.ndim - rank, x.ndim)), keepdims=True), 0)
+
+
+def last_step(history: Array) -> Array:
+    return ops.select(history, 0, history.shape[0] - 1)
+
+
+def has_elements(value: Any) -> bool:
+    """Reads the tensor, so that `predict` notices when it is filled or emptied."""
+    return isinstance(value, Tensor) and ops.example(value.array.size) > 0
+
+
+class SequenceLayer(Layer, Stateful):
+    """One pass back through time gives all gradients, so `updateGradInput` saves some for `accGradParameters`."""
+
+    __slots__ = ("_pending",)  # not a field
+    _pending: Mapping[str, Array] | None
+
+    def gradients(self, x: Any, grad: Array) -> tuple[Any, Mapping[str, Array]]:
+        """The gradients of the input and of the parameters."""
+        raise NotImplementedError
+
+    def gradient(self, x: Any, grad: Array) -> Any:
+        grad_input, self._pending = self.gradients(x, grad)
+        return grad_input
+
+    def parameter_gradients(self, x: Any, grad: Array) -> Mapping[str, Array]:
+        pending, self._pending = getattr(self, "_pending", None), None
+        return pending or self.gradients(x, grad)[1]
+
+    def updateOutput(self, input: Any) -> Any:
+        self._pending = None
+        return super().updateOutput(input)
+
+    def batch_first(self) -> bool:
+        raise NotImplementedError
+
+    def swapped(self, x: Array) -> Array:
+        """From the layer's layout to time x batch x features, or back."""
+        return ops.swap_axes(x, 0, 1) if self.batch_first() else x
+
+    def state_array(self, tensor: Any, shape: ops.Shape) -> Array:
+        array = self.typed(tensor)
+        if not ops.same_shape(array.shape, shape):
+            raise ShapeError(
+                f"expected a state of {ops.describe(shape)}, got {summary(tensor)}. "
+                "A remembered state fixes the batch size, until resetStates()"
+            )
+        return array
+
+
+class StackedLayer(SequenceLayer):
+    """torch-rnn's design, which rnn took over: `weight` is the input's rows on top of the state's.
+
+    The input is x, {h0, x} or, for an LSTM, {c0, h0, x}. The output is h at every step.
+    """
+
+    recurrence: ClassVar[str]
+    """A cell of `nn.ops.recurrent`."""
+    gate_count: ClassVar[int]
+    starts: ClassVar[tuple[str, ...]] = ("h0",)
+    """The fields that hold the state from which the last pass started. They are empty after a reset."""
+    cell_follows_input: ClassVar[bool] = True
+    """Whether `cell` has the input's layout, or else has time first."""
+
+    scratch_fields = ("gates", "buffer1", "buffer2", "buffer3", "grad_a_buffer", "grad_c0", "grad_h0", "grad_x")
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.make_parameter("weight", inputs + hidden, self.gate_count * hidden)
+        self.make_parameter("bias", self.gate_count * hidden)
+        for name in *self.starts, *self.kept_fields, *StackedLayer.scratch_fields:
+            self[name] = Tensor()
+        self.reset()
+
+    def sizes(self) -> tuple[int, int]:
+        """Of the input and of the state."""
+        hidden = self.weight.shape[1] // self.gate_count
+        return self.weight.shape[0] - hidden, hidden
+
+    def reset(self: S, stdv: float | None = None) -> S:
+        self.bias.zero()
+        if self.gate_count > 1:  # the second gate starts out keeping the state
+            self.bias.view(self.gate_count, -1).select(1, 2).fill(1)
+        self.weight.normal(0, default(stdv, 1 / sqrt(self.weight.shape[0])))
+        return self
+
+    def resetStates(self) -> None:
+        for name in self.starts:
+            self[name] = self.weight.new()
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), *self.starts)
+
+    # What a subclass decides
+
+    def remembers(self) -> bool:
+        raise NotImplementedError
+
+    def blank(self, x: Array) -> Array | None:
+        """The steps at which the state is cleared."""
+        return None
+
+    def own_state(self) -> list[Any]:
+        """The state to start from where the input gives none, with None for zeros."""
+        ended = all(has_elements(getattr(self, name, None)) for name in (*self.starts, "output", *self.kept_fields))
+        return self.last_state() if ended and self.remembers() else [None] * len(self.starts)
+
+    def run_backward(self, x: Array, grad: Array) -> tuple[Array, State, Weights]:
+        return self.backward_from(x, grad, [None] * len(self.starts))
+
+    # Running
+
+    def last_state(self) -> list[Any]:
+        histories = [self.swapped(self.output.array), *[self._as_cell(self[name].array) for name in self.kept_fields]]
+        return [stored(None, last_step(history)) for history in histories]
+
+    def _as_cell(self, x: Array) -> Array:
+        return self.swapped(x) if self.cell_follows_input else x
+
+    def _weights(self) -> Weights:
+        (inputs, hidden), weight = self.sizes(), self.weight.array
+        return Weights(ops.narrow(weight, 0, 0, inputs).T, ops.narrow(weight, 0, inputs, hidden).T, self.bias.array)
+
+    def read(self, input: Any) -> tuple[Array, list[Tensor]]:
+        """The sequence with time first, and the parts of the state that the input gives."""
+        *given, x = sequence(input, 2) if is_table(input) else [input]
+        if len(given) > len(self.starts):
+            raise ShapeError(f"expected a table of at most {len(self.starts) + 1} entries, got {len(given) + 1}")
+        x = self.typed(x)
+        expect_rank(x, 3)
+        expect_size(x.shape[2], self.sizes()[0], "input features")
+        return self.swapped(x), given[::-1]
+
+    def compute(self, x: tuple[Array, list[Tensor]]) -> Array:
+        steps, given = x
+        shape = steps.shape[1], self.sizes()[1]
+        zeros = stored(None, ops.full_like(steps, 0, shape))
+        own = [zeros if part is None else part for part in self.own_state()]
+        parts = [*given, *(self.given_state(own) or own)[len(given) :]]
+        state = tuple(self.state_array(part, shape) for part in parts)
+        for name, array in zip(self.starts, state):
+            self[name] = stored(None, array)
+        output, *cells = recur(self.recurrence, steps, state, self._weights(), self.blank(steps))
+        for name, history in zip(self.kept_fields, cells):
+            self[name] = stored(None, self._as_cell(history))
+        return self.swapped(output)
+
+    def output_shape(self, input: Any, x: tuple[Array, list[Tensor]]) -> Array:
+        return self.swapped(ops.expand(x[0][..., :1], (*x[0].shape[:2], self.sizes()[1])))
+
+    def backward_from(self, x: Array, grad: Array, grad_last: list[Any]) -> tuple[Array, State, Weights]:
+        """The gradients of the steps, of the first state and of the weights. None is a gradient of zero."""
+        shape = grad.shape[1:]
+        state = tuple(self.recall(name, shape) for name in self.starts)
+        last = [ops.full_like(grad, 0, shape) if part is None else self.state_array(part, shape) for part in grad_last]
+        return recur_gradients(self.recurrence, x, state, self._weights(), grad, tuple(last), self.blank(x))
+
+    def gradients(self, x: tuple[Array, list[Tensor]], grad: Array) -> tuple[Any, dict[str, Array]]:
+        steps, given = x
+        grad_x, grad_state, w = self.run_backward(steps, self.swapped(grad))
+        grad_input = [*grad_state[: len(given)][::-1], self.swapped(grad_x)]
+        parameters = {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
+        return grad_input if given else grad_input[0], parameters
