@@ -37,6 +37,9 @@ def to_stock(value: Any) -> StockCopy:
     _move_to_host(root)
     wiring, replacements, replaced = Wiring(root), {}, Counter[str]()
     for item in list(walk(root)):
+        for name in item.index_fields if isinstance(item, TorchObject) else ():
+            if isinstance(vars(item).get(name), Tensor):
+                item[name] = item[name].long()  # before 2017 a GPU kept indices as floats
         equivalent = EQUIVALENTS.get(type(item))
         if equivalent and (stock := equivalent(item, wiring)) is not None:
             replacements[id(item)] = stock

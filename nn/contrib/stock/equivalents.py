@@ -164,9 +164,15 @@ def _squashing(old: Any, wiring: Wiring) -> Any:
 
 @_imitates(cudnn.SoftMax, cudnn.LogSoftMax)
 def _softmax(old: Any, wiring: Wiring) -> Any:
-    if not wiring.takes_vectors(old):
-        return None  # on maps, nn's normalises each position apart
-    return _as(transfer.LogSoftMax if old.logarithmic else transfer.SoftMax, old)
+    new = _as(transfer.LogSoftMax if old.logarithmic else transfer.SoftMax, old)
+    if wiring.takes_vectors(old):
+        return new
+    # On maps nn's normalises each position apart, so each sample is flattened first. The two added dimensions go
+    # behind the batch of a matrix and before that of maps, which leaves one sample in the last three at every rank.
+    widened = [step for rank in (2, 3) for step in (simple.Replicate(1, 1, rank), simple.Transpose([1, 2]))]
+    flat = _in_place_of(old, *widened, simple.View(-1).setNumInputDims(3), new)
+    zeros = transfer.Threshold(inf, 0)  # a sum takes the shape of its first term
+    return _in_place_of(old, ConcatTable().add(zeros).add(flat), table.CAddTable())
 
 
 # Other packages

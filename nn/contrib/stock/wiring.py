@@ -20,7 +20,10 @@ class Wiring:
     def __init__(self, root: Any) -> None:
         self._feeders: dict[Module, Module | None] = {}
         self._openers: dict[Module, Module] = {}
+        self._inside: set[Module] = set()
         for item in walk(root):
+            if isinstance(item, Module):
+                self._inside.update(child for _, child in item.children())
             if type(item) is Sequential and item.modules:
                 self._openers[item.modules[0]] = item
                 self._feeders.update((second, first) for first, second in pairwise(item.modules))
@@ -30,19 +33,27 @@ class Wiring:
                     if reader and reader.module is not None and not reader.mapindex.get(2):
                         self._feeders[reader.module] = node.data.module
 
-    def feeder(self, module: Module) -> Any:
-        """The module whose output only this one reads, or None if there is no telling."""
-        while module not in self._feeders and module in self._openers:
+    def _outermost(self, module: Module) -> Module:
+        """The largest row of modules that begins with this one."""
+        for _ in self._openers:  # not for ever, since a damaged model may contain itself
+            if module not in self._openers:
+                break
             module = self._openers[module]
-        feeder = self._feeders.get(module)
-        while type(feeder) is Sequential and feeder.modules:
+        return module
+
+    def _feeder(self, module: Module) -> Any:
+        """The module whose output only this one reads, or None if there is no telling."""
+        feeder = self._feeders.get(self._outermost(module))
+        for _ in self._openers:
+            if type(feeder) is not Sequential or not feeder.modules:
+                break
             feeder = feeder.modules[-1]
         return feeder
 
     def _upstream(self, module: Module) -> list[Any]:
         """The module's feeder, that one's feeder, and so on."""
         chain = [module]
-        while (feeder := self.feeder(chain[-1])) is not None and feeder not in chain:
+        while (feeder := self._feeder(chain[-1])) is not None and feeder not in chain:
             chain.append(feeder)
         return chain[1:]
 
@@ -51,7 +62,8 @@ class Wiring:
         for feeder in self._upstream(module):
             if not (isinstance(feeder, ViewLayer) or getattr(feeder, "inplace", None)):
                 return isinstance(feeder, (Layer, Concat))
-        return False
+            module = feeder
+        return self._outermost(module) not in self._inside
 
     def takes_vectors(self, module: Module) -> bool:
         """Whether the input of a module that keeps its shape is a vector or a batch of them."""
