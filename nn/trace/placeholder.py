@@ -144,8 +144,10 @@ class Constant(Placeholder):
     """
 
     def __init__(self, source: Tensor | Array, scope: Scope | None = None) -> None:
-        array = source.array if isinstance(source, Tensor) else source
-        super().__init__(array.shape, array.dtype, ops.device_of(array))
+        if isinstance(source, Tensor):  # its elements may still be on disk
+            super().__init__(source.shape or (0,), source.dtype, source.device)
+        else:
+            super().__init__(source.shape, source.dtype, ops.device_of(source))
         self.source = source
         self.scope = scope
         self.name: str | None = None

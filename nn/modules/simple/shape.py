@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -103,6 +103,11 @@ class Reshape(Reshaping):
         sizes = sizes_of(size)
         self.batchMode, self.nelement = batchMode, prod(sizes)
         self.size, self.batchsize = LongStorage(sizes), LongStorage([1, *sizes])
+
+    def upgrade(self) -> Iterator[str]:
+        # Lua leaves the first size uninitialised, and then it may not fit a 4-byte long.
+        self.batchsize = LongStorage([1, *self.size])
+        return super().upgrade()
 
     def arrange(self, input: Tensor) -> Tensor:
         sizes, batched = self.size.totable(), self.batchMode
