@@ -100,7 +100,12 @@ def second_example(program: Program) -> Any:
 
     for number, dimension in enumerate(lengths):
         steps = _STEPS[number % 3 :] + _STEPS[: number % 3]  # so that height and width come to differ
-        tries = ({**lengths, dimension: dimension.example + step} for step in (*steps, dimension.example))
+        alike = [other for other in lengths if (other.axis, other.example) == (dimension.axis, dimension.example)]
+        tries = (
+            lengths | dict.fromkeys(group, dimension.example + step)
+            for group in ([[dimension], alike] if len(alike) > 1 else [alike])
+            for step in (*steps, dimension.example)
+        )
         lengths = next(filter(is_valid, tries), lengths)
     if all(length == dimension.example for dimension, length in lengths.items()):
         lengths = {dimension: 2 * length for dimension, length in lengths.items()}  # as sizes that go together allow

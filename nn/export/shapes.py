@@ -18,7 +18,7 @@ from nn.torch import Tensor
 
 BATCH = 2  # Torch7 often drops a batch of one, which would pin the export to it
 _USUAL_SIDES = (64, 32, 28, 224, 256, 128, 227, 299)
-_SIDES = tuple(dict.fromkeys([*_USUAL_SIDES, *range(1, 64), *range(64, 256, 2), *range(256, 1025, 16)]))
+_SIDES = tuple(dict.fromkeys([*_USUAL_SIDES, *range(48, 0, -8), *range(63, 0, -1), *range(64, 256, 2), *range(256, 1025, 16)]))
 _FREE_SIZES = {"depth": (16, 8, 4), "side": _SIDES, "time": (8, *_SIDES)}
 
 
@@ -39,6 +39,10 @@ def guesses(model: Module) -> Iterator[tuple[Any, bool]]:
     samples = [_changed(form, lambda sizes: sizes[1:] or sizes) for form in forms[:1]]
     for form, batched in [*product(forms, [True]), *product(samples + forms[:1], [False])]:
         yield from ((filled, batched) for filled in _filled(form, model))
+    if not forms:  # then no layer cares for sizes, and the output shows the rank
+        yield from ((stored, False) for stored in _shapes_of([module.output for module in _leading(model)][::-1]))
+        if "Spatial" in str(model):
+            yield Guess((BATCH, 3, *_SIDES[:1] * 2)), False
 
 
 def _changed(guess: Any, change: Callable[[tuple[Any, ...]], tuple[Any, ...]]) -> Any:
@@ -55,10 +59,14 @@ def _leading(module: Module) -> Iterator[Module]:
 def _stored_inputs(model: Module) -> Iterator[Any]:
     for module in _leading(model):
         seen = (module.innode.data.input or []) if isinstance(module, gModule) else []
-        for value in seen[0] if len(seen) == 1 else seen, getattr(module, "gradInput", None):
-            found = leaves(value)
-            if found and all(isinstance(leaf, Tensor) and leaf.nElement() for leaf in found):
-                yield mapped(lambda tensor: Guess(tensor.shape), value)
+        yield from _shapes_of([seen[0] if len(seen) == 1 else seen, getattr(module, "gradInput", None)])
+
+
+def _shapes_of(buffers: list[Any]) -> Iterator[Any]:
+    for buffer in buffers:
+        found = leaves(buffer)
+        if found and all(isinstance(leaf, Tensor) and leaf.nElement() for leaf in found):
+            yield mapped(lambda tensor: Guess(tensor.shape), buffer)
 
 
 def _stored_map(model: Module) -> tuple[int, int] | None:

@@ -25,6 +25,11 @@ def _is_single(x: Array, **_: Any) -> bool:
     return bool(x.dtype == np.float32)
 
 
+def _is_image(x: Array, **_: Any) -> bool:
+    """OpenCV resizes nothing else, and ONNX Runtime has LRN for nothing else."""
+    return _is_single(x) and x.ndim == 4
+
+
 # Activations
 
 
@@ -124,8 +129,7 @@ def _instance_norm(g: Builder, x: Array, weight: Any, bias: Any, eps: float) -> 
 
 
 def _is_plain_lrn(x: Array, size: int, alpha: float, beta: float, **_: Any) -> bool:
-    """What ONNX Runtime takes."""
-    return _is_single(x) and x.ndim == 4 and size % 2 == 1 and min(alpha, beta) > 0
+    return _is_image(x) and size % 2 == 1 and min(alpha, beta) > 0
 
 
 @writes("local_response_norm", when=_is_plain_lrn)
@@ -146,7 +150,7 @@ def _pixel_shuffle(g: Builder, x: Array, factor: int) -> str:
     return g.add("DepthToSpace", x, blocksize=factor, mode="CRD")
 
 
-@writes("upsample_nearest", when=_is_single)
+@writes("upsample_nearest", when=_is_image)
 def _upsample_nearest(g: Builder, x: Array, scale: int) -> str:
     scales = g.constant([1, 1, *[scale] * (x.ndim - 2)], np.float32)
     return g.add(
@@ -154,7 +158,7 @@ def _upsample_nearest(g: Builder, x: Array, scale: int) -> str:
     )
 
 
-@writes("resize_linear", when=_is_single)
+@writes("resize_linear", when=_is_image)
 def _resize_linear(g: Builder, x: Array, **_: Any) -> str:
     sizes = g.sizes(g.result.shape)
     return g.add("Resize", x, None, None, sizes, mode="linear", coordinate_transformation_mode="align_corners")
