@@ -3,6 +3,16 @@
 from nn.export.checks import MismatchError
 from nn.export.conversion import Conversion, convert
 from nn.export.onnx import to_onnx
+from nn.export.pytorch import to_pytorch, to_pytorch_source
 from nn.export.weights import named_weights, to_weights
 
-__all__ = ["Conversion", "MismatchError", "convert", "named_weights", "to_onnx", "to_weights"]
+__all__ = [
+    "Conversion",
+    "MismatchError",
+    "convert",
+    "named_weights",
+    "to_onnx",
+    "to_pytorch",
+    "to_pytorch_source",
+    "to_weights",
+]

@@ -6,7 +6,7 @@ import builtins
 import keyword
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nn.errors import ExportError, printable
 from nn.trace import Scope
@@ -49,6 +49,11 @@ class Names:
             return self.numbered(name)
         self._taken.add(name)
         return name
+
+    def each(self, wanted: Sequence[str]) -> list[str]:
+        """Each name, with a number if it is wanted more than once."""
+        counts = Counter(wanted)
+        return [self.numbered(name) if counts[name] > 1 else self.unique(name) for name in wanted]
 
 
 def given_name(scope: Scope | None) -> str | None:

@@ -1,0 +1,103 @@
+"""A program as the text of a Python module, and the weights that go with it."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nn.export.constants import elements
+from nn.export.names import word
+from nn.export.program import Program
+from nn.export.pytorch.classes import Classes
+from nn.export.pytorch.code import INDENT, WIDTH, Layer, wrapped
+from nn.export.pytorch.forward import block, variable_names
+from nn.export.pytorch.helpers import helpers_for
+from nn.export.pytorch.rewrites import prepared
+from nn.export.pytorch.steps import Writer
+from nn.export.pytorch.structure import structured
+from nn.trace import Constant
+
+_HEADING = '''"""A model converted from Torch7. `load()` gives it with its weights."""'''
+_WEIGHTS = 'WEIGHTS = __file__.removesuffix(".py") + ".safetensors"'
+_LOAD = '''def load(path: str = WEIGHTS) -> Model:
+    """The model with its weights, in evaluation mode."""
+    model = Model()
+    model.load_state_dict(load_file(path))
+    return model.eval()'''
+_IMPORTS = {
+    r"(?<![\w.])torch\.": "import torch",
+    r"\bF\.": "import torch.nn.functional as F",
+    r"\bload_file\(": "from safetensors.torch import load_file",
+    "": "from torch import Tensor, nn",
+}
+
+
+class Source:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        graph = prepared(program.graph)
+        self._inputs = variable_names([port.name("x") for port in program.inputs])
+        writer = Writer(graph, list(program.index_counts()))
+        steps = structured(writer.steps(), graph.outputs)
+        self._model = block(
+            "Model", "model", steps, dict(zip(graph.inputs, self._inputs)), graph.outputs, list(self._checks())
+        )
+        classes = Classes(self._model, writer.is_double).sources(self._docstring())
+        self._definitions = [*helpers_for("\n".join(classes)), *classes]
+
+    def text(self, *, with_loader: bool = True) -> str:
+        body = "\n\n\n".join([*self._definitions, *[_LOAD] * with_loader])
+        imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
+        return "\n\n".join([_HEADING, imports, *[_WEIGHTS] * with_loader]) + f"\n\n\n{body}\n"
+
+    def weights(self) -> dict[str, np.ndarray[Any, Any]]:
+        """The model's `state_dict`."""
+        found = {}
+        for path, member in self._model.walk():
+            for name, array in {(): elements(member)}.items() if isinstance(member, Constant) else _extras(member):
+                found[".".join([*path, *name])] = array
+        return found
+
+    def _checks(self) -> Iterator[str]:
+        """Refuses another size where one is pinned: the code might run, and give a wrong result."""
+        for number, name in enumerate(self._inputs):
+            for axis, size in self._program.pinned(number).items():
+                yield f"{INDENT * 2}if {name}.shape[{axis}] != {size}:"
+                yield from wrapped(f'raise ValueError("converted for {name}.shape[{axis}] == {size}")', 3)
+
+    def _docstring(self) -> list[str]:
+        program = self._program
+        results = [port.name("output") for port in program.outputs]
+        lines = [f'{INDENT}"""Converted from Torch7\'s {word(program.model.label())}.']
+        for title, names, ports in ("Inputs", self._inputs, program.inputs), ("Outputs", results, program.outputs):
+            lines += ["", f"{INDENT}{title}:"]
+            for name, port in zip(names, ports):
+                lines += _paragraph(f"{name}: {program.describe(port)}", INDENT * 2, INDENT * 3)
+        lines += ["", f"{INDENT}Notes:"]
+        for note in [*program.notes(self._inputs), *training_gaps(program)]:
+            lines += _paragraph(note, f"{INDENT * 2}- ", f"{INDENT * 2}  ")
+        return [*lines, f'{INDENT}"""']
+
+
+def training_gaps(program: Program) -> list[str]:
+    """Sentences on the layers that do more in Torch7's training than in PyTorch's."""
+    classes = dict.fromkeys(type(scope.module) for scope, _ in program.recording.calls)
+    gaps = {cls: getattr(cls, "training_gap", None) for cls in classes}
+    return [f"Torch7 trains {word(cls.__name__)} differently: {gap}." for cls, gap in gaps.items() if gap]
+
+
+def _paragraph(text: str, first: str, rest: str) -> list[str]:
+    return textwrap.wrap(text, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+
+
+def _extras(layer: Layer) -> Iterator[tuple[tuple[str], Any]]:
+    """The tensors that PyTorch's layer has and Torch7's does not."""
+    tensors = layer.tensors()
+    if layer.kind.startswith("nn.BatchNorm") and ("running_mean",) in tensors:
+        yield ("num_batches_tracked",), np.zeros((), np.int64)
+    for name in layer.frozen:
+        yield (name,), np.zeros_like(elements(tensors["bias_ih_l0",]))
