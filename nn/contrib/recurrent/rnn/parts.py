@@ -26,6 +26,8 @@ class LinearNoBias(Linear):
 class SAdd(Layer):
     """x + addend, or with `negate` its negative."""
 
+    negate = False
+
     def __init__(self, addend: float, negate: bool | None = False) -> None:
         super().__init__()
         self.addend, self.negate = number(self, "addend", addend), flag(self, "negate", negate)
