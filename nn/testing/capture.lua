@@ -79,13 +79,33 @@ local function same() end
 local function ungrouped(m)
    if (m.groups or 1) ~= 1 then fail('a convolution in groups needs cudnn') end
 end
+local function onRows(m)
+   local updateOutput = m.updateOutput
+   function m:updateOutput(input)
+      if input:dim() > 2 then fail('a softmax over whole images needs cudnn') end
+      return updateOutput(self, input)
+   end
+end
 local STAND_INS = {
    SpatialConvolution = ungrouped, SpatialFullConvolution = ungrouped, VolumetricConvolution = ungrouped,
+   SpatialDilatedConvolution = ungrouped, VolumetricMaxPooling = same,
+   SoftMax = onRows, LogSoftMax = onRows, SpatialSoftMax = same, SpatialLogSoftMax = same,
    BatchNormalization = same, SpatialBatchNormalization = same, VolumetricBatchNormalization = same,
    SpatialMaxPooling = same, SpatialCrossMapLRN = function(m) m.k = m.k or m.K end,
    SpatialAveragePooling = function(m) m.divide, m.count_include_pad = true, true end,
    ReLU = function(m) m.threshold, m.val = 0, 0 end, Tanh = same, Sigmoid = same,
 }
+
+-- Without cunn, these read a DataParallelTable, whose first replica is all that runs.
+local function declareDataParallelTable()
+   local class = torch.class('nn.DataParallelTable', 'nn.Container')
+   function class:read(file, version)
+      if version >= 2 then file:readObject() end  -- the list of GPUs
+      for name, value in pairs(file:readObject()) do self[name] = value end
+      self.modules = {self.modules[1]}
+   end
+   for _, name in ipairs{'Basic', 'Threads'} do torch.class('nn.DataParallelTable.' .. name, {}) end
+end
 
 -- Reads a binary or text file. Where cutorch or cudnn is missing, their CPU counterparts take their place.
 local function load(path)
@@ -309,10 +329,19 @@ local function runFirstReplica(module)
    end
 end
 
-local function recordGradients(capture, model, input, output)
+local function recordGradients(capture, model, modules, input, output)
+   local stream = torch.getRNGState()  -- a backward pass may draw from it
+   torch.manualSeed(capture.seed + 1)
    local gradOutput = map(output, function(tensor)
       return tensor:nElement() > 0 and torch.DoubleTensor(tensor:size()):normal():type(tensor:type()) or tensor:clone()
    end)
+   torch.setRNGState(stream)
+   for _, module in ipairs(modules) do  -- files are often saved without these
+      for name, gradient in pairs{weight = 'gradWeight', bias = 'gradBias'} do
+         local isMissing = not (torch.isTensor(module[gradient]) and module[gradient]:nElement() > 0)
+         if torch.isTensor(module[name]) and isMissing then module[gradient] = module[name]:clone() end
+      end
+   end
    local given = map(gradOutput, hostCopy)
    model:zeroGradParameters()
    local gradInput = model:backward(input, gradOutput, 1)
@@ -331,6 +360,7 @@ local function main(options)
       end
    end
    for _, name in ipairs{'nngraph', 'cutorch', 'cunn', 'cudnn'} do pcall(require, name) end
+   if not nn.DataParallelTable then declareDataParallelTable() end
    for _, name in ipairs(options.require) do
       local ok, problem = pcall(name:match('%.lua$') and dofile or require, name)
       if not ok then fail('cannot load %s: %s', name, tostring(problem)) end
@@ -361,9 +391,9 @@ local function main(options)
    if not ok then fail('the model cannot run on this input: %s', tostring(output)) end
    capture.output, capture.calls = snapshot(output), calls
    if options.gradients then
-      local done, problem = pcall(recordGradients, capture, model, input, output)
+      local done, problem = pcall(recordGradients, capture, model, modules, input, output)
       if not done then
-         local reason = tostring(problem):gsub('In %d+ module of [^\n]*', ''):match('[^\n]+') or ''
+         local reason = tostring(problem):gsub('^.*In %d+ module of [^\n]*', ''):match('[^\n]+') or ''
          note('Torch7 could not run backward, so there are no gradients: %s', (reason:gsub('^%S*/', '')))
       end
    end

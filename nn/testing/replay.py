@@ -7,11 +7,11 @@ then replaced by Torch7's, so that every layer gets Torch7's input and answers o
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from nn.core import Criterion, Module, named_modules
+from nn.core import Container, Criterion, Module, named_modules
 from nn.core.nested import summary, tensors
 from nn.core.registry import CLASSES
 from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
@@ -91,6 +91,7 @@ class Replay:
     def __init__(self, model: Any, reference: Reference, settings: Settings) -> None:
         self.model, self.reference, self.settings = model, reference, settings
         self.calls = by_place(reference.calls)
+        self.folded: set[Keys] = set()
         recorded = "float32" if reference.kind.dtype == "float16" else reference.kind.dtype
         own = kind_of_model(model, kind_of(recorded, "cpu"))
         self.kind = kind_of(recorded, own.device) if reference.cast else own
@@ -99,10 +100,11 @@ class Replay:
 
     def rows(self) -> list[Row]:
         with seeded(self.reference.seed):
-            last = whole = self._forward(forced=False)
-            alone = None
-            if self.calls:
-                last = alone = self._forward(forced=True)
+            alone = self._forward(forced=True) if self.calls else None
+            if alone and self._fold(alone):
+                alone = self._forward(forced=True)
+            whole = self._forward(forced=False)
+            last = alone or whole
             rows = judge(self._forward_rows(whole, alone), self.tolerance)
             obstacle = "the GPU's random numbers cannot be repeated" if last.random else None
             if any(row.failed for row in rows):
@@ -161,12 +163,26 @@ class Replay:
             result.output = Difference(problem=str(error))
         return result
 
+    def _fold(self, alone: Pass) -> bool:
+        """Forgets the calls inside each layer that works in another way than Lua's, so that it is compared whole."""
+        frames = {keys: frame for (keys, _), frame in alone.frames.items()}
+        for keys, _ in self.calls.keys() - alone.frames.keys():
+            frame = frames.get(keys[:-1])
+            if frame and keys and not (isinstance(frame.module, Container) and frame.inner_calls):
+                self.folded.add(frame.keys)
+        self.calls = {
+            place: call
+            for place, call in self.calls.items()
+            if self.folded.isdisjoint(call.keys[:length] for length in range(len(call.keys)))
+        }
+        return bool(self.folded)
+
     def _forward_rows(self, whole: Pass, alone: Pass | None) -> list[Row]:
         label = "loss" if isinstance(self.model, Criterion) else "output"
         output = Row("output", "", label, shape_of(self.reference.output), error=whole.output)
         if alone is None:
             return [output]
-        rows, relays = [], _relays(self.reference.calls)
+        rows, relays = [], _relays(self.calls.values())
         for place, call in self.calls.items():
             row = self._layer_row(place, call, whole, alone)
             if not call.keys:
@@ -191,6 +207,8 @@ class Replay:
                 row.alone = Difference(problem=f"holds {held} modules, Torch7's holds {call.size}")
             if not _is_class(frame.module, call.typename):
                 row.note = f"Torch7 has {call.typename} here"
+            elif call.keys in self.folded:
+                row.note = "compared as a whole"
         return row
 
     # Backward
@@ -279,7 +297,7 @@ def kind_of_model(model: Any, expected: Kind) -> Kind:
     return next((kind for kind in kinds if kind.dtype == expected.dtype), kinds[0] if kinds else expected)
 
 
-def _relays(calls: list[Call]) -> set[Call]:
+def _relays(calls: Collection[Call]) -> set[Call]:
     """The calls of containers that only hand on their modules' outputs, which the capture stores once."""
     seen: set[Any] = set()
     parents = {call.keys[:-1] for call in calls if call.keys}

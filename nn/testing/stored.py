@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nn.core import Module, ViewLayer
+from nn.core import Container, Module, ViewLayer
 from nn.core.buffers import emptied
 from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
@@ -97,7 +97,7 @@ class _Walk:
         self.trained = {module for module in modules if _has_weights(module) and _storages(module.gradInput)}
         self.last = {module for module in modules if getattr(module, "output", None) is self.model.output}
         for module in modules:
-            if isinstance(module, ViewLayer):  # or pointing it at its input again would count as a write to that
+            if isinstance(module, (ViewLayer, Container)):  # or pointing it at a tensor again would count as a write
                 module.output = emptied(module.output)
 
     @property
@@ -141,6 +141,10 @@ class _Walk:
         return converted(value, self.kind.device, self.kind.dtype)
 
     def _visit(self, frame: Frame, input: Any, run: Callable[[], Any]) -> Any:
+        if not all(
+            isinstance(caller, Container) for caller in frame.callers
+        ):  # a layer's helpers need not work as Lua's did
+            return run()
         module, first_inner = frame.module, len(self.outputs)
         stored = self.stored.get(module)
         row = Row("layer", dotted(frame.keys), module.label(), "", "unchecked", location=frame.location)
@@ -148,12 +152,12 @@ class _Walk:
         earlier = self._waiting_for(_storages(input))
         output, obstacle = self._computed(frame, input, run)
         inner = {storage for seen in list(self.outputs.values())[first_inner:] for storage in seen}
-        if frame.inner_calls and not obstacle and inner.issuperset(_storages(output)):
+        if len(self.outputs) > first_inner and not obstacle and inner.issuperset(_storages(output)):
             return self._left(frame, output)  # it only hands on its modules' outputs
 
         self.steps.append(_Step(row, module))
         row.shape = shape_of(stored) if lost != CLEARED else ""
-        group = [*(self._waiting_for(inner) if frame.inner_calls else earlier), self.steps[-1]]
+        group = [*(self._waiting_for(inner) if inner else earlier), self.steps[-1]]
         if obstacle:
             row.note = CLEARED if lost == CLEARED and obstacle == NO_INPUT else obstacle
             if lost:
@@ -166,6 +170,8 @@ class _Walk:
             if lost == OVERWRITTEN or set(_storages(output)).isdisjoint(_storages(input)):
                 self.waiting.update(dict.fromkeys(_storages(output), group))
             return self._left(frame, output)
+        if isinstance(output, Tensor) and isinstance(stored, Tensor) and output.nElement() == stored.nElement():
+            stored = stored.contiguous().view(output.shape)  # some containers resize their modules' outputs
         difference = compare(output, stored, self.tolerance.floor, same_type=False)
         if not self.tolerance.allows(difference) and module in self.last and _is_masked(output, stored, self.tolerance):
             row.note = MASKED
@@ -176,7 +182,7 @@ class _Walk:
     def _computed(self, frame: Frame, input: Any, run: Callable[[], Any]) -> tuple[Any, str | None]:
         """The module's output, or else why it has none that could be compared."""
         module, position = frame.module, stream_position()
-        children = getattr(module, "modules", None) or ()
+        children = module.modules if isinstance(module, Container) else ()
         if _is_recurrent(module):
             return None, STATEFUL
         if _is_unknown(input) and not children:
@@ -184,7 +190,7 @@ class _Walk:
         if isinstance(module, gModule) and input is UNKNOWN and (module.nInputs or 1) > 1:
             run = partial(module.updateOutput, [UNKNOWN] * (module.nInputs or 1))
         try:
-            return run(), RANDOM if position != stream_position() and not frame.inner_calls else None
+            return run(), RANDOM if position != stream_position() and not children else None
         except DeviceError:
             raise
         except Error as error:
@@ -221,7 +227,9 @@ def _is_unknown(value: Any) -> bool:
 
 
 def _is_recurrent(module: Any) -> bool:
-    return type(module).forget is not Module.forget or bool(getattr(module, "remember_states", False))
+    return getattr(type(module), "forget", Module.forget) is not Module.forget or bool(
+        getattr(module, "remember_states", False)
+    )
 
 
 def _has_weights(module: Any) -> bool:

@@ -28,6 +28,7 @@ class Frame:
     module: Any
     keys: Keys
     location: str
+    callers: tuple[Any, ...] = ()
     turn: int = 0
     inner_calls: Counter[Any] = field(default_factory=Counter)
 
@@ -94,7 +95,9 @@ def _entered(caller: Frame | None, module: Any) -> Frame | None:
     keys = [key for key in keys if isinstance(key, int)] or keys[:1]
     key = keys[caller.inner_calls[module] % len(keys)]  # a module at several positions takes them in turn
     caller.inner_calls[module] += 1
-    return Frame(module, (*caller.keys, key), f"{caller.location}[{key}] > {module.label()}")
+    return Frame(
+        module, (*caller.keys, key), f"{caller.location}[{key}] > {module.label()}", (*caller.callers, caller.module)
+    )
 
 
 def force(module: Any, input: Any, output: Any, wanted: Any) -> Any:
