@@ -28,8 +28,15 @@ def _torch_defaults():
 
 
 @pytest.fixture
-def cupy(monkeypatch):
+def stand_in(monkeypatch):
     """The strict stand-in, installed as CuPy."""
     module = fake_cupy.make_module()
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module
+
+
+@pytest.fixture(params=["stand_in", pytest.param("real", marks=pytest.mark.gpu)])
+def cupy(request):
+    """The stand-in, or under `pytest -m gpu` the real CuPy, which raises an error if there is no GPU."""
+    fake_cupy.gpu.reset()
+    return request.getfixturevalue("stand_in") if request.param == "stand_in" else nn.ops.backend.cupy()

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nn.core.nested import as_tensors, summary
+from nn.core.nested import as_tensors, summary, tensors
 from nn.errors import ArgumentError, DeviceError, Error, ExportError, RangeError, TypeMismatchError
+from nn.ops.backend import gpu_error
 from nn.ops.dispatch import RECORDER
 from nn.ops.threads import within_thread_count
 from nn.torch import Tensor
@@ -101,7 +102,7 @@ def _guarded(method: Callable[..., Any], *, observable: bool) -> Callable[..., A
         except RecursionError:  # for `running`, which has room on the stack
             raise
         except UNFORESEEN as error:
-            raise self.locate(translated(error, input)) from error
+            raise translated(error, self, input, *rest) from error
 
     call.guarded = True  # type: ignore[attr-defined]
     return call
@@ -116,11 +117,20 @@ def _observed(run: Run, module: Any, input: Any, method: Callable[[], Any]) -> A
         RUN.reset(token)
 
 
-def translated(error: Exception, input: Any) -> Error:
-    """An error that no check foresaw, as from a damaged field, in a form that can say where it arose."""
-    message = f"{type(error).__name__}: {error} (input {summary(input)})"
-    if isinstance(error, MemoryError):
-        return (DeviceError if type(error).__module__.startswith("cupy") else Error)(f"out of memory. {message}")
-    if RECORDER.get() is not None:
-        return ExportError(f"cannot be recorded. {message}")
-    return next((ours for theirs, ours in _COUNTERPARTS.items() if isinstance(error, theirs)), Error)(message)
+def translated(error: Exception, component: Any, input: Any, *others: Any) -> Any:
+    """An error that no check foresaw, as from a damaged field, in a form that says where it arose."""
+    message = f"{type(error).__name__}: {error}"
+    fields = [value for name, value in vars(component).items() if name not in component.transient_fields()]
+    devices = {value.device for value in [*tensors([input, *others]), *fields] if isinstance(value, Tensor)}
+    ours: Error | None = gpu_error(error)
+    if ours is None:
+        if isinstance(error, MemoryError):
+            ours = Error(f"out of memory. {message}")
+        elif RECORDER.get() is not None:
+            ours = ExportError(f"cannot be recorded. {message}")
+        elif len(devices) > 1:
+            ours = DeviceError(f"some of its tensors are on the GPU and some are not; move them with cuda(). {message}")
+        else:
+            ours = next((kind for base, kind in _COUNTERPARTS.items() if isinstance(error, base)), Error)(message)
+    ours.message += f" (input {summary(input)})"
+    return component.locate(ours)

@@ -6,10 +6,9 @@ from typing import Any, TypeVar, overload
 
 from nn.core.calls import guard_protocol
 from nn.core.objects import TorchObject
-from nn.errors import DeviceError
 from nn.ops.backend import namespace_on
 from nn.t7.traverse import parts, tuple_like
-from nn.torch import Storage, Tensor
+from nn.torch import Tensor
 from nn.torch.types import Kind, default_kind, kind_named
 
 T = TypeVar("T", bound="Component")
@@ -91,19 +90,10 @@ def cast_tensor(tensor: Tensor, kind: Kind, cache: TensorCache) -> Tensor:
     if (tensor, kind) not in cache:
         storage, offset, shape, strides = tensor.layout()
         if shape and (storage, kind) not in cache:
-            cache[storage, kind] = _cast_storage(storage, kind)
+            cache[storage, kind] = storage.type(kind.storage_name)
         cache[tensor, kind] = kind.tensor.over(cache[storage, kind], offset, shape, strides) if shape else kind.tensor()
     result: Tensor = cache[tensor, kind]
     return result
-
-
-def _cast_storage(storage: Storage, kind: Kind) -> Any:
-    try:
-        return storage.type(kind.storage_name)
-    except MemoryError as error:
-        if kind.device == "cpu":
-            raise
-        raise DeviceError(f"the model does not fit the GPU's memory, and was left as it was ({error})") from error
 
 
 def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> None:

@@ -94,7 +94,7 @@ class Predictor:
             except (Error, RecursionError):
                 raise
             except UNFORESEEN as error:
-                raise model.locate(translated(error, input)) from error
+                raise translated(error, model, input) from error
 
     def _predict(self, model: Module, input: Any, keep_training: tuple[str, ...]) -> Any:
         from_host = all(tensor.device == "cpu" for tensor in tensors(input))
@@ -105,7 +105,7 @@ class Predictor:
             planned = self._planned(model, input, keep_training)
         try:
             output = None if planned is None else _run_plan(*planned, input)
-        except Error:  # such as an index out of range: a plan cannot say in which layer
+        except (Error, TypeError):  # an index out of range, or mixed devices: a plan cannot say in which layer
             planned = None
         if planned is None:
             output = _run_copy(model, input, keep_training)

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from typing import Any
 
 from nn.core.casting import Component, cast_tensor
-from nn.errors import DeviceError
 from nn.t7.traverse import copy_graph, walk
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS_BY_CLASS
@@ -26,12 +25,9 @@ def on_gpu(root: Any, saved_on_gpu: Collection[Any], memo: dict[int, Any]) -> An
             return cache.get(key, value)
         return value
 
-    try:
-        for value in walk(root):
-            if isinstance(value, Tensor):  # first, so that the storages which they view are known
-                moved(value)
-    except MemoryError as error:
-        raise DeviceError(f"the file's tensors do not fit the GPU's memory ({error})") from error
+    for value in walk(root):
+        if isinstance(value, Tensor):  # first, so that the storages which they view are known
+            moved(value)
     copy = copy_graph(root, moved, memo)
     for value in walk(copy):
         if isinstance(value, Component) and isinstance(value._type, str) and value._type in KINDS_BY_CLASS:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -34,10 +35,32 @@ def cupy() -> Any:
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        raise DeviceError(f"CuPy is installed but finds no working CUDA driver or GPU ({error})") from error
+        raise DeviceError(
+            f"CuPy is installed but finds no working CUDA driver or GPU ({error}). "
+            "`nvidia-smi` must list a GPU, and a CUDA version no older than the one that CuPy was built for."
+        ) from error
     if count == 0:
         raise DeviceError("CuPy is installed but finds no GPU")
     return cupy
+
+
+def gpu_error(error: Exception) -> DeviceError | None:
+    """Our error for one that CuPy or CUDA raised, or None for any other."""
+    if not type(error).__module__.startswith(("cupy", "cuda")):
+        return None
+    if isinstance(error, MemoryError):
+        return DeviceError(f"the GPU is out of memory ({error}). Use a smaller batch, or the CPU")
+    return DeviceError(f"CUDA failed. {type(error).__name__}: {error}")
+
+
+@contextmanager
+def gpu_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if ours := gpu_error(error):
+            raise ours from error
+        raise
 
 
 def is_cupy(x: object) -> bool:
@@ -72,7 +95,15 @@ def to_device(x: Array, device: Device) -> Array:
     """`x` itself if it is on `device` already, or else a copy there."""
     if device_of(x) == device:
         return x
-    return x.get() if device == "cpu" else cupy().asarray(x)
+    with gpu_errors():
+        return x.get() if device == "cpu" else cupy().asarray(x)
+
+
+def zeros_on(device: Device, count: int, dtype: Any) -> Array:
+    if device == "cpu":
+        return np.zeros(count, dtype)
+    with gpu_errors():
+        return cupy().zeros(count, dtype)
 
 
 def strided(memory: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:

@@ -47,7 +47,11 @@ def extreme(x: Array, axis: int, largest: bool = True) -> tuple[Array, Array]:
             (np.maximum if largest else np.minimum)(other, values, out=values)
         if not (values != values).any():
             return values, first_match(slices, values).astype(np.int64)
-    indices = xp.expand_dims(x.argmax(axis) if largest else x.argmin(axis), axis).astype(np.int64, copy=False)
+    indices = x.argmax(axis) if largest else x.argmin(axis)
+    if xp is not np and x.dtype.kind == "f":  # CuPy gives any of several NaNs
+        nan = xp.isnan(x)
+        indices = xp.where(nan.any(axis), nan.argmax(axis), indices)
+    indices = xp.expand_dims(indices, axis).astype(np.int64, copy=False)
     return xp.take_along_axis(x, indices, axis), indices
 
 

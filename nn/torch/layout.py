@@ -141,8 +141,7 @@ class Layout:
         if array.size > _SMALL and self._can_adopt(array):
             storage._hold(array.reshape(-1))
             self._point(storage, 0, shape, packed_strides(shape))
-            if self.kind.device == "cpu":
-                array.setflags(write=False)  # so that no second tensor adopts it
+            array.setflags(write=False)  # so that no second tensor adopts it
         else:
             self._resize(shape)
             self.writable()[...] = array if shape else 0
@@ -151,9 +150,9 @@ class Layout:
 
     def _can_adopt(self, array: Array) -> bool:
         """Whether the storage may take the array's memory for its own, with nobody the wiser."""
-        fresh = array.flags.writeable if self.kind.device == "cpu" else array.base is None
         return bool(
-            fresh
+            self.kind.device == "cpu"  # nothing tells a fresh CuPy array from a view of the input
+            and array.flags.writeable
             and array.flags.c_contiguous
             and array.dtype == self.kind.dtype
             and self._offset == 0
@@ -185,6 +184,10 @@ class Layout:
 
     def __dlpack_device__(self) -> Any:
         return self.array.__dlpack_device__()
+
+    def __cupy_get_ndarray__(self) -> Array:
+        """What `cupy.asarray` takes. The array keeps its memory alive, which `__cuda_array_interface__` would not."""
+        return to_device(self._view(self._storage.export()), "cuda")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.over, self.layout()

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from nn.errors import ArgumentError, RangeError, ShapeError
-from nn.ops.backend import Array, device_of, is_cupy, namespace_on, to_device
+from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError
+from nn.ops.backend import Array, device_of, gpu_errors, is_cupy, to_device, zeros_on
 from nn.torch.printing import storage_text
 from nn.torch.types import KINDS, Kind, default_kind, kind_named, kind_of
 
@@ -52,11 +52,10 @@ class Storage:
         return object.__new__(default_kind().storage if cls is Storage else cls)
 
     def __init__(self, content: Any = 0) -> None:
-        xp = namespace_on(self.kind.device)
         if isinstance(content, (int, np.integer)):
             if content < 0:
                 raise ArgumentError(f"a storage cannot have {content} elements")
-            self._hold(xp.zeros(int(content), self.kind.dtype))
+            self._hold(zeros_on(self.kind.device, int(content), self.kind.dtype))
         else:
             values = content if is_cupy(content) else np.asarray(content)
             self._hold(to_device(values.astype(self.kind.dtype).reshape(-1), self.kind.device))
@@ -99,7 +98,7 @@ class Storage:
                 if self._source:
                     self._memory, self._source = self._source(), None
                 elif self._memory is None:
-                    self._memory = namespace_on(self.kind.device).zeros(0, self.kind.dtype)
+                    self._memory = zeros_on(self.kind.device, 0, self.kind.dtype)
         return self._memory
 
     def writable(self) -> Array:
@@ -138,7 +137,7 @@ class Storage:
         if size < 0:
             raise ArgumentError(f"a storage cannot have {size} elements")
         if size != self._count:
-            memory = namespace_on(self.kind.device).zeros(size, self.kind.dtype)
+            memory = zeros_on(self.kind.device, size, self.kind.dtype)
             kept = min(size, self._count)
             if kept:
                 memory[:kept] = self.memory()[:kept]
@@ -166,8 +165,10 @@ class Storage:
         kind = kind_named(name)
         if kind is self.kind:
             return self
-        with np.errstate(all="ignore"):
-            return Storage.of(to_device(self.memory().astype(kind.dtype), kind.device))
+        # The host does the casting if it takes part, so that a model can leave a GPU that is full.
+        memory = to_device(self.memory(), "cpu") if kind.device == "cpu" else self.memory()
+        with np.errstate(all="ignore"), gpu_errors():
+            return Storage.of(to_device(memory.astype(kind.dtype, copy=False), kind.device))
 
     def totable(self) -> list[Any]:
         values: list[Any] = self.memory().tolist()
@@ -194,6 +195,8 @@ class Storage:
         self.writable()[position(as_integer(index), self._count)] = self.kind.element(value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if self.kind.device != "cpu":
+            raise DeviceError("this storage is on the GPU; copy it to the host first, as with its `type` method")
         array = np.array(self.memory()) if copy else self.export()
         return array if dtype is None else array.astype(dtype, copy=False)
 

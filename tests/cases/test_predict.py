@@ -6,6 +6,7 @@ import nn
 from nn.core.recording import record
 from tests.cases.recorded import arrays, assert_close, is_inference, map_arrays, only
 from tests.cases.test_protocol import to_gpu
+from tests.support.waits import assert_no_hidden_waits
 
 
 @only(is_inference)
@@ -25,6 +26,7 @@ def test_predict(case):
 def test_predict_on_cupy_stand_in(case, cupy):
     output = to_gpu(case).predict(map_arrays(cupy.asarray, case.ref["input"]))
     assert not arrays(output)
+    assert_no_hidden_waits()
     assert_close(output, case.ref["output"], case.tolerance)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import nn
 from nn.torch.types import kind_named
 from tests.cases.recorded import arrays, is_module, map_arrays, only
+from tests.support.waits import assert_no_hidden_waits
 
 
 def test_protocol(case):
@@ -65,6 +66,7 @@ def to_gpu(case):
 
 def test_cupy_stand_in(case, cupy):
     case.replay(to_gpu(case), cupy.asarray)
+    assert_no_hidden_waits()
 
 
 @only(lambda case: is_module(case) and "gradOutput" in case.ref and _is_finite(case))

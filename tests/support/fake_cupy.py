@@ -1,35 +1,83 @@
-"""A strict stand-in for CuPy, on NumPy arrays.
+"""A strict stand-in for CuPy 13 and 14, on NumPy arrays.
 
-It refuses what CuPy refuses: implicit conversion to NumPy, and host arrays as operands. It offers only functions
-and methods that CuPy's reference lists. `synchronisations` counts the reads that would make the host wait.
+It refuses what either version refuses, and offers only functions, methods and keywords that both have. Where CuPy
+would silently give an arbitrary result, it fails the test.
 """
 
 import operator
+import sys
 import types
 
 import numpy as np
+import pytest
 
+UFUNCS = """
+    abs absolute add arccos arcsin arctan arctan2 ceil cos cosh divide equal exp expm1 floor floor_divide fmax fmin
+    fmod greater greater_equal isfinite isinf isnan less less_equal log log1p logaddexp logical_and logical_not
+    logical_or matmul maximum minimum mod multiply negative not_equal power reciprocal remainder rint sign sin sinh
+    sqrt square subtract tan tanh trunc
+""".split()  # noqa: SIM905
 FUNCTIONS = """
-    abs absolute add all any arange arccos arcsin arctan arctan2 argmax argmin argsort ascontiguousarray
-    atleast_1d atleast_2d bincount broadcast_to ceil clip concatenate copyto cos cosh count_nonzero cross
-    cumprod cumsum diag diagonal divide dot einsum empty empty_like equal exp expand_dims expm1 eye
-    flatnonzero flip floor floor_divide fmax fmin fmod full full_like greater greater_equal isfinite isinf
-    isnan less less_equal linspace log log1p logaddexp logical_and logical_not logical_or matmul max maximum
-    mean min minimum mod moveaxis multiply negative nonzero not_equal ones ones_like outer pad power prod
-    ravel reciprocal remainder repeat reshape rint roll searchsorted sign sin sinh sort split sqrt square
-    squeeze stack subtract sum swapaxes take take_along_axis tan tanh tensordot tile trace transpose tril
-    triu trunc unique where zeros zeros_like
+    all any arange argmax argmin argsort ascontiguousarray atleast_1d atleast_2d bincount broadcast_to clip
+    concatenate copyto count_nonzero cross cumprod cumsum diag diagonal dot einsum empty empty_like expand_dims eye
+    flatnonzero flip full full_like linspace max mean min moveaxis nonzero ones ones_like outer pad prod ravel repeat
+    reshape roll searchsorted sort split squeeze stack sum swapaxes take take_along_axis tensordot tile trace
+    transpose tril triu unique where zeros zeros_like
 """.split()  # noqa: SIM905
 METHODS = """
-    all any argmax argmin argsort astype clip copy cumprod cumsum diagonal dot fill flatten max mean min
-    nonzero prod ravel repeat reshape squeeze std sum swapaxes take transpose var view
+    all any argmax argmin astype clip copy cumprod cumsum diagonal dot fill flatten max mean min nonzero prod ravel
+    repeat reshape squeeze std sum swapaxes take transpose var view
 """.split()  # noqa: SIM905
 ATTRIBUTES = ["dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"]
 BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
-OTHER_OPERATORS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem", "setitem"]
-UNSUPPORTED_KEYWORDS = {"where", "initial", "subok", "writeable"}
+OPERATORS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"]
+OPERATORS += [prefix + name for name in BINARY for prefix in ("", "r", "i")]
 
-synchronisations = 0
+KEYWORDS = {"axis", "dtype", "keepdims", "out"}
+OWN_KEYWORDS = {
+    "argsort": {"kind"},
+    "astype": {"copy", "order"},
+    "bincount": {"minlength"},
+    "searchsorted": {"side"},
+    "std": {"ddof"},
+    "unique": {"return_counts", "return_inverse"},
+    "var": {"ddof"},
+}
+SIZED_BY_ELEMENTS = {"bincount", "flatnonzero", "nonzero", "unique"}
+ATOMIC_TYPES = {"int32", "uint32", "uint64", "float16", "float32", "float64"}  # CuPy 14 adds int64
+
+
+class OutOfMemoryError(MemoryError):
+    __module__ = "cupy.cuda.memory"
+
+
+class CUDARuntimeError(RuntimeError):
+    __module__ = "cupy_backends.cuda.api.runtime"
+
+
+class Gpu:
+    """What a test may look at and set."""
+
+    def reset(self):
+        self.synchronisations = []
+        """For each time that the host had to wait, the module and function that made it."""
+        self.allocations_left = float("inf")
+
+
+gpu = Gpu()
+
+
+def synchronise():
+    frame = sys._getframe()
+    while frame.f_globals["__name__"] in (__name__, "nn.ops.backend") or frame.f_code.co_name.startswith("<"):
+        frame = frame.f_back
+    gpu.synchronisations.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_name}")
+
+
+def allocate():
+    gpu.allocations_left -= 1
+    if gpu.allocations_left < 0:
+        raise OutOfMemoryError("Out of memory allocating 512 bytes (allocated so far: 0 bytes).")
 
 
 def unwrapped(value):
@@ -45,30 +93,119 @@ def unwrapped(value):
 def wrapped(value):
     if isinstance(value, (np.ndarray, np.generic)):  # CuPy's reductions give 0-D arrays, not scalars
         return ndarray(np.asarray(value))
-    if isinstance(value, (list, tuple)):
-        return tuple(map(wrapped, value)) if isinstance(value, tuple) else list(map(wrapped, value))
-    return value
+    return type(value)(map(wrapped, value)) if isinstance(value, (list, tuple)) else value
 
 
-def lifted(function):
+def lifted(name, function):
+    """A function on NumPy's arrays as one on ours."""
+    function = AMENDED.get(name, function)
+    keywords, elementwise = KEYWORDS | OWN_KEYWORDS.get(name, set()), name in UFUNCS or name in OPERATORS
+
     def call(*args, **kwargs):
-        if UNSUPPORTED_KEYWORDS & set(kwargs):
-            raise TypeError(f"CuPy does not take {UNSUPPORTED_KEYWORDS & set(kwargs)}")
-        return wrapped(function(*unwrapped(args), **{k: unwrapped(v) for k, v in kwargs.items()}))
+        if kwargs.keys() - keywords:
+            raise TypeError(f"CuPy's {name} does not take {kwargs.keys() - keywords}")
+        if elementwise and any(isinstance(arg, (list, tuple)) for arg in args):
+            raise TypeError("Unsupported type <class 'list'>")
+        if name in SIZED_BY_ELEMENTS:
+            synchronise()
+        args, kwargs = unwrapped(args), {key: unwrapped(value) for key, value in kwargs.items()}
+        try:
+            result = function(*args, **kwargs)
+        except IndexError as error:
+            if name.startswith("take") or any(isinstance(part, np.ndarray) for part in subscripts(args[1:2])):
+                pytest.fail(f"CuPy would wrap this index around without a word: {error}")
+            raise
+        owns_memory = isinstance(result, np.ndarray) and result.base is None and result.size
+        if owns_memory and not any(result is given for given in (*args, *kwargs.values())):
+            allocate()
+        return wrapped(result)
 
     return call
 
 
+def subscripts(keys):
+    return [part for key in keys for part in (key if isinstance(key, tuple) else [key])]
+
+
+def arg_extreme(find):
+    """CuPy gives the first of equal numbers, but any of several NaNs: here, the last."""
+
+    def call(x, axis=None):
+        if axis is None:
+            x, axis = x.ravel(), 0
+        nan = np.flip(x != x, axis)
+        return np.where(nan.any(axis), x.shape[axis] - 1 - nan.argmax(axis), find(x, axis))
+
+    return call
+
+
+def getitem(x, key):
+    if any(getattr(part, "dtype", None) == np.bool_ for part in subscripts([key])):
+        synchronise()
+    return x[key]
+
+
+def setitem(x, key, value):
+    if isinstance(value, (list, tuple)):
+        raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+    target = getitem(x, key)
+    if isinstance(value, np.ndarray) and np.may_share_memory(target, value):
+        shifted = (target.shape, target.strides) == (
+            value.shape,
+            value.strides,
+        ) and target.ctypes.data != value.ctypes.data
+        if shifted and target.flags.c_contiguous:
+            pytest.fail("CuPy would hand these overlapping ranges to memcpy")
+    if not any(isinstance(part, np.ndarray) for part in subscripts([key])):
+        x[key] = value
+        return
+    wanted = np.empty_like(target)
+    wanted[...] = value
+    x[key] = wanted
+    if not np.array_equal(x[key], wanted, equal_nan=True):
+        pytest.fail("CuPy would store any one of the values that have the same index")
+
+
+def add_at(x, key, value):
+    if x.dtype.name not in ATOMIC_TYPES:
+        raise TypeError("cupy.add.at only supports int32, float16, float32, float64, uint32, uint64, as data type")
+    np.add.at(x, key, value)
+
+
+def argsort(x, axis=-1, kind=None):
+    if kind not in (None, "stable"):
+        raise ValueError("kind can only be None or 'stable'")
+    return np.argsort(x, axis, kind="stable")
+
+
+def repeat(x, repeats, axis=None):
+    if isinstance(repeats, np.ndarray):
+        raise ValueError("cupy.ndaray cannot be specified as `repeats` argument.")
+    return np.repeat(x, repeats, axis)
+
+
+AMENDED = {
+    "argmax": arg_extreme(np.argmax),
+    "argmin": arg_extreme(np.argmin),
+    "argsort": argsort,
+    "repeat": repeat,
+    "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0),  # NaN gives 0 in CuPy 13
+    "where": lambda condition, a, b: np.where(condition, a, b),
+}
+
+
 def synchronising(function):
     def call(self):
-        global synchronisations
-        synchronisations += 1
+        synchronise()
         return function(self._array)
 
     return call
 
 
 class ndarray:
+    """It has no `base`, since CuPy's says nothing of shared memory: `as_strided` and DLPack leave it None."""
+
+    __slots__ = ("_array",)
     __array_ufunc__ = None
     __hash__ = None
 
@@ -78,20 +215,18 @@ class ndarray:
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
 
-    get = synchronising(np.array)
+    get = synchronising(np.ndarray.copy)
     item = synchronising(np.ndarray.item)
     tolist = synchronising(np.ndarray.tolist)
     __bool__ = synchronising(bool)
     __float__ = synchronising(float)
     __int__ = synchronising(int)
+    __getitem__ = lifted("getitem", getitem)
+    __setitem__ = lifted("setitem", setitem)
 
     @property
     def T(self):
         return ndarray(self._array.T)
-
-    @property
-    def base(self):
-        return wrapped(self._array.base) if isinstance(self._array.base, np.ndarray) else self._array.base
 
     @property
     def flags(self):
@@ -102,9 +237,9 @@ class ndarray:
         return len(self._array)
 
     def __iter__(self):
-        return map(wrapped, self._array)
+        return map(self.__getitem__, range(len(self)))
 
-    def __dlpack__(self, **options):
+    def __dlpack__(self, *, stream=None):
         return self._array.__dlpack__()
 
     def __dlpack_device__(self):
@@ -114,25 +249,38 @@ class ndarray:
 for name in ATTRIBUTES:
     setattr(ndarray, name, property(operator.attrgetter(f"_array.{name}")))
 for name in METHODS:
-    setattr(ndarray, name, lifted(getattr(np.ndarray, name)))
-for name in OTHER_OPERATORS + [prefix + name for name in BINARY for prefix in ("", "r", "i")]:
-    setattr(ndarray, f"__{name}__", lifted(getattr(np.ndarray, f"__{name}__")))
+    setattr(ndarray, name, lifted(name, getattr(np.ndarray, name)))
+for name in OPERATORS:
+    setattr(ndarray, f"__{name}__", lifted(name, getattr(np.ndarray, f"__{name}__")))
 
 
 def asarray(value, dtype=None):
+    if hasattr(value, "__cupy_get_ndarray__"):
+        value = value.__cupy_get_ndarray__()
     if isinstance(value, ndarray):
-        return ndarray(np.asarray(value._array, dtype))
+        return value if dtype is None else value.astype(dtype, copy=False)
+    allocate()
     return ndarray(np.array(value, dtype))
 
 
+def from_dlpack(producer):
+    if producer.__dlpack_device__()[0] != 2:
+        raise TypeError("CPU arrays cannot be directly imported to CuPy.")
+    capsule = producer.__dlpack__(stream=1)
+    host = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
+    seen = np.from_dlpack(host)  # read-only in NumPy, which CuPy's arrays never are
+    interface = seen.__array_interface__ | {"data": (seen.ctypes.data, False)}
+    return ndarray(np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=seen)))
+
+
 def make_module():
-    cupy = types.ModuleType("cupy")
-    for name in FUNCTIONS:
-        setattr(cupy, name, lifted(getattr(np, name)))
-    cupy.add.at = lifted(np.add.at)
-    cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, asarray, ndarray.get
+    gpu.reset()
+    cupy, namespace = types.ModuleType("cupy"), types.SimpleNamespace
+    for name in UFUNCS + FUNCTIONS:
+        setattr(cupy, name, lifted(name, getattr(np, name)))
+    cupy.add.at = lifted("at", add_at)
+    cupy.ndarray, cupy.asarray, cupy.asnumpy, cupy.from_dlpack = ndarray, asarray, ndarray.get, from_dlpack
     cupy.inf, cupy.nan = np.inf, np.nan
-    namespace = types.SimpleNamespace
-    cupy.lib = namespace(stride_tricks=namespace(as_strided=lifted(np.lib.stride_tricks.as_strided)))
-    cupy.cuda = namespace(runtime=namespace(getDeviceCount=lambda: 1))
+    cupy.lib = namespace(stride_tricks=namespace(as_strided=lifted("as_strided", np.lib.stride_tricks.as_strided)))
+    cupy.cuda = namespace(runtime=namespace(getDeviceCount=lambda: 1, deviceSynchronize=synchronise))
     return cupy
