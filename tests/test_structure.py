@@ -1,0 +1,62 @@
+"""The shape of the package: imports point one way, public names are listed, and `import nn` stays light."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nn
+
+ROOT = Path(__file__).resolve().parents[1]
+PUBLIC = [
+    "nn",
+    *[f"nn.{name}" for name in ("contrib", "cudnn", "export", "nngraph", "ops", "t7", "testing", "torch", "utils")],
+]
+
+
+def levels():
+    """Each package's row in the table of docs/architecture.md, counted from the top."""
+    rows = re.findall(r"^\| (`nn\..*?) \|", (ROOT / "docs" / "architecture.md").read_text("utf-8"), re.MULTILINE)
+    return {name: level for level, row in enumerate(rows) for name in re.findall(r"`nn\.(\w+)`", row)}
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for name in names:
+            assert name.split(".")[0] not in ("utils", "tests"), f"{path} imports {name}, which is not installed"
+            if name.split(".")[0] == "nn":
+                yield f"{name}.__init__".split(".")[1]
+
+
+def test_imports_point_one_way():
+    level, against = levels() | {"__init__": -1, "__main__": -1, "_version": 99}, set()
+    for path in (ROOT / "nn").rglob("*.py"):
+        place = path.relative_to(ROOT / "nn")
+        own = place.parts[0].removesuffix(".py")
+        against |= {
+            (place.as_posix(), other)
+            for other in imported_packages(path)
+            if other != own and level[other] <= level[own]
+        }
+    assert against == {("core/casting.py", "graph")}  # calling a module makes a graph node
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_names_are_listed_and_exist(name):
+    package = nn if name == "nn" else getattr(nn, name.removeprefix("nn."))
+    assert len(set(package.__all__)) == len(package.__all__) > 0
+    assert [name for name in package.__all__ if not hasattr(package, name)] == []
+
+
+def test_import_loads_no_optional_package():
+    loaded = subprocess.check_output([sys.executable, "-c", "import sys, nn; print(*sys.modules)"], text=True).split()
+    heavy = {"click", "cupy", "numba", "onnx", "onnxruntime", "PIL", "rich", "safetensors", "threadpoolctl", "torch"}
+    assert not {*heavy, "nn.cli", "nn.export", "nn.testing"} & set(loaded)
