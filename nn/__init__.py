@@ -1,7 +1,7 @@
 """Lua Torch7's nn in Python: loads any .t7, computes Lua's numbers, and migrates the model."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nn import contrib, ops, t7, torch, utils
 from nn import graph as nngraph
@@ -30,6 +30,57 @@ from nn.modules.table import *
 from nn.modules.transfer import *
 from nn.modules.windowed import *
 from nn.training import *
+
+if TYPE_CHECKING:
+    from nn import export, testing
+
+# The public names, which keep working from release to release. Those of a subpackage are in its own `__all__`.
+__all__ = [
+    "Abs", "AbsCriterion", "Add", "AddConstant", "AffineGridGeneratorBHWD", "AffineTransformMatrixGenerator", "ArgMax",
+    "ArgumentError", "BCECriterion", "BatchNormalization", "BiSequencer", "Bilinear", "BilinearSamplerBHWD", "Bottle",
+    "CAdd", "CAddTable", "CAddTensorTable", "CDivTable", "CMaxTable", "CMinTable", "CMul", "CMulTable", "CReLU",
+    "CSubTable", "Clamp", "ClassNLLCriterion", "ClassSimplexCriterion", "Clip", "Collapse", "Concat", "ConcatTable",
+    "Constant", "Container", "Contiguous", "Convert", "Copy", "CopyGrad", "Cosine", "CosineDistance",
+    "CosineEmbeddingCriterion", "Criterion", "CriterionTable", "CrossEntropyCriterion", "DataParallelTable",
+    "Decorator", "DepthConcat", "DeviceError", "DistKLDivCriterion", "DistanceRatioCriterion", "DontCast", "DotProduct",
+    "Dropout", "ELU", "Error", "Euclidean", "Exp", "ExplicitState", "ExportError", "FastLSTM", "FeatureLPPooling",
+    "FireModule", "FlattenTable", "FormatError", "GPU", "GRU", "GatedLinearUnit", "GenNoise", "GradientReversal",
+    "GramMatrix", "HardShrink", "HardTanh", "HingeEmbeddingCriterion", "Identity", "Inception", "Index", "IndexLinear",
+    "InstanceNormalization", "JoinTable", "JustElement", "JustTable", "Kmeans", "L1Cost", "L1HingeEmbeddingCriterion",
+    "L1Penalty", "L2Normalize", "LSTM", "LanguageModel", "Layer", "LayerNormalization", "LeakyReLU", "Linear",
+    "LinearNoBias", "LinearWeightNorm", "Log", "LogSigmoid", "LogSoftMax", "LookupTable", "LookupTableMaskZero", "MM",
+    "MSECriterion", "MV", "MapTable", "MarginCriterion", "MarginRankingCriterion", "MaskZero", "MaskZeroCriterion",
+    "MaskedSelect", "Max", "MaxOut", "Maxout", "Mean", "Min", "MissingPackageError", "MixtureTable", "Module",
+    "ModuleCriterion", "ModuleFromCriterion", "Mul", "MulConstant", "MultiCriterion", "MultiLabelMarginCriterion",
+    "MultiLabelSoftMarginCriterion", "MultiMarginCriterion", "NaN", "Narrow", "NarrowTable", "Node", "NoiseFill",
+    "Normalize", "OneHot", "PReLU", "Padding", "PairwiseDistance", "Parallel", "ParallelCriterion", "ParallelTable",
+    "PartialLinear", "PixelShuffle", "Power", "PrintSize", "Profile", "RReLU", "RangeError", "ReLU", "ReLU6",
+    "Rectifier", "Recurrence", "Recurrent", "Recursor", "Repeater", "RepeaterCriterion", "Replicate", "Reshape",
+    "ReverseTable", "SAdd", "Select", "SelectTable", "SeqBRNN", "SeqGRU", "SeqLSTM", "SeqReverseSequence", "Sequencer",
+    "SequencerCriterion", "Sequential", "Serial", "ShapeError", "ShaveImage", "Sigmoid", "SmoothL1Criterion",
+    "SoftMarginCriterion", "SoftMax", "SoftMin", "SoftPlus", "SoftShrink", "SoftSign", "SparseLinear",
+    "SpatialAdaptiveAveragePooling", "SpatialAdaptiveMaxPooling", "SpatialAutoCropMSECriterion",
+    "SpatialAveragePooling", "SpatialBatchNormalization", "SpatialCircularPadding", "SpatialClassNLLCriterion",
+    "SpatialClassifier", "SpatialContrastiveNormalization", "SpatialConvolution", "SpatialConvolutionCUDA",
+    "SpatialConvolutionLocal", "SpatialConvolutionMM", "SpatialConvolutionMap", "SpatialCrossMapLRN",
+    "SpatialDepthWiseConvolution", "SpatialDilatedConvolution", "SpatialDilatedMaxPooling",
+    "SpatialDivisiveNormalization", "SpatialDropout", "SpatialFeatNormalization", "SpatialFractionalMaxPooling",
+    "SpatialFullConvolution", "SpatialFullConvolutionMap", "SpatialLPPooling", "SpatialLogSoftMax", "SpatialMaxPooling",
+    "SpatialMaxPoolingCUDA", "SpatialMaxUnpooling", "SpatialNormalization", "SpatialPadding",
+    "SpatialReflectionPadding", "SpatialRegionDropout", "SpatialReplicationPadding", "SpatialSoftMax",
+    "SpatialSubSampling", "SpatialSubtractiveNormalization", "SpatialUniformCrop", "SpatialUpSamplingBilinear",
+    "SpatialUpSamplingNearest", "SpatialZeroPadding", "SplitTable", "Sqrt", "Square", "Squeeze", "StockCopy", "Sum",
+    "TVLoss", "TableLayer", "Tanh", "TanhShrink", "TemporalAdapter", "TemporalConvolution",
+    "TemporalCrossEntropyCriterion", "TemporalDynamicKMaxPooling", "TemporalMaxPooling", "TemporalRowConvolution",
+    "TemporalSubSampling", "Threshold", "TotalDropout", "TotalVariation", "Transpose", "TrimZero", "TypeMismatchError",
+    "UnknownModule", "Unsqueeze", "UnsupportedError", "UpSampling", "VanillaRNN", "View", "ViewLayer",
+    "VolumetricAveragePooling", "VolumetricBatchNormalization", "VolumetricConvolution", "VolumetricDilatedConvolution",
+    "VolumetricDilatedMaxPooling", "VolumetricDropout", "VolumetricFractionalMaxPooling", "VolumetricFullConvolution",
+    "VolumetricMaxPooling", "VolumetricMaxUnpooling", "VolumetricReplicationPadding", "WeightNorm", "WeightedEuclidean",
+    "WeightedMSECriterion", "WhiteNoise", "ZeroGrad", "ZipTable", "ZipTableOneToMany", "__version__", "contrib",
+    "cudnn", "export", "find_networks", "gModule", "inn", "load", "nest", "nngraph", "ops", "pick_network", "register",
+    "save", "t7", "tables", "testing", "to_stock", "torch", "utils", "w2nn",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

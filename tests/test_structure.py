@@ -56,6 +56,11 @@ def test_public_names_are_listed_and_exist(name):
     assert [name for name in package.__all__ if not hasattr(package, name)] == []
 
 
+def test_nn_lists_all_that_it_gathers():
+    gathered = {name for name, value in vars(nn).items() if getattr(value, "__module__", "").startswith("nn.")}
+    assert gathered <= set(nn.__all__)
+
+
 def test_import_loads_no_optional_package():
     loaded = subprocess.check_output([sys.executable, "-c", "import sys, nn; print(*sys.modules)"], text=True).split()
     heavy = {"click", "cupy", "numba", "onnx", "onnxruntime", "PIL", "rich", "safetensors", "threadpoolctl", "torch"}
