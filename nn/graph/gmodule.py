@@ -55,8 +55,12 @@ class gModule(Container):
 
     # Running
 
+    def input_count(self) -> int:
+        """`nInputs`, which older files lack."""
+        return self.nInputs or len(inputs_of(self.innode))
+
     def updateOutput(self, input: Any) -> Any:
-        count = self.nInputs or len(inputs_of(self.innode))
+        count = self.input_count()
         if count > 1 and not (is_table(input) and len(sequence(input)) == count):
             raise ShapeError(f"expected a table of {count} inputs, got {summary(input)}")
         outputs: dict[NodeData, Any] = {}

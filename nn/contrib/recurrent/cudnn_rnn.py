@@ -185,7 +185,7 @@ class RNN(SequenceLayer):
             for name, last in zip(self._state_fields("{}Input"), self.last_state()):
                 self[name] = last if has_elements(last) and last.shape == self._state_shape(x) else None
         own = self._state_in("{}Input", x)
-        given = self.given_state(stored(None, list(own)))
+        given = self.given_state(list(own))
         return own if given is None else self._state(given, x)
 
     # Running

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, TypeVar
 from nn import ops
 from nn.contrib.recurrent.state import Stateful
 from nn.core import Layer
-from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import is_table, sequence, summary
 from nn.errors import ShapeError
@@ -63,11 +62,11 @@ class SequenceLayer(Layer, Stateful):
         """From the layer's layout to time x batch x features, or back."""
         return ops.swap_axes(x, 0, 1) if self.batch_first() else x
 
-    def state_array(self, tensor: Any, shape: ops.Shape) -> Array:
-        array = self.typed(tensor)
+    def state_array(self, part: Any, shape: ops.Shape) -> Array:
+        array = self.typed(part) if isinstance(part, Tensor) or not hasattr(part, "shape") else part
         if not ops.same_shape(array.shape, shape):
             raise ShapeError(
-                f"expected a state of {ops.describe(shape)}, got {summary(tensor)}. "
+                f"expected a state of {ops.describe(shape)}, got {summary(part)}. "
                 "A remembered state fixes the batch size, until resetStates()"
             )
         return array
@@ -127,8 +126,9 @@ class StackedLayer(SequenceLayer):
 
     def own_state(self) -> list[Any]:
         """The state to start from where the input gives none, with None for zeros."""
-        ended = all(has_elements(getattr(self, name, None)) for name in (*self.starts, "output", *self.kept_fields))
-        return self.last_state() if ended and self.remembers() else [None] * len(self.starts)
+        fields = *self.starts, "output", *self.kept_fields
+        carried = self.remembers() and all(has_elements(getattr(self, name, None)) for name in fields)
+        return self.last_state() if carried else [None] * len(self.starts)
 
     def run_backward(self, x: Array, grad: Array) -> tuple[Array, State, Weights]:
         return self.backward_from(x, grad, [None] * len(self.starts))
@@ -137,7 +137,7 @@ class StackedLayer(SequenceLayer):
 
     def last_state(self) -> list[Any]:
         histories = [self.swapped(self.output.array), *[self._as_cell(self[name].array) for name in self.kept_fields]]
-        return [stored(None, last_step(history)) for history in histories]
+        return [last_step(history) for history in histories]
 
     def _as_cell(self, x: Array) -> Array:
         return self.swapped(x) if self.cell_follows_input else x
@@ -159,15 +159,14 @@ class StackedLayer(SequenceLayer):
     def compute(self, x: tuple[Array, list[Tensor]]) -> Array:
         steps, given = x
         shape = steps.shape[1], self.sizes()[1]
-        zeros = stored(None, ops.full_like(steps, 0, shape))
-        own = [zeros if part is None else part for part in self.own_state()]
+        own = [ops.full_like(steps, 0, shape) if part is None else part for part in self.own_state()]
         parts = [*given, *(self.given_state(own) or own)[len(given) :]]
         state = tuple(self.state_array(part, shape) for part in parts)
         for name, array in zip(self.starts, state):
-            self[name] = stored(None, array)
+            self.keep(name, array)
         output, *cells = recur(self.recurrence, steps, state, self._weights(), self.blank(steps))
         for name, history in zip(self.kept_fields, cells):
-            self[name] = stored(None, self._as_cell(history))
+            self.keep(name, self._as_cell(history))
         return self.swapped(output)
 
     def output_shape(self, input: Any, x: tuple[Array, list[Tensor]]) -> Array:

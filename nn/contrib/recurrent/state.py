@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from nn import ops
 from nn.core import Container, Module
+from nn.core.buffers import stored
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
 from nn.core.module import named_modules
-from nn.core.nested import as_tensors, is_table, map_tensors, sequence, summary
+from nn.core.nested import as_tensors, is_table, map_tensors, mapped, sequence, summary
 from nn.core.recording import set_inference_mode
 from nn.errors import ArgumentError, ShapeError, UnsupportedError
 from nn.torch import Tensor
@@ -31,8 +31,13 @@ class _Exchange(NamedTuple):
 _EXCHANGE: ContextVar[_Exchange | None] = ContextVar("exchange", default=None)
 
 
+def copied(value: Any) -> Any:
+    """New tensors for the tensors and arrays in a table."""
+    return mapped(lambda leaf: stored(None, leaf.array if isinstance(leaf, Tensor) else leaf), value)
+
+
 class Stateful(Module):
-    """A layer whose state is a list: [h], or [h, c] for an LSTM."""
+    """A layer whose state is a list of tensors or arrays: [h], or [h, c] for an LSTM."""
 
     def last_state(self) -> list[Any]:
         """The state in which the last forward pass ended."""
@@ -43,7 +48,7 @@ class Stateful(Module):
         exchange = _EXCHANGE.get()
         if exchange is None or self in exchange.own:
             return None
-        exchange.own[self] = map_tensors(lambda tensor: tensor.clone(), own)
+        exchange.own[self] = own and copied(own)
         given = exchange.given.get(self)
         if given is not None and own is not None and len(given) != len(own):
             raise ShapeError(f"expected a state like {summary(own)}, got {summary(given)}")
@@ -101,7 +106,7 @@ class ExplicitState(Container):
         finally:
             _EXCHANGE.reset(token)
         state = [layer.last_state() if layer in exchange.own else [] for layer in self.layers()]
-        return [output, map_tensors(lambda tensor: tensor.clone(), state)]
+        return [output, copied(state)]
 
     def initial_state(self, input: Any) -> list[Any]:
         """As new arrays, the state that the model's own next forward pass on `input` would start from."""
@@ -111,7 +116,7 @@ class ExplicitState(Container):
             _, last = copy._run(map_tensors(Tensor.clone, as_tensors(input)), exchange)
         zeros = map_tensors(Tensor.zero, last)
         state = [exchange.own.get(layer) or blank for layer, blank in zip(copy.layers(), zeros)]
-        return list(map_tensors(lambda tensor: ops.namespace(tensor.array).array(tensor.array), state))
+        return list(map_tensors(lambda tensor: tensor.array.copy(), state))
 
     def updateOutput(self, input: Any) -> Any:
         layers = self.layers()

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from nn import ops, torch
 from nn.contrib.recurrent.sequences import StackedLayer
-from nn.contrib.recurrent.text import drawn, encoded, joined
+from nn.contrib.recurrent.state import ExplicitState
+from nn.contrib.recurrent.text import decoded, encoded, sampled
 from nn.core import Layer, Module, register
 from nn.core.conventions import expect_rank
-from nn.core.nested import entries, entry
+from nn.core.nested import entries
 from nn.criteria.base import Loss, floating, of_any_type
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.containers import Sequential
@@ -101,14 +104,10 @@ class TemporalAdapter(Module):
 class LanguageModel(Module):
     """Takes batch x time tokens to the scores of each next token. Its layers remember their state.
 
-    `idx_to_token` lists the vocabulary. The settings may come in one mapping, as in Lua.
+    `idx_to_token` lists the vocabulary, and `model_type` is "lstm" or "rnn".
     """
 
-    def __init__(self, kwargs: Mapping[str, Any] | None = None, **named: Any) -> None:
-        super().__init__()
-        self._build(**{**(kwargs or {}), **named})
-
-    def _build(
+    def __init__(
         self,
         *,
         idx_to_token: Any,
@@ -118,8 +117,8 @@ class LanguageModel(Module):
         num_layers: int,
         dropout: float = 0,
         batchnorm: int = 0,
-        **_: Any,  # train.lua passes all its options
     ) -> None:
+        super().__init__()
         if model_type not in ("lstm", "rnn"):
             raise ArgumentError(f'LanguageModel: model_type is "lstm" or "rnn", got {model_type!r}')
         self.idx_to_token, self.token_to_idx = idx_to_token, {token: idx for idx, token in entries(idx_to_token)}
@@ -195,31 +194,22 @@ class LanguageModel(Module):
         return torch.LongTensor(encoded(s, self.token_to_idx))
 
     def decode_string(self, encoded: Any) -> str:
-        indices = ops.zero_based(torch.as_tensor(encoded).array, len(self.idx_to_token), "token")
-        return joined(entry(self.idx_to_token, index + 1) for index in indices.tolist())
+        return decoded(torch.as_tensor(encoded).array.reshape(-1).tolist(), self.token_to_idx)
 
-    def sample(self, kwargs: Mapping[str, Any] | None = None, **named: Any) -> str:
-        """Text of `length` tokens that begins with `start_text`. The state is reset before and after.
+    def sample(self, length: int = 100, start_text: str = "", temperature: float = 1, sample: int = 1) -> str:
+        """`start_text`, continued to `length` tokens in evaluate mode. It resets the state.
 
-        Each token is drawn at `temperature`, or is the likeliest if `sample` is 0.
+        Each token is drawn at `temperature`, or is the likeliest if that or `sample` is 0.
         """
-        return self._sample(**{**(kwargs or {}), **named})
-
-    def _sample(
-        self, length: int = 100, start_text: str = "", sample: int = 1, temperature: float = 1, **_: Any
-    ) -> str:
-        tokens = encoded(start_text, self.token_to_idx)
         self.resetStates()
-        try:
-            unseen, scores = tokens[:], ops.full((len(self.idx_to_token),), 1, "float64", "cpu")
-            while len(tokens) < length:
-                if unseen:
-                    scores = self.forward(torch.LongTensor([unseen])).array[0, -1]
-                unseen = [drawn(scores, temperature if sample else 0)]
-                tokens += unseen
-        finally:
-            self.resetStates()
-        return self.decode_string(torch.LongTensor(tokens))
+        stepper = ExplicitState(self)
+        state = stepper.initial_state(np.ones((1, 1), np.int64))
+
+        def feed(indices: list[int]) -> Array:
+            scores, state[:] = stepper.predict([np.array([indices]), state])
+            return scores[0, -1]
+
+        return sampled(feed, self.token_to_idx, length, start_text, temperature if sample else 0)
 
 
 @register

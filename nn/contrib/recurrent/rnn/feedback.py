@@ -13,12 +13,12 @@ from nn.contrib.recurrent.rnn.building import abreast, chain
 from nn.contrib.recurrent.rnn.masking import first_array
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, step_clone, tie
 from nn.contrib.recurrent.sequences import last_step
-from nn.contrib.recurrent.state import Stateful
+from nn.contrib.recurrent.state import Stateful, copied
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.container import indented
 from nn.core.conventions import default, expect_rank
-from nn.core.nested import as_tensors, entries, entry, is_table, map_tensors, sequence, summary, table_like
+from nn.core.nested import as_tensors, entries, entry, is_table, sequence, summary, table_like
 from nn.errors import Error, ShapeError, UnsupportedError
 from nn.modules.arguments import integer
 from nn.modules.simple import Add
@@ -55,7 +55,7 @@ class Feedback(AbstractRecurrent, Stateful):
     """`recurrentModule` takes {input, *state} to the next state, whose first part is the output."""
 
     parts: ClassVar[tuple[Part, ...]] = (OUTPUT,)
-    scratch_fields = ("zeroTensor", "cell")
+    scratch_fields = ("cell",)
 
     _gradOutputs: dict[int, Any]
     userPrevOutput = userPrevCell = userNextGradOutput = userNextGradCell = None
@@ -77,13 +77,17 @@ class Feedback(AbstractRecurrent, Stateful):
         kind = kind_named(self.type())
         return stored(None, ops.full(shape, 0, kind.dtype, kind.device))
 
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "zeroTensor")
+
     # State
 
     def state_at(self, step: int, batch: ops.Shape) -> list[Any]:
         state = [self[part.history].get(step) for part in self.parts]
         if step == 0:
             state = [default(self[part.user_first], value) for part, value in zip(self.parts, state)]
-            return [self.zero_state(batch) if value is None else value for value in state]
+            self.zeroTensor = self.zero_state(batch)  # Lua's backward pass needs it too
+            return [default(value, self.zeroTensor) for value in state]
         if any(value is None for value in state):
             raise Error(f"has no state for step {step}: call forget() to start a sequence")
         return state
@@ -94,7 +98,7 @@ class Feedback(AbstractRecurrent, Stateful):
     def next_state(self, batch: ops.Shape) -> list[Any]:
         """The state that the coming step starts from, as a copy: the step may write to the same buffers."""
         own = self.state_at(self.step - 1, batch)
-        return list(map_tensors(lambda tensor: tensor.clone(), self.given_state(own) or own))
+        return list(copied(self.given_state(own) or own))
 
     def _single(self, values: list[Any]) -> Any:
         return values if len(values) > 1 else values[0]
@@ -251,7 +255,7 @@ class Recurrent(Feedback):
         own = self.last_state() if self.step > 1 else None
         given = self.given_state(own)
         if given is None:
-            return own and map_tensors(lambda tensor: tensor.clone(), own[0]), None
+            return own and copied(own[0]), None
         if len(given) != 2 or Layer.untyped(given[1]).shape != (1,):
             raise ShapeError(f"expected a state of the last output and one number, got {summary(given)}")
         return given[0], given[1].array > 0

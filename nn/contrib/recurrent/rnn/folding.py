@@ -70,6 +70,8 @@ def _can_fold(layers: list[Any]) -> bool:
 
 
 def _folds(layer: Any) -> bool:
+    if not type(layer).__module__.startswith("nn."):  # a user's subclass may do anything
+        return False
     if isinstance(layer, Gated):
         inside = layer.recurrentModule.listModules()
         return layer.is_standard([m for m in inside if not isinstance(m, _ROUTING) and not _is_idle_dropout(m)])
@@ -83,7 +85,7 @@ def _folds(layer: Any) -> bool:
             and type(layer.transferModule) in (Tanh, ReLU, Sigmoid)
             and (type(layer.startModule) is Identity or _is_bias(layer.startModule, layer.feedbackModule))
         )
-    return isinstance(layer, (*_BY_ROW, LookupTable)) and type(layer).__module__.startswith("nn.") and not _draws(layer)
+    return isinstance(layer, (*_BY_ROW, LookupTable)) and not _draws(layer)
 
 
 def _is_bias(start: Module, feedback: Module) -> bool:

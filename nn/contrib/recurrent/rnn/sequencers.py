@@ -12,11 +12,11 @@ from nn.contrib.recurrent.rnn.building import chain, fan
 from nn.contrib.recurrent.rnn.feedback import Feedback, added
 from nn.contrib.recurrent.rnn.folding import folded_output
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, Recursor
-from nn.contrib.recurrent.state import Remembering
+from nn.contrib.recurrent.state import Remembering, copied
 from nn.core import Container, Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.container import indented
-from nn.core.nested import is_table, map_tensors, sequence, summary
+from nn.core.nested import is_table, sequence, summary
 from nn.errors import ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
 from nn.modules.containers import Decorator
@@ -47,10 +47,6 @@ def like_sequence(old: Any, steps: list[Any], like: Any) -> Any:
     if not all(isinstance(step, Tensor) and step.shape for step in steps):  # as the gradient of indices may be
         return like.new()
     return stored(old, ops.stack([step.array for step in steps], 0), [like, steps])
-
-
-def _copied(value: Any) -> Any:
-    return map_tensors(lambda tensor: tensor.clone(), value)
 
 
 class AbstractSequencer(Container):
@@ -123,7 +119,7 @@ class Sequencer(Remembering, AbstractSequencer):
             self.module.maxBPTTstep(len(steps))
             outputs = map(self.module.updateOutput, steps)  # without clones, each overwrites the last
             output = like_sequence(
-                self.output, list(outputs if self.module.keeps_steps() else map(_copied, outputs)), input
+                self.output, list(outputs if self.module.keeps_steps() else map(copied, outputs)), input
             )
         self.output = output
         return output
@@ -168,7 +164,7 @@ class Repeater(AbstractSequencer):
 
     def updateOutput(self, input: Any) -> Any:
         self.module.forget()
-        self.output = [_copied(self.module.updateOutput(input)) for _ in range(self.rho)]
+        self.output = [copied(self.module.updateOutput(input)) for _ in range(self.rho)]
         return self.output
 
     def pairs(self, input: Any, gradOutput: Any) -> list[tuple[Any, Any]]:
