@@ -58,8 +58,9 @@ def _plain(a: Array, state: State, w: Weights, *, rectified: bool) -> tuple[Stat
 
 def _lstm(a: Array, state: State, w: Weights, *, order: str) -> tuple[State, Pullback]:
     (h, c), xp = state, namespace(a)
-    sums = dict(zip(order, _blocks(a + linear(h, w.weight_hh, w.bias_hh), 4)))
-    i, f, g, o = sigmoid(sums["i"]), sigmoid(sums["f"]), xp.tanh(sums["g"]), sigmoid(sums["o"])
+    sums = a + linear(h, w.weight_hh, w.bias_hh)
+    gates = dict(zip(order, _blocks(sigmoid(sums), 4)))
+    i, f, g, o = gates["i"], gates["f"], xp.tanh(_blocks(sums, 4)[order.index("g")]), gates["o"]
     cell = f * c + i * g
     squashed = xp.tanh(cell)
 
@@ -126,8 +127,11 @@ def _cleared(state: State, blank: Array | None, time: int) -> State:
 
 
 def _history(cell: str, x: Array, state: State, w: Weights, blank: Array | None) -> State:
-    states = [state for state, _ in _steps(cell, x, state, w, blank)]
-    return tuple(namespace(x).stack(part) for part in zip(*states))
+    history = tuple(namespace(x).empty((x.shape[0], *part.shape), x.dtype) for part in state)
+    for time, (parts, _) in enumerate(_steps(cell, x, state, w, blank)):
+        for steps, part in zip(history, parts):
+            steps[time] = part
+    return history
 
 
 def _scanned(x: Array, state: State, weight_hh: Array, **_: Any) -> list[Spec]:
