@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,24 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nn import ops
+from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
-from nn.core.calls import running
 from nn.core.copies import borrowed_copy
-from nn.core.nested import as_tensors, map_tensors, summary, tensors
-from nn.core.recording import set_inference_mode
+from nn.core.nested import summary, tensors
 from nn.errors import ArgumentError, ExportError
-from nn.export.examples import second_example
+from nn.export.examples import both_examples
+from nn.export.original import Arrays, forward, host_arrays, seeded
 from nn.export.program import Port, Program
 from nn.export.rewrite import rewritten
 from nn.export.sizes import evaluated
-from nn.ops.generator import GENERATOR
 from nn.testing.compare import Tolerance, compare, default_tolerance, magnitude
-from nn.torch import Tensor
 from nn.trace import Graph, Node, Size
 from nn.trace.graph import substituted
 
-Arrays = list[np.ndarray[Any, Any]]
 _JITTER = 4  # in units of the last place
 _HEADROOM = 10
 
@@ -56,16 +51,17 @@ class Check:
 
 def checked(program: Program, original: Module, path: Path, target: Target, tolerance: float | None) -> list[Check]:
     """Runs the file at `path` on the program's example, and at a second shape if there is one."""
-    examples = [as_tensors(x) for x in (program.example, second_example(program)) if x is not None]
+    examples = both_examples(program)
+    original = ExplicitState(original) if program.has_state else original
     draws = [node for node in program.graph.nodes if node.op.random]
     run = target.load(path)
     if draws:
-        run(_arrays(program.example))
+        run(host_arrays(program.example))
         # No other framework has Torch7's random numbers, so a twin that takes them as inputs is compared instead.
         with TemporaryDirectory() as folder:
             target.write(_with_draws_as_inputs(program, draws), Path(folder, path.name))
             run = target.load(Path(folder, path.name))
-    results = [run(_arrays(x) + _drawn(draws, x)) for x in examples]
+    results = [run(host_arrays(x) + _drawn(draws, x)) for x in examples]
     return [held_against(original, x, got, program.keep_training, tolerance) for x, got in zip(examples, results)]
 
 
@@ -76,7 +72,7 @@ def held_against(
     want = forward(original, input, training)
     if any(x.size for x in want) and not any(np.isfinite(x).any() for x in want):
         raise ArgumentError("the model gives only NaN or infinity, which proves nothing; give an input with --input")
-    types = [x.dtype for x in [*got, *want, *_arrays(input)]]
+    types = [x.dtype for x in [*got, *want, *host_arrays(input)]]
     allowed = default_tolerance(*types) if tolerance is None else tolerance
     difference = compare(got, want, same_type=False)
     error = difference.relative or 0.0
@@ -90,18 +86,6 @@ def held_against(
     return Check(summary(input), error, allowed)
 
 
-def forward(model: Module, input: Any, keep_training: Collection[str]) -> Arrays:
-    """The flat output of a copy of the model, in the mode of the exports."""
-    twin = borrowed_copy(model)
-    set_inference_mode(twin, keep_training)
-    with _seeded(), running(casts_input=True):
-        return _arrays(twin.forward(map_tensors(Tensor.clone, as_tensors(input))))
-
-
-def _arrays(value: Any) -> Arrays:
-    return [np.array(ops.to_device(tensor.array, "cpu")) for tensor in tensors(value)]
-
-
 def _are_mostly_within(got: Arrays, want: Arrays, allowed: float) -> bool:
     return all(np.nanmedian(np.abs(a.astype(float) - b)) <= allowed * magnitude(b) for a, b in zip(got, want))
 
@@ -113,17 +97,6 @@ def _jittered(model: Module, precision: float) -> Module:
         factors = 1 + _JITTER * precision * random.uniform(-1, 1, parameter.shape)
         parameter.assign((parameter.array * factors).astype(parameter.dtype))
     return twin
-
-
-@contextmanager
-def _seeded() -> Iterator[None]:
-    """Gives the same random numbers each time, and leaves the user's stream where it was."""
-    state = GENERATOR.state
-    GENERATOR.seed(0)
-    try:
-        yield
-    finally:
-        GENERATOR.state = state
 
 
 def _with_draws_as_inputs(program: Program, draws: list[Node]) -> Program:
@@ -145,5 +118,5 @@ def _drawn(draws: list[Node], input: Any) -> Arrays:
     def concrete(value: Any) -> Any:
         return evaluated(value, lambda at: shapes[at.input][at.axis]) if isinstance(value, Size) else value
 
-    with _seeded():
+    with seeded():
         return [node.op.kernel(**substituted(node.arguments, concrete)) for node in draws]

@@ -6,26 +6,29 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nn.contrib import to_stock
 from nn.core import Module
 from nn.core.copies import borrowed_copy
-from nn.errors import ArgumentError
-from nn.export.checks import Check, MismatchError, Target, checked
-from nn.export.examples import cast, example_for
+from nn.errors import ArgumentError, Error, printable
+from nn.export.checks import Check, MismatchError, Target, checked, held_against
+from nn.export.examples import both_examples, cast, dtype_of, example_for
 from nn.export.files import staged
 from nn.export.onnx.runtime import load_onnx
 from nn.export.onnx.writer import write_onnx
+from nn.export.original import forward
 from nn.export.program import Program
-from nn.export.weights import FORMATS, write_weights
+from nn.export.weights import FORMATS, Weights, named_weights, write_weights
 from nn.io.loading import load
-from nn.io.networks import pick_network, value_at
-from nn.torch.types import kind_named
+from nn.io.networks import find_networks, pick_network, value_at
+from nn.io.saving import save
+from nn.torch.types import kind_of
 
 _TARGETS = {".onnx": Target(write_onnx, load_onnx)}
-SUFFIXES = (*_TARGETS, *FORMATS)
+SUFFIXES = (*_TARGETS, *FORMATS, ".t7")
 
 
 @dataclass
@@ -62,47 +65,88 @@ def convert(
     path, suffix = Path(path), Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise ArgumentError(f"cannot tell what to write to {path}: end its name in one of {', '.join(SUFFIXES)}")
+    for option, given, formats in [
+        ("positional", positional, [*FORMATS]),
+        ("explicit state", explicit_state, [*_TARGETS]),
+        ("dtype", dtype is not None, [*_TARGETS, *FORMATS]),
+    ]:
+        if given and suffix not in formats:
+            raise ArgumentError(f"the option {option} is for {', '.join(formats)}, and not for {suffix}")
     if example is not None and input_shapes:
         raise ArgumentError("give either an input or its shape, not both")
-    if positional and suffix not in FORMATS:
-        raise ArgumentError(f"positional names are for files of weights: {', '.join(FORMATS)}")
     if dtype not in (None, "float32", "float64", np.float32, np.float64):
         raise ArgumentError(f"dtype must be float32 or float64, got {dtype!r}")
     if isinstance(source, (str, os.PathLike)):
         if path.exists() and path.samefile(source):
             raise ArgumentError(f"{path} is the original, and would be overwritten; choose another output")
         source = load(source)
-    result = Conversion()
+
+    trial = _Trial(example, input_shapes, keep_training, explicit_state, dynamic, tolerance)
     with staged(path) as draft:
-        if suffix in FORMATS:
-            value = pick_network(source, key) if positional else value_at(source, key or "")
-            result.notes.append(_checked_weights(value, draft, positional, dtype))
+        if suffix in _TARGETS:
+            dtype = "float32" if dtype is None and suffix == ".onnx" else dtype  # runtimes lack much in double
+            result = _to_program(pick_network(source, key), draft, trial, dtype)
         else:
-            original = pick_network(source, key)
-            model = _in_type(original, dtype or ("float32" if suffix == ".onnx" else None), result.notes)
-            if example is None:
-                example = example_for(model, input_shapes, keep_training)
-            example = cast(example, kind_named(model.type()).dtype)
-            program = Program(model, example, keep_training, explicit_state, dynamic)
-            _TARGETS[suffix].write(program, draft)
-            result.checks = checked(program, original, draft, _TARGETS[suffix], tolerance)
-            result.notes += program.summary()
+            value = pick_network(source, key) if positional else value_at(source, key or "")
+            result = _to_t7(value, draft, trial) if suffix == ".t7" else _to_weights(value, draft, positional, dtype)
         result.files = sorted((path.with_name(file.name) for file in draft.parent.iterdir()), key=path.__ne__)
     return result
 
 
-def _in_type(model: Module, dtype: Any, notes: list[str]) -> Module:
-    own = kind_named(model.type()).dtype
-    if dtype is None or own == dtype:
-        return model
-    notes.append(f"The model is {own}, and its export {np.dtype(dtype)}.")
-    return borrowed_copy(model).type("torch.FloatTensor" if np.dtype(dtype) == np.float32 else "torch.DoubleTensor")
+class _Trial(NamedTuple):
+    """How a model is recorded and checked."""
+
+    example: Any
+    input_shapes: Sequence[Sequence[int]]
+    keep_training: Collection[str]
+    explicit_state: bool
+    dynamic: bool
+    tolerance: float | None
+
+    def program(self, model: Module) -> Program:
+        given = example_for(model, self.input_shapes, self.keep_training) if self.example is None else self.example
+        return Program(model, cast(given, dtype_of(model)), self.keep_training, self.explicit_state, self.dynamic)
 
 
-def _checked_weights(value: Any, path: Path, positional: bool, dtype: Any) -> str:
+def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conversion:
+    model, notes, target = original, [], _TARGETS[path.suffix.lower()]
+    if dtype is not None and dtype != dtype_of(original):
+        model = borrowed_copy(original).type(kind_of(dtype, "cpu").tensor_name)
+        notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
+    program = trial.program(model)
+    target.write(program, path)
+    return Conversion(checks=checked(program, original, path, target, trial.tolerance), notes=notes + program.summary())
+
+
+def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
+    stock, result = to_stock(value), Conversion()
+    save(path, stock.value)
+    written = load(path)
+    for lead, counts in ("Replaced by stock classes", stock.replaced), ("Still needs the package of", stock.kept):
+        if counts:
+            result.notes.append(f"{lead}: {', '.join(f'{printable(name)} ({n})' for name, n in counts.items())}.")
+    for key, network in find_networks(value).items():
+        try:
+            inputs = both_examples(trial.program(network))
+        except Error as error:
+            if trial.example is not None or trial.input_shapes:
+                raise
+            result.notes.append(f"{key or 'The network'} was not run: {error}".partition("\n")[0])
+            continue
+        for x in inputs:
+            got = forward(pick_network(written, key), x, trial.keep_training)
+            result.checks.append(held_against(network, x, got, trial.keep_training, trial.tolerance))
+    result.notes.append(_read_back(named_weights(written), named_weights(stock.value)))
+    return result
+
+
+def _to_weights(value: Any, path: Path, positional: bool, dtype: Any) -> Conversion:
     weights = write_weights(value, path, positional, dtype)
-    found = FORMATS[path.suffix.lower()].read(path)
+    return Conversion(notes=[_read_back(FORMATS[path.suffix.lower()].read(path), weights)])
+
+
+def _read_back(found: Weights, weights: Weights) -> str:
     for name, array in weights.items():
         if name not in found or found[name].dtype != array.dtype or not np.array_equal(found[name], array, True):
             raise MismatchError(f"{name} does not read back as it was written")
-    return f"{len(weights):,} tensors with {sum(x.size for x in weights.values()):,} elements, read back unchanged."
+    return f"Tensors read back unchanged: {len(weights):,}, with {sum(x.size for x in weights.values()):,} elements."

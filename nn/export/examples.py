@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, mapped
 from nn.core.recording import record
 from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
+from nn.export.original import forward
 from nn.export.program import Program, recorded
 from nn.export.rewrite import consumers
 from nn.export.shapes import BATCH, Guess, guesses
@@ -38,10 +40,10 @@ def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: C
         return random.uniform(low, 1, value.shape).astype(value.dtype)
 
     example = mapped(drawn, guess)
-    return example if _output_for(model, example, keep_training) else cast(example, _dtype(model), "if")
+    return example if _output_for(model, example, keep_training) else cast(example, dtype_of(model), "if")
 
 
-def _dtype(model: Module) -> Any:
+def dtype_of(model: Module) -> Any:
     return kind_named(model.type()).dtype
 
 
@@ -57,7 +59,7 @@ def cast(example: Any, dtype: Any, kinds: str = "f") -> Any:
 
 def _blank(model: Module, guess: Any) -> Any:
     """Input without memory of its own, which is all that a recording needs."""
-    return mapped(lambda leaf: np.broadcast_to(np.ones((), _dtype(model)), leaf.sizes), guess)
+    return mapped(lambda leaf: np.broadcast_to(np.ones((), dtype_of(model)), leaf.sizes), guess)
 
 
 def _output_for(model: Module, input: Any, keep_training: Collection[str]) -> list[Any]:
@@ -88,6 +90,10 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
     )
 
 
+def both_examples(program: Program) -> list[Any]:
+    return [as_tensors(x) for x in (program.example, second_example(program)) if x is not None]
+
+
 def second_example(program: Program) -> Any:
     """An input that differs from the example in every size that the export and the model let vary, if any does."""
     lengths = {dimension: dimension.example for dimension in program.axis_names}
@@ -107,11 +113,13 @@ def second_example(program: Program) -> Any:
             for step in (*steps, dimension.example)
         )
         lengths = next(filter(is_valid, tries), lengths)
-    if all(length == dimension.example for dimension, length in lengths.items()):
-        lengths = {dimension: 2 * length for dimension, length in lengths.items()}  # as sizes that go together allow
-        if not (lengths and is_valid(lengths)):
-            return None
-    return _resized(program, lengths)
+    # Sizes that go together, or with the values in an input, may only be able to double.
+    for tried in lengths, {dimension: 2 * dimension.example for dimension in lengths}:
+        if any(length != dimension.example for dimension, length in tried.items()) and is_valid(tried):
+            with suppress(Error):
+                forward(program.model, example := _resized(program, tried), program.keep_training)
+                return example
+    return None
 
 
 def _resized(program: Program, lengths: dict[Dimension, int]) -> Any:

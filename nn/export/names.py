@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from nn.contrib.recurrent import ExplicitState
 from nn.errors import ExportError, printable
 from nn.trace import Scope
 
@@ -64,13 +65,18 @@ def given_name(scope: Scope | None) -> str | None:
 
 def dotted_path(scope: Scope | None) -> list[str]:
     """The keys that lead from the model to a layer."""
-    return [word(link.key) for link in scope.chain() if link.key is not None] if scope else []
+    return [word(link.key) for link in _chain(scope)[1:] if link.key is not None]
+
+
+def _chain(scope: Scope | None) -> list[Scope]:
+    """The scopes from the user's model inwards."""
+    return [link for link in scope.chain() if not isinstance(link.module, ExplicitState)] if scope else []
 
 
 def refusal(scope: Scope | None, message: str) -> ExportError:
     """An error that leads to the layer, as one raised while it ran would."""
     error = ExportError(message)
-    chain = scope.chain() if scope else []
+    chain = _chain(scope)
     for link, key in zip(chain, [*(inner.key for inner in chain[1:]), None]):
         error.path.append(printable(link.module.label() + ("" if key is None else f"[{key}]")))
     return error

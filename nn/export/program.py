@@ -6,16 +6,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from nn import ops
+from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
-from nn.core.nested import as_tensors, entries, is_table, summary, tensors
+from nn.core.nested import as_tensors, entries, is_table, leaves, mapped, summary, tensors
 from nn.core.recording import Recording, record
 from nn.errors import ExportError, TypeMismatchError, UnsupportedError
 from nn.export.names import Names, identifier, word
 from nn.export.rewrite import consumers
-from nn.export.sizes import split_constant
+from nn.export.sizes import is_static, split_constant
 from nn.trace import Dimension, Graph, Placeholder, Size
-from nn.trace.size import Terms
+from nn.trace.size import Terms, terms_of
 
 _AXES = {
     2: ("batch",),
@@ -54,26 +57,43 @@ class Program:
     ) -> None:
         if not isinstance(model, Module):
             raise TypeMismatchError(f"expected a module to export, got {summary(model)}")
-        self.model, self.example, self.keep_training = model, as_tensors(example), keep_training
-        if not tensors(self.example):
+        if not tensors(as_tensors(example)):
             raise TypeMismatchError(f"the example must be an array, or a list or dict of them, got {summary(example)}")
+        state = ExplicitState(model).initial_state(example) if explicit_state else []
+        self.has_state = bool(leaves(state))
+        if self.has_state:
+            random = np.random.default_rng(0)  # zeros would pass a check of an export that ignored its state
+            state = mapped(lambda x: random.uniform(-1, 1, x.shape).astype(x.dtype), state)
+            model, example = ExplicitState(model), [example, state]
+        self.model, self.example, self.keep_training = model, as_tensors(example), keep_training
         self.recording = recorded(model, self.example, keep_training, dynamic)
         self.graph: Graph = self.recording.graph
-        self.inputs = [Port(keys, leaf) for keys, leaf in _leaves(self.recording.input) if _is_tensor(leaf)]
-        self.outputs = [Port(keys, leaf) for keys, leaf in _leaves(self.recording.output)]
+        self.inputs = [port for port in self._ports(self.recording.input) if _is_tensor(port.value)]
+        self.outputs = self._ports(self.recording.output)
         if not self.outputs or not all(_is_tensor(port.value) for port in self.outputs):
             raise ExportError(
                 f"only tensors can be an export's outputs, and the model gives {summary(self.recording.output)}"
             )
         self.axis_names = self._axis_names()
 
+    def _ports(self, value: Any) -> list[Port]:
+        own, state = value if self.has_state else (value, [])
+        parts = [(("state", number), leaf) for number, leaf in enumerate(leaves(state), 1)]
+        return [Port(keys, leaf) for keys, leaf in [*_leaves(own), *parts]]
+
     def _axis_names(self) -> dict[Dimension, str]:
+        """What each dimension most likely is, by its use in a recurrence or else by the rank of its input."""
+        sequences = [node.arguments["x"] for node in self.graph.nodes if node.op.name == "scan"]
+        roles = {terms_of(size): role for x in sequences for size, role in zip(x.shape, ("time", "batch"))}
         names, found = Names(), {}
         for port in self.inputs:
             usual = _AXES.get(port.value.ndim, ())
+            if port.value.ndim == 3:
+                usual = ("batch", "time") if is_static(port.value.shape[2]) else ("channels", "height", "width")
             for axis, size in enumerate(port.value.shape):
                 if isinstance(size, Size) and (dimension := size.dimensions().pop()) not in found:
-                    found[dimension] = names.unique(usual[axis] if axis < len(usual) else f"dim{axis}")
+                    name = roles.get(size.terms, usual[axis] if axis < len(usual) else f"dim{axis}")
+                    found[dimension] = names.unique(name)
         return found
 
     def axis_name(self, size: Any) -> int | str | None:
@@ -114,6 +134,10 @@ class Program:
         found = ["Inputs keep Lua's meaning: token ids, labels and indices count from 1."]
         if is_table(self.example) or is_table(self.recording.output):
             found.append("Lua's nested tables are flattened: integer keys first, then strings sorted.")
+        if self.has_state:
+            found.append(
+                "The recurrent state comes last, in and out. Start from zeros, and feed each call's to the next."
+            )
         for number, name in enumerate(input_names):
             found += [
                 f"Axis {axis} of {name} is pinned to {size}, because its size decided the path through the model."

@@ -6,19 +6,26 @@ A guess is a tuple of sizes, or a table of guesses. Recording the model tells wh
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
+from nn.contrib.recurrent import BiSequencer, ExplicitState, Sequencer, TemporalAdapter
+from nn.contrib.recurrent.sequences import SequenceLayer
 from nn.core import Module
 from nn.core.nested import entries, is_table, leaves, mapped
+from nn.errors import Error
 from nn.graph import gModule
 from nn.modules.containers import ParallelTable
 from nn.torch import Tensor
 
 BATCH = 2  # Torch7 often drops a batch of one, which would pin the export to it
 _USUAL_SIDES = (64, 32, 28, 224, 256, 128, 227, 299)
-_SIDES = tuple(dict.fromkeys([*_USUAL_SIDES, *range(48, 0, -8), *range(63, 0, -1), *range(64, 256, 2), *range(256, 1025, 16)]))
+_SIDES = tuple(
+    dict.fromkeys([*_USUAL_SIDES, *range(48, 0, -8), *range(63, 0, -1), *range(64, 256, 2), *range(256, 1025, 16)])
+)
 _FREE_SIZES = {"depth": (16, 8, 4), "side": _SIDES, "time": (8, *_SIDES)}
 
 
@@ -36,8 +43,8 @@ def guesses(model: Module) -> Iterator[tuple[Any, bool]]:
         yield _changed(stored, lambda sizes: (BATCH, *sizes)), True
         yield stored, False
     forms = list(_forms(_expected_by(model)))
-    samples = [_changed(form, lambda sizes: sizes[1:] or sizes) for form in forms[:1]]
-    for form, batched in [*product(forms, [True]), *product(samples + forms[:1], [False])]:
+    others = [_changed(form, change) for form in forms[:1] for change in _other_batches(model)]
+    for form, batched in [*product(forms, [True]), *product(others + forms[:1], [False])]:
         yield from ((filled, batched) for filled in _filled(form, model))
     if not forms:  # then no layer cares for sizes, and the output shows the rank
         yield from ((stored, False) for stored in _shapes_of([module.output for module in _leading(model)][::-1]))
@@ -47,6 +54,16 @@ def guesses(model: Module) -> Iterator[tuple[Any, bool]]:
 
 def _changed(guess: Any, change: Callable[[tuple[Any, ...]], tuple[Any, ...]]) -> Any:
     return mapped(lambda leaf: Guess(change(leaf.sizes)), guess)
+
+
+def _other_batches(model: Module) -> Iterator[Callable[[tuple[Any, ...]], tuple[Any, ...]]]:
+    """Changes to the batch of a state that is remembered, before time or after it, and to no batch at all."""
+    with suppress(Error):  # a layer that has never run
+        if state := leaves([layer.last_state() for layer in ExplicitState(model).layers()]):
+            batch = getattr(state[0], "shape", ())[:1]
+            yield lambda sizes: (*batch, *sizes[1:])
+            yield lambda sizes: (*sizes[1:2], *batch, *sizes[2:])
+    yield lambda sizes: sizes[1:] or sizes
 
 
 def _leading(module: Module) -> Iterator[Module]:
@@ -85,7 +102,7 @@ def _stored_map(model: Module) -> tuple[int, int] | None:
 
 def _expected_by(module: Module) -> Any:
     """What the first layer that cares expects, with None for an entry of a table that no layer tells."""
-    if sizes := _sizes_for(module):
+    if (sizes := _sizes_for(module)) is not None:
         return Guess((BATCH, *sizes))
     if isinstance(module, gModule):
         return _expected_by_graph(module)
@@ -93,7 +110,14 @@ def _expected_by(module: Module) -> Any:
         parts = list(map(_expected_by, module.modules))
         return parts if any(parts) else None
     children = (child for _, child in module.children() if isinstance(child, Module))
-    return next(filter(None, map(_expected_by, children)), None)
+    found = next(filter(None, map(_expected_by, children)), None)
+    if (
+        isinstance(module, (BiSequencer, Sequencer, TemporalAdapter))
+        and isinstance(found, Guess)
+        and "time" not in found.sizes
+    ):
+        return Guess((BATCH, "time", *found.sizes[1:]))
+    return found
 
 
 def _sizes_for(layer: Module) -> tuple[Any, ...] | None:
@@ -108,8 +132,11 @@ def _sizes_for(layer: Module) -> tuple[Any, ...] | None:
         return (layer["nInputPlane"], *maps)
     if "running_mean" in layer:
         return (layer["running_mean"].nElement(), *maps[: getattr(layer, "nDim", 4) - 2])
-    if "inputSize" in layer and isinstance(layer["inputSize"], int):
-        return (layer["inputSize"],)
+    for field in "inputSize", "inputsize", "input_dim":
+        if field in layer and isinstance(layer[field], int):
+            return ("time", layer[field]) if isinstance(layer, SequenceLayer) else (layer[field],)
+    if "OneHot" in name:
+        return ()
     if "Linear" in name and isinstance(weight, Tensor) and weight.dim() == 2:
         return (weight.shape[1],)
     return None
@@ -146,7 +173,6 @@ def _forms(expected: Any) -> Iterator[Any]:
         yield [leaf, leaf]
         if len(leaf.sizes) == 2:
             yield Guess((BATCH, "time", leaf.sizes[1]))
-            yield Guess((BATCH,))
         if len(leaf.sizes) == 3:
             yield Guess((BATCH, leaf.sizes[2], leaf.sizes[1]))
 
@@ -165,5 +191,8 @@ def _filled(form: Any, model: Module) -> Iterator[Any]:
     if names == ["side"] and (stored := _stored_map(model)):
         yield _changed(form, lambda sizes: (*sizes[:-2], *stored) if sizes[-1] == "side" else sizes)
     for numbers in product(*[_FREE_SIZES[name] for name in names]):
-        chosen = dict(zip(names, numbers))
-        yield _changed(form, lambda sizes: tuple(chosen.get(size, size) for size in sizes))  # noqa: B023
+        yield _changed(form, partial(_substituted, dict(zip(names, numbers))))
+
+
+def _substituted(numbers: dict[str, int], sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    return tuple(numbers.get(size, size) for size in sizes)
