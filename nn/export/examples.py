@@ -13,10 +13,11 @@ from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, mapped
 from nn.core.recording import record
 from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
+from nn.export.expected import BATCH, Guess
+from nn.export.guesses import guesses
 from nn.export.original import forward
 from nn.export.program import Program, recorded
 from nn.export.rewrite import consumers
-from nn.export.shapes import BATCH, Guess, guesses
 from nn.export.sizes import evaluated
 from nn.torch.types import kind_named
 from nn.trace import Dimension

@@ -136,7 +136,7 @@ class Program:
             found.append("Lua's nested tables are flattened: integer keys first, then strings sorted.")
         if self.has_state:
             found.append(
-                "The recurrent state comes last, in and out. Start from zeros, and feed each call's to the next."
+                "The recurrent state comes last, in and out. Start from zeros, and pass it on from call to call."
             )
         for number, name in enumerate(input_names):
             found += [
