@@ -62,6 +62,8 @@ def command(
     If an INPUT is a folder, or the output is, the model runs once for each file.
     """
     jobs = plan_jobs(model, inputs, output, suffix)
+    if images != ImageFormat() and not any(is_image(path) for job in jobs for path in (*job.inputs, job.output)):
+        raise ArgumentError("--resize, --channels, --bgr, --scale, --mean and --std apply only to images")
     written_as = images if output_range is None else images.ranging(output_range)
     network = reading.network(model, device)
     images = images.suiting(network)

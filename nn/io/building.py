@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, repeat
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -29,49 +27,62 @@ def build(contents: Contents, name: str) -> tuple[Any, Notes]:
     """
     made: dict[int, Any] = _lists(contents)
     run = _run_by_modules(contents)
-    for record in contents.records:
-        with _blaming(record.name, record, contents.value, name):
+    # A field can hold anything at all, so whatever a class raises is the file's fault.
+    try:
+        for record in contents.records:
             cls = _class_of(record, id(record) in run)
             if cls:
                 made[id(record)] = cls.__new__(cls)
+    except Exception as error:
+        raise _damaged(name, record, path_to(contents.value, record), error) from error
 
-    def built(values: Iterable[Any]) -> list[Any]:
-        return [made.get(id(value), value) for value in values]
+    root = _substitute(made, contents)
+    objects = [(record, made[id(record)]) for record in contents.records if id(record) in made]
+    notes: Notes = []
+    try:
+        for record, item in objects:
+            item.restore(record)
+        with np.errstate(all="ignore"):
+            for record, item in objects:  # noqa: B007 (it is named in the refusal)
+                if isinstance(item, TorchObject):
+                    notes += [(item, note) for note in item.upgrade()]
+    except Exception as error:
+        raise _damaged(name, record, path_to(root, item), error) from error
+    return root, notes
 
-    for table in contents.tables:
+
+def _substitute(made: dict[int, Any], contents: Contents) -> Any:
+    """Puts what was made in the place of each value with that id, and gives the root."""
+
+    def built(values: Collection[Any]) -> list[Any]:
+        return list(map(made.get, map(id, values), values))
+
+    for table in contents.holders:
         if id(table) in made:
             made[id(table)][:] = built(made[id(table)])
-        elif not made.keys().isdisjoint(map(id, chain(table, table.values()))):
-            pairs = list(zip(built(table), built(table.values())))
+        else:
+            pairs = zip(built(table), built(table.values()))
             table.clear()
             table.update(pairs)
     for function in contents.functions:
         [function.upvalues] = built([function.upvalues])
     for record in contents.records:
         record.payload = built(record.payload)
-
-    [root] = built([contents.value])
-    objects = [(record, made[id(record)]) for record in contents.records if id(record) in made]
-    for record, item in objects:
-        with _blaming(record.name, item, root, name):
-            item.restore(record)
-    notes: Notes = []
-    for record, item in objects:
-        if isinstance(item, TorchObject):
-            with _blaming(record.name, item, root, name), np.errstate(all="ignore"):
-                notes += [(item, note) for note in item.upgrade()]
-    return root, notes
+    return made.get(id(contents.value), contents.value)
 
 
 def _lists(contents: Contents) -> dict[int, Any]:
     """The values of each table whose keys are 1..n, by its id. Keys and the fields of records stay mappings."""
-    mappings = set(map(id, contents.tables)).intersection(map(id, chain.from_iterable(contents.tables)))
-    mappings.update(id(record.payload[-1]) for record in contents.records if _has_fields(record))
+    mappings = contents.table_keys | {record.payload[-1] for record in contents.records if _has_fields(record)}
     lists = {}
     for table in contents.tables:
-        keys = range(1, len(table) + 1)
-        if table.keys() >= {*keys[:1]} and id(table) not in mappings and all(map(table.keys().__contains__, keys)):
-            lists[id(table)] = list(map(dict.__getitem__, repeat(table), keys))
+        if table in mappings or type(next(iter(table), 1)) is not int:
+            continue
+        positions = [*range(1, len(table) + 1)]
+        if [*table] == positions:  # the order in which Lua nearly always writes them
+            lists[id(table)] = [*table.values()]
+        elif table.keys() == set(positions):
+            lists[id(table)] = [table[position] for position in positions]
     return lists
 
 
@@ -82,7 +93,7 @@ def _has_fields(record: Record) -> bool:
 def _run_by_modules(contents: Contents) -> set[int]:
     """The ids of the records that stand where a module belongs: in a container, or in a graph's node."""
     found: set[int] = set()
-    for table in contents.tables if contents.records else ():
+    for table in contents.holders if contents.records else ():
         modules = dict.get(table, "modules")
         found.update(map(id, modules.values()) if isinstance(modules, Table) else (), [id(dict.get(table, "module"))])
     return found
@@ -97,19 +108,12 @@ def _class_of(record: Record, is_run: bool) -> Any:
         if cls and cls.restore.__module__.startswith("nn."):  # only a user's own `restore` could make sense of it
             raise FormatError("it holds no table of fields")
         return cls
-    is_module = is_run or any(name in record for name in _MODULE_FIELDS)
-    return cls or (UnknownModule if is_module else None)
+    return cls or (UnknownModule if is_run or any(name in record for name in _MODULE_FIELDS) else None)
 
 
-@contextmanager
-def _blaming(class_name: str, item: Any, root: Any, name: str) -> Iterator[None]:
-    """A field can hold anything at all, so whatever a class then raises is the file's fault."""
-    try:
-        yield
-    except Exception as error:
-        path = path_to(root, item)
-        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        raise FormatError(
-            f"{name}: the {excerpt(class_name)}{f' at {path}' * bool(path)} has missing or damaged fields "
-            f"({excerpt(cause, 300)}). nn.t7.load reads the file's plain values without building modules"
-        ) from error
+def _damaged(name: str, record: Record, path: str, error: Exception) -> FormatError:
+    cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return FormatError(
+        f"{name}: the {excerpt(record.name)}{f' at {path}' * bool(path)} has missing or damaged fields "
+        f"({excerpt(cause, 300)}). nn.t7.load reads the file's plain values without building modules"
+    )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,13 +65,26 @@ def read(filename: Readable, mode: str | None = None, *, device: Device = "cpu",
     if device not in ("cpu", "cuda"):
         raise ArgumentError(f"device must be 'cpu' or 'cuda', got {device!r}")
     namespace_on(device)  # fails before a long read
-    document = t7.read(filename, mode, keep_half=device == "cuda", **options)
-    value, notes = build(document.contents, document.name)
+    with _without_collection():
+        document = t7.read(filename, mode, keep_half=device == "cuda", **options)
+        value, notes = build(document.contents, document.name)
     if device == "cuda":
         copies: dict[int, Any] = {}
         value = on_gpu(value, document.contents.saved_on_gpu, copies)
         notes = [(copies.get(id(item), item), note) for item, note in notes]
     return Loaded(value, document, notes)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector would search the growing heap again and again, though loading leaves it no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def deserialize(data: bytes, mode: str | None = None, **options: Any) -> Any:

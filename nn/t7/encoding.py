@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import copysign
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +21,18 @@ MAX_DIMENSIONS = 32
 """The most that NumPy 1 allows."""
 MAX_EXPANDED = 2**32
 """The most elements of a view that repeats those of a smaller storage."""
-MAX_EXACT = 2**53
+MAX_EXACT = 2.0**53
 """Up to here, a double holds every whole number."""
 
 Mode = Literal["binary", "ascii"]
 ByteOrder = Literal["little", "big"]
 LONG = np.dtype(np.int64)
+
+
+def lua_number(number: float) -> int | float:
+    """An int where that loses nothing: not for -0, nor past `MAX_EXACT`."""
+    is_whole = number.is_integer() and abs(number) <= MAX_EXACT
+    return int(number) if is_whole and (number or copysign(1, number) > 0) else number
 
 
 @dataclass(frozen=True)

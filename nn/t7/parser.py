@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from math import copysign, prod
+from math import prod
 from types import GeneratorType
 from typing import Any
+
+import numpy as np
 
 from nn.errors import Error
 from nn.ops.sizes import describe
@@ -17,7 +20,6 @@ from nn.t7.encoding import (
     FUNCTIONS,
     MAX_DEPTH,
     MAX_DIMENSIONS,
-    MAX_EXACT,
     MAX_EXPANDED,
     NIL,
     NUMBER,
@@ -25,6 +27,7 @@ from nn.t7.encoding import (
     STRING,
     TABLE,
     UNINDEXED_FUNCTION,
+    lua_number,
 )
 from nn.t7.layouts import Item, items_of, raw_item
 from nn.t7.paths import excerpt, step
@@ -37,6 +40,7 @@ from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
 
 _VERSION = re.compile(r"V ([0-9]{1,9})")
 _MANY = 256
+_ATOMS = {int, str, float, bool}
 _Nested = Generator[Any, Any, Any]
 """Reads a value that holds others. It yields the generator of each such value inside it, and is sent the result."""
 
@@ -47,6 +51,10 @@ class Contents:
 
     value: Any = None
     tables: list[Table] = field(default_factory=list)
+    holders: list[Table] = field(default_factory=list)
+    """The tables that hold more than numbers, strings and booleans."""
+    table_keys: set[Table] = field(default_factory=set)
+    """The tables that serve as keys."""
     records: list[Record] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     storages: list[Storage] = field(default_factory=list)
@@ -63,6 +71,7 @@ class Parser:
         self.last_class: str | None = None
         self.storage_sizes: list[int] = []
         self._in, self._keep_half = input, keep_half
+        self._int = input.int
         self._objects: dict[int, Any] = {}
 
     def parse(self) -> Contents:
@@ -89,22 +98,20 @@ class Parser:
 
     def _value(self) -> Any:
         """The next value, or if it holds others, the generator that reads it."""
-        tag = self._in.int()
+        tag = self._int()
         if tag == NUMBER:
-            number = self._in.double()
-            is_whole = number.is_integer() and -MAX_EXACT <= number <= MAX_EXACT
-            return int(number) if is_whole and (number or copysign(1, number) > 0) else number
+            return lua_number(self._in.double())
         if tag == STRING:
             return self._string()
         if tag == BOOLEAN:
-            return self._in.int() == 1
+            return self._int() == 1
         if tag == NIL:
             return None
         if tag == UNINDEXED_FUNCTION:
             return self._function(tag, None)
         if not NIL < tag <= FUNCTIONS[-1]:
             raise self._damage(f"{tag} is not one of the format's types of value")
-        index = self._in.int()
+        index = self._int()
         if index in self._objects:
             return self._objects[index]
         if tag == TABLE:
@@ -112,7 +119,7 @@ class Parser:
         return self._object(index) if tag == OBJECT else self._function(tag, index)
 
     def _bytes(self) -> bytes:
-        size = self._in.int()
+        size = self._int()
         if size < 0:
             raise self._damage(f"a string cannot have the negative length {size}")
         return self._in.raw(size)
@@ -120,30 +127,45 @@ class Parser:
     def _string(self) -> str:
         return self._bytes().decode("utf-8", "surrogateescape")
 
-    def _table(self, index: int) -> _Nested:
+    def _table(self, index: int) -> Table | _Nested:
         table = self._objects[index] = Table()
-        count = self._in.int()
+        count = self._int()
         if count < 0:
             raise self._damage(f"a table cannot have the negative count {count}")
         if count > _MANY:
             self._in.expect_values(2 * count, f"a table of {count} entries")
-        read, keys, put = self._value, self.keys, dict.__setitem__
-        for size in range(1, count + 1):
-            keys[-1] = None
-            key = read()
-            if type(key) is GeneratorType:
-                key = yield key
-            elif type(key) is bool:
-                key = BooleanKey(key)
-            elif key is None or (type(key) is float and key != key):
-                raise self._damage(f"a table cannot have the key {'nil' if key is None else key}")
-            keys[-1] = key
-            value = read()
-            put(table, key, (yield value) if type(value) is GeneratorType else value)
-            if len(table) < size:
-                raise self._damage(f"a table has the key {step(key).lstrip('.')} twice")
+        items: list[Any] = []  # keys and values in turn
+        self._in.add_atoms(items, 2 * count)
+        return self._filled(table, items) if len(items) == 2 * count else self._rest_of(table, items, 2 * count)
+
+    def _rest_of(self, table: Table, items: list[Any], total: int) -> _Nested:
+        keys, read, add_atoms = self.keys, self._value, self._in.add_atoms
+        while len(items) < total:
+            keys[-1] = items[-1] if len(items) % 2 else None
+            item = read()
+            items.append((yield item) if type(item) is GeneratorType else item)
+            add_atoms(items, total)
+        self.keys[-1] = None
+        if not _ATOMS.issuperset(map(type, items)):
+            self.contents.holders.append(table)
+        return self._filled(table, items)
+
+    def _filled(self, table: Table, items: list[Any]) -> Table:
+        put, turns = table.setdefault, iter(items)
+        for key in turns:
+            put(key if type(key) is int or type(key) is str else self._key(key), next(turns))
+        if 2 * len(table) < len(items):
+            [(key, _)] = Counter(map(self._key, items[::2])).most_common(1)
+            raise self._damage(f"a table has the key {step(key).lstrip('.')} twice")
         self.contents.tables.append(table)
         return table
+
+    def _key(self, key: Any) -> Any:
+        if key is None or (type(key) is float and key != key):
+            raise self._damage(f"a table cannot have the key {'nil' if key is None else key}")
+        if type(key) is Table:
+            self.contents.table_keys.add(key)
+        return BooleanKey(key) if type(key) is bool else key
 
     def _function(self, tag: int, index: int | None) -> _Nested:
         function = Function(self._bytes(), None, tag)
@@ -157,6 +179,8 @@ class Parser:
 
     def _class(self) -> tuple[str, int]:
         first = self._string()
+        if first == "V 1":
+            return self._string(), 1
         version = _VERSION.fullmatch(first)
         return (self._string(), int(version[1])) if version else (first, 0)
 
@@ -193,6 +217,8 @@ class Parser:
     # Tensors
 
     def _on_host(self, saved: Kind) -> Kind:
+        if saved.device == "cpu":
+            return saved
         return KINDS["Float"] if saved.name == "CudaHalf" and not self._keep_half else saved.on("cpu")
 
     def _enter(self, index: int, value: Tensor | Storage, saved: Kind) -> None:
@@ -203,7 +229,8 @@ class Parser:
     def _elements(self, saved: Kind, count: int) -> Storage:
         if count < 0:
             raise self._damage(f"a storage cannot have the negative size {count}")
-        return self._in.storage(self._on_host(saved), count, saved.dtype)
+        kind = self._on_host(saved)
+        return self._in.storage(kind, count, saved.dtype) if count else Storage.of(np.empty(0, kind.dtype))
 
     def _storage(self, index: int, saved: Kind) -> Storage:
         self.storage_sizes += self._in.longs(1)
@@ -213,11 +240,11 @@ class Parser:
         return storage
 
     def _storage_of(self, saved: Kind) -> Storage | None:
-        tag = self._in.int()
+        tag = self._int()
         if tag == NIL:
             return None
         if tag == OBJECT:
-            index = self._in.int()
+            index = self._int()
             if index not in self._objects and self._class()[0] == saved.storage_name:
                 return self._storage(index, saved)
             known = self._objects.get(index)
@@ -226,19 +253,19 @@ class Parser:
         raise self._damage(f"a {saved.tensor_name} is not followed by its {saved.storage_name}")
 
     def _tensor(self, index: int, saved: Kind) -> Tensor:
-        rank = self._in.int()
+        rank = self._int()
         if not 0 <= rank <= MAX_DIMENSIONS:
             raise self._damage(f"a tensor has {rank} dimensions, and the limit is {MAX_DIMENSIONS}")
         numbers = self._in.longs(2 * rank + 1)
         shape, strides, offset = numbers[:rank], numbers[rank:-1], numbers[-1] - 1
         storage, kind = self._storage_of(saved), self._on_host(saved)
-        if min(shape, default=0) == 0:
+        if not shape or min(shape) == 0:
             inside = storage is not None and 0 <= offset <= storage.size()
-            tensor = kind.tensor.over(storage or kind.storage(), offset if inside else 0, (), ())
+            tensor = kind.tensor.over(storage or self._elements(saved, 0), offset if inside else 0, (), ())
         else:
             size = storage.size() if storage else 0
-            # A dimension of size 1 is never stepped along, so its stride may be anything.
-            strides = tuple([1 if n == 1 and not 0 <= s <= size else s for n, s in zip(shape, strides)])
+            if 1 in shape:  # such a dimension is never stepped along, so its stride may be anything
+                strides = tuple([1 if n == 1 and not 0 <= s <= size else s for n, s in zip(shape, strides)])
             if storage is None or min(offset, *shape, *strides) < 0 or offset + span(shape, strides) > size:
                 raise self._damage(
                     f"a view of {describe(shape)}, with strides {list(strides)} from element {offset + 1}, "

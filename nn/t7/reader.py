@@ -17,6 +17,7 @@ from nn.t7.source import CutOff, Damage, Readable, Source, opened
 from nn.t7.text import BEGINNING, TextInput
 
 _LONG_SIZES = {"b32": 4, "b64": 8}
+_STOCK_PACKAGES = ("nn.", "cudnn.", "nngraph.", "graph.", "tds.")
 
 
 @dataclass
@@ -60,7 +61,12 @@ def read(
         with opened(source, max_decompressed) as stream:
             encodings = _candidates(stream, mode, long_size, byte_order)
             mapped = _mapped(stream) if mmap and encodings[0].mode == "binary" else None
-            return _best_reading(stream, encodings, mapped, allow_trailing, keep_half)
+            best = _best_reading(stream, encodings, mapped, keep_half)
+            if best.document is None or (best.damage and not allow_trailing):
+                raise _refusal(stream, best)
+            if not stream.compression:
+                stream.file.seek(best.reached)
+            return best.document
     except MemoryError:
         raise FormatError("the file's contents do not fit in memory; mmap=True leaves the weights on disk") from None
 
@@ -99,32 +105,25 @@ class _Attempt:
     encoding: Encoding
     document: Document | None = None
     damage: Damage | None = None
+    reached: int = 0
     where: str = ""
     last_class: str | None = None
     storage_sizes: list[int] = field(default_factory=list)
 
 
-def _best_reading(
-    source: Source, encodings: list[Encoding], mapped: MappedFile | None, allow_trailing: bool, keep_half: bool
-) -> Document:
+def _best_reading(source: Source, encodings: list[Encoding], mapped: MappedFile | None, keep_half: bool) -> _Attempt:
     attempts: list[_Attempt] = []
     for encoding in encodings:
         attempt = _attempt(source, encoding, mapped, keep_half)
-        if attempt.document and not attempt.damage:
+        if not attempt.damage:
             if attempts:
                 _check_unambiguous(source, attempts[0], attempt)
-            return attempt.document
+            return attempt
         attempts.append(attempt)
     # A wrong width of longs fails at the first tensor, so the reading that got further had the right one.
-    best = max(attempts, key=lambda attempt: attempt.damage.offset if attempt.damage else 0)
-    if isinstance(attempts[0].damage, CutOff) and attempts[0].storage_sizes == best.storage_sizes != []:
-        best = attempts[0]
-    assert best.damage
-    if best.document and allow_trailing:
-        if not source.compression:
-            source.file.seek(best.damage.offset)
-        return best.document
-    raise _refusal(source, best)
+    best = max(attempts, key=lambda attempt: (attempt.reached, isinstance(attempt.damage, CutOff)))
+    first = attempts[0]
+    return first if isinstance(first.damage, CutOff) and first.storage_sizes == best.storage_sizes != [] else best
 
 
 def _check_unambiguous(source: Source, wide: _Attempt, narrow: _Attempt) -> None:
@@ -135,25 +134,23 @@ def _check_unambiguous(source: Source, wide: _Attempt, narrow: _Attempt) -> None
 
 
 def _attempt(source: Source, encoding: Encoding, mapped: MappedFile | None, keep_half: bool) -> _Attempt:
-    attempt, parser = _Attempt(encoding), None
+    input = TextInput(source) if encoding.mode == "ascii" else BinaryInput(source, encoding, mapped)
+    attempt, parser = _Attempt(encoding), Parser(input, keep_half)
     try:
-        input = TextInput(source) if encoding.mode == "ascii" else BinaryInput(source, encoding, mapped)
-        parser = Parser(input, keep_half)
-        contents, end = parser.parse(), input.offset()
+        contents, attempt.reached = parser.parse(), input.offset()
         unread, crlf = input.finish(), isinstance(input, TextInput) and input.crlf
         attempt.document = Document(contents, source.name, encoding, source.compression, crlf, unread)
         if unread:
             attempt.damage = Damage(
                 f"{unread} trailing bytes are left unread after the first value",
-                end,
+                attempt.reached,
                 "The file holds several objects, a class with its own `write` method (see nn.t7.layout), or the "
                 "format of a Torch7 before its release. allow_trailing=True (--allow-trailing) accepts the first value",
             )
     except Damage as damage:
         attempt.damage = damage.with_traceback(None)  # which would keep the partial contents in memory
-    if parser:
-        attempt.where, attempt.last_class = key_path(parser.keys), parser.last_class
-        attempt.storage_sizes = parser.storage_sizes
+        attempt.reached, attempt.where = input.offset(), key_path(parser.keys)
+    attempt.last_class, attempt.storage_sizes = parser.last_class, parser.storage_sizes
     return attempt
 
 
@@ -161,7 +158,8 @@ def _refusal(source: Source, attempt: _Attempt) -> FormatError:
     damage = attempt.damage
     assert damage
     mend = damage.mend or "The file is damaged; get it again"
-    if attempt.last_class and not damage.mend:
+    is_stock = (attempt.last_class or "").startswith(_STOCK_PACKAGES)
+    if attempt.last_class and (not damage.mend or (isinstance(damage, CutOff) and not is_stock)):
         name = excerpt(attempt.last_class)
         mend += f". Or a class, such as the last one read ({name}), has its own `write` method: see nn.t7.layout"
     if attempt.encoding.mode == "ascii" and damage.offset - source.start < 16:

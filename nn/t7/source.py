@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from nn.errors import ArgumentError, FormatError, printable
 from nn.t7.files import FilePath
@@ -21,6 +21,8 @@ BLOCK = 1 << 22
 _COMPRESSIONS = {b"\x1f\x8b": ("gzip", "gzip"), b"BZh": ("bzip2", "bz2"), b"\xfd7zXZ\x00": ("xz", "lzma")}
 # Weights hardly compress, and their zeroed gradients only double the ratio.
 _LEAST_LIMIT, _MOST_RATIO = 1 << 30, 100
+_PAST_LIMIT = "the decompressed size past the limit of {} bytes"
+_RAISE_LIMIT = "If you trust the file, decompress it first, or raise max_decompressed"
 
 
 class Damage(Exception):
@@ -55,24 +57,39 @@ class Source:
         self.file.seek(self.start)
         return self.file.read(HEAD_SIZE)
 
-    def require(self, size: int, what: str) -> None:
-        """Checks that `size` more bytes can follow."""
-        at = self.file.tell()
+    def require(self, at: int, size: int, what: str) -> None:
+        """Checks that `size` bytes can follow the offset `at`."""
         if at + size <= self.end:
             return
         if self.compression is None:
             raise CutOff(what, at, self.end, at + size - self.end)
-        raise Damage(
-            f"{what} would take the decompressed size past the limit of {self.end} bytes",
-            at,
-            "If you trust the file, decompress it first, or raise max_decompressed",
-        )
+        raise Damage(f"{what} would take {_PAST_LIMIT.format(self.end)}", at, _RAISE_LIMIT)
 
     def rest(self) -> Iterator[bytes]:
         """The remaining bytes, in blocks."""
         while block := self.file.read(BLOCK):
-            self.require(0, "the data")
             yield block
+
+
+class _Limited(io.RawIOBase):
+    """A decompressor's stream, which fails once it has given more than `limit` bytes."""
+
+    def __init__(self, stream: io.BufferedIOBase, name: str, limit: int) -> None:
+        self._stream, self._name, self._limit = stream, name, limit
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(buffer)
+        if self._stream.tell() > self._limit:
+            raise FormatError(f"{self._name}: its data takes {_PAST_LIMIT.format(self._limit)}. {_RAISE_LIMIT}")
+        return count
 
 
 @contextmanager
@@ -88,9 +105,9 @@ def opened(readable: Readable, max_decompressed: int | None = None) -> Iterator[
         source.file.seek(source.start)
         # A decompressor rewinds to the very start of its file.
         packed = io.BytesIO(source.file.read()) if source.start else source.file
-        stream = stack.enter_context(io.BufferedReader(module.open(packed)))
         if max_decompressed is None:
             max_decompressed = max(_LEAST_LIMIT, _MOST_RATIO * (source.end - source.start))
+        stream = io.BufferedReader(_Limited(stack.enter_context(module.open(packed)), source.name, max_decompressed))
         try:
             yield Source(stream, source.name, 0, max_decompressed, compression)
         except (EOFError, OSError, zlib.error, getattr(module, "LZMAError", EOFError)) as error:

@@ -66,6 +66,9 @@ class TextInput:
     def double(self) -> float:
         return self._number(_real)
 
+    def add_atoms(self, values: list[Any], total: builtins.int) -> None:
+        """Text has no shortcut for the numbers and strings in a table."""
+
     def longs(self, count: builtins.int) -> tuple[builtins.int, ...]:
         return tuple([self._number(_integer) for _ in range(count)])
 
@@ -123,9 +126,7 @@ class TextInput:
         return wide
 
     def finish(self) -> builtins.int:
-        """How many bytes are left, other than white space. An uncompressed file stays just after the value."""
-        if not self._source.compression:
-            self._source.file.seek(self.offset())
+        """How many bytes are left, other than white space."""
         return 0 if _SPACE.fullmatch(self._data, self._at) else len(self._data) - self._at
 
 
@@ -157,6 +158,8 @@ def _parsed(line: bytes, count: int, dtype: np.dtype[Any]) -> Elements | None:
         return None
     if wide.size != count:
         return None
+    if dtype.kind == "f" and dtype.itemsize < 8:
+        wide = wide.astype(np.float64)  # which is quicker to compute with
     numbers = wide.astype(dtype)
     if dtype.kind == "f":  # rounding twice can go wrong only halfway between two floats
         beyond = 2 * wide - numbers
