@@ -1,5 +1,8 @@
 """Torch7's tensor library, for porting Lua line by line. Dimensions and indices count from 1."""
 
+from collections.abc import Callable
+from typing import Any
+
 from nn.torch.blas import addbmm, addmm, addmv, addr, baddbmm, bmm, cross, dot, ger, mm, mv
 from nn.torch.classes import isTypeOf, type, typename
 from nn.torch.construction import (
@@ -184,6 +187,12 @@ from nn.torch.tensor import (
     zero,
 )
 from nn.torch.types import getdefaulttensortype, setdefaulttensortype
+
+# `nn.io` binds these, since they build modules.
+load: Callable[..., Any]
+save: Callable[..., None]
+serialize: Callable[..., bytes]
+deserialize: Callable[..., Any]
 
 __all__ = [
     "ByteStorage",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Annotated, Any
 
 import numpy as np
@@ -99,7 +98,7 @@ def _sizes(values: Sequence[Any], _: Layout) -> Shape:
     shape = sizes_of(values)
     if min(shape, default=0) < 0:
         raise ShapeError(f"a size cannot be negative, got {describe(shape)}")
-    return shape if shape and prod(shape) else (0,)
+    return shape if shape and 0 not in shape else (0,)
 
 
 def _are_tensors(value: object) -> bool:

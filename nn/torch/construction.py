@@ -10,7 +10,7 @@ from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.backend import Array, namespace
 from nn.ops.sizes import describe, replaced
 from nn.torch.arguments import Elements, Matrix, Number, Sizes, Tensors, Whole
-from nn.torch.operation import constructor, fresh
+from nn.torch.operation import constructor, fresh, progression
 
 
 @constructor
@@ -30,7 +30,7 @@ def eye(*, rows: Whole, columns: Whole = 0) -> Array:
     return np.eye(rows, columns if columns > 0 else rows)
 
 
-@constructor
+@progression
 def range(*, first: Number, last: Number, step: Number = 1) -> Array:
     """From `first` up to and including `last`."""
     if step == 0 or not 0 <= (last - first) / step < inf:
@@ -44,12 +44,12 @@ def _spaced(first: float, last: float, count: int) -> Array:
     return first + np.arange(count, dtype=np.float64) * (last - first) / max(count - 1, 1)
 
 
-@constructor
+@progression
 def linspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
     return _spaced(first, last, count)
 
 
-@constructor
+@progression
 def logspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
     """From 10^first to 10^last."""
     return 10 ** _spaced(first, last, count)

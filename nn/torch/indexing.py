@@ -30,6 +30,8 @@ class Indexing(Views):
         keys = list(key) if isinstance(key, (tuple, list, LongStorage)) else [key]
         if len(keys) > len(self.shape):
             raise RangeError(f"too many indices for a tensor of size {describe(self.shape)}: got {len(keys)}")
+        if isinstance(key, LongStorage) and len(keys) < len(self.shape):
+            raise RangeError(f"a LongStorage must index every dimension of {describe(self.shape)}: got {len(keys)}")
         view, dim, single = self._permuted(tuple(range(len(self.shape)))), 1, False
         for part in keys:
             if is_number(part) or isinstance(part, Symbolic):
@@ -66,10 +68,10 @@ class Indexing(Views):
         return int(self.shape[0]) if self.shape else 0
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.totable()) if len(self.shape) == 1 else (self[i + 1] for i in range(len(self)))
+        yield from self.totable() if len(self.shape) == 1 else (self[i + 1] for i in range(len(self)))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        yield from reversed(list(self))
 
     def __bool__(self) -> bool:
         """As in Lua, every tensor is true, even an empty one."""

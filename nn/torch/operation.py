@@ -14,6 +14,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, update_wrapper
+from math import prod
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from nn.errors import ArgumentError, Error, TypeMismatchError
 from nn.ops.backend import Array, device_of, to_device
 from nn.torch.arguments import SIZES, TENSORS, Role, concrete, is_tensor_like
 from nn.torch.layout import Layout
-from nn.torch.types import default_kind, kind_of
+from nn.torch.types import default_kind, is_number, kind_of
 
 if TYPE_CHECKING:
     from nn.torch.tensor import Tensor
@@ -62,10 +63,17 @@ def _bind(parameters: Sequence[_Parameter], arguments: Arguments) -> list[tuple[
 class Operation(Generic[R]):
     """A function of `nn.torch` that is also a method of tensors. `receiver` says what the method's tensor is."""
 
-    def __init__(self, definition: Definition, receiver: Receiver, results: int = 1, any_type: bool = False) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        receiver: Receiver,
+        results: int = 1,
+        any_type: bool = False,
+        keeps_sizes: bool = False,
+    ) -> None:
         update_wrapper(self, definition)
         self._name, self._definitions = definition.__name__, [definition]
-        self._receiver, self._results, self._any_type = receiver, results, any_type
+        self._receiver, self._results, self._any_type, self._keeps_sizes = receiver, results, any_type, keeps_sizes
 
     def overload(self, definition: Definition) -> Definition:
         """Adds a definition for other arguments."""
@@ -73,7 +81,18 @@ class Operation(Generic[R]):
         return definition
 
     def __call__(self, *arguments: Any) -> R:
+        if self._receiver == "both" and arguments and all(map(is_number, arguments)):
+            return self._on_numbers(*arguments)
         return self._run(self._as_function(arguments), arguments)
+
+    def _on_numbers(self, *numbers: float) -> R:
+        """As in torch.sqrt(2): each number stands for a tensor of one, unless a number is wanted there."""
+        roles = [parameter.role for parameter in _parameters(self._definitions[0])] + [None] * len(numbers)
+        double = kind_of("float64", "cpu").tensor
+        arguments = tuple(n if role and role.accepts(n) else double([n]) for n, role in zip(numbers, roles))
+        result: Any = self._run(iter([((), arguments)]), numbers)
+        number: R = result.array.item()
+        return number
 
     def __get__(self, tensor: Layout | None, owner: object = None) -> Callable[..., R]:
         return self if tensor is None else partial(self._method, tensor)
@@ -131,6 +150,8 @@ class Operation(Generic[R]):
             if targets:
                 raise ArgumentError("gives a number here, so it takes no result tensor")
             return made.item() if hasattr(made, "item") else made
+        if self._keeps_sizes and prod(targets[0].shape or (0,)) == made.size:
+            made = made.reshape(targets[0].shape)
         return _store(made, self._target(made, targets[0] if targets else None))
 
     def _target(self, array: Array, given: Any) -> Layout:
@@ -162,6 +183,11 @@ def into(definition: Definition) -> Operation[Tensor]:
 def constructor(definition: Definition) -> Operation[Tensor]:
     """Has no source. The result is cast to the type of the tensor that takes it, or else to the default type."""
     return Operation(definition, "result", any_type=True)
+
+
+def progression(definition: Definition) -> Operation[Tensor]:
+    """As `constructor`, but a result tensor that has the right number of elements keeps its sizes."""
+    return Operation(definition, "result", any_type=True, keeps_sizes=True)
 
 
 def fresh(definition: Definition) -> Operation[Any]:

@@ -122,7 +122,7 @@ def random(*arguments: Any) -> Any:
     if len(bounds) > 2:
         raise ArgumentError(f"random takes at most two bounds, got {len(bounds)}")
     if not bounds:
-        dtype = concrete(tensors[0]).dtype if tensors else np.dtype(np.int64)
+        dtype: Any = concrete(tensors[0]).dtype if tensors else np.dtype(np.int64)
         bounds = [0, 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max]
     return _between(*tensors, *[1, *bounds][-2:])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
 from nn.ops.backend import Array, namespace
-from nn.ops.reduce import extreme
+from nn.ops.extremes import extreme
 from nn.ops.sizes import describe
 from nn.torch.arguments import Dim, Elements, Flag, Floats, Matrix, Number, Paired, Real, Whole
 from nn.torch.operation import fresh, in_place, with_indices

@@ -133,7 +133,8 @@ class Views(Layout):
         index, size = whole(index), self.size(dim)
         if example(index) < -example(size):
             raise RangeError(f"index {index} is outside a dimension of {example(size)}")
-        return index + size + 1 if example(index) < 0 else index
+        counted: int = index + size + 1 if example(index) < 0 else index
+        return counted
 
     def split(self: T, size: int, dim: int = 1) -> list[T]:
         """Views of `size` slices each along `dim`; the last may have fewer."""
