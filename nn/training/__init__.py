@@ -1,3 +1,9 @@
-"""nn's tools for training: StochasticGradient and Jacobian."""
+"""nn's tools for training: a simple trainer, and gradient checks."""
 
-__all__: list[str] = []
+from nn.training import jacobian
+from nn.training.stochastic_gradient import StochasticGradient
+
+Jacobian = jacobian.JacobianChecks()
+SparseJacobian = jacobian.SparseJacobianChecks()
+
+__all__ = ["Jacobian", "SparseJacobian", "StochasticGradient"]
