@@ -41,6 +41,8 @@ class Layer(Module):
 
     optional_gradInput: ClassVar[bool] = False
     """Whether, as in Lua's Linear, a `gradInput` of nil means that none is wanted."""
+    shaped_gradOutput: ClassVar[bool] = False
+    """Whether `gradOutput` needs the output's sizes, other than those of 1, and not just its number of elements."""
 
     inplace: bool | None = None
 
@@ -165,7 +167,10 @@ class Layer(Module):
             return table_like(output, [(k, self._matched(entry(gradOutput, k), v)) for k, v in entries(output)])
         if not output.shape:
             raise Error("output is empty: call forward first")
-        if not isinstance(gradOutput, Tensor) or gradOutput.nElement() != prod(output.shape):
+        fits = isinstance(gradOutput, Tensor) and gradOutput.nElement() == prod(output.shape)
+        if fits and self.shaped_gradOutput and gradOutput.shape != output.shape:
+            fits = [size for size in gradOutput.shape if size != 1] == [size for size in output.shape if size != 1]
+        if not fits:
             raise ShapeError(f"expected a gradOutput of {summary(output)}, got {summary(gradOutput)}")
         return self.typed(gradOutput).reshape(output.shape)
 

@@ -163,6 +163,9 @@ def _simplex(count: int) -> Array:
 class ClassSimplexCriterion(MSECriterion):
     """MSECriterion against the label's corner of a regular simplex (Tygert et al., 2015)."""
 
+    nClasses: int
+    simplex: Tensor
+
     def __init__(self, nClasses: int) -> None:
         super().__init__()
         if not isinstance(nClasses, Real) or nClasses < 2 or nClasses % 1:

@@ -16,7 +16,7 @@ def number(owner: TorchObject, name: str, value: Any, fallback: float | None = N
     value = default(value, fallback)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ArgumentError(f"{owner.label()}: expected a number for {name}, got {summary(value)}")
-    return value if type(value) is int else float(value)
+    return int(value) if isinstance(value, int) else float(value)
 
 
 def integer(owner: TorchObject, name: str, value: Any, fallback: int | None = None) -> int:

@@ -111,6 +111,9 @@ local function isInference(bytes, ref)
       torch.manualSeed(seed)
       local ok, output = pcall(m.forward, m, copy(ref.input))
       if not (ok and sameFinite(ref.output, output)) then return false end
+      local next = torch.random()
+      torch.manualSeed(seed)
+      if next ~= torch.random() then return false end -- it draws, and agreed by chance
    end
    return true
 end

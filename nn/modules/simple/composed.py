@@ -29,7 +29,7 @@ class CReLU(Sequential):
 
     def _rows(self, tensor: Tensor, input: Any) -> Tensor:
         """The tensor with one row for each sample of the input."""
-        rank = Layer.untyped(input).ndim
+        rank, _ = Layer.untyped(input).ndim, Layer.untyped(tensor)
         return tensor.contiguous().view(prod(input.shape[: rank == self.nInputDims + 1]), -1)
 
     def updateOutput(self, input: Any) -> Any:

@@ -163,5 +163,6 @@ class Convert(Container):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.converter is None:
             raise Error("has no converter yet: call forward first")
+        Layer.untyped(gradOutput)
         self.gradInput = self.converter.updateGradInput(self._batch(input), gradOutput).contiguous().viewAs(input)
         return self.gradInput

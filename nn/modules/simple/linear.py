@@ -36,6 +36,7 @@ def _without_bias(module: Module) -> str:
 class Linear(Layer):
     """y = weight x + bias, for a vector or for each row of a matrix."""
 
+    shaped_gradOutput = True
     scratch_fields = ("addBuffer",)
     optional_gradInput = True
 
@@ -98,7 +99,8 @@ class LinearWeightNorm(Linear):
 
     @staticmethod
     def fromLinear(linear: Linear) -> LinearWeightNorm:
-        module = LinearWeightNorm(*reversed(linear.weight.shape), linear.bias is not None).type(linear.type())
+        outputs, inputs = linear.weight.shape
+        module = LinearWeightNorm(inputs, outputs, linear.bias is not None).type(linear.type())
         module.weight.copy(linear.weight)
         if linear.bias is not None:
             module.bias.copy(linear.bias)
@@ -168,6 +170,7 @@ class LinearWeightNorm(Linear):
 class Bilinear(TableLayer):
     """y[k] = x1 weight[k] x2 + bias[k], for each row of the matrices {x1, x2}."""
 
+    shaped_gradOutput = True
     arity = 2
     scratch_fields = ("buff1", "buff2")
     optional_gradInput = True
@@ -233,6 +236,7 @@ class PartialLinear(Layer):
     Its weight is that of the LookupTable inside `network`.
     """
 
+    shaped_gradOutput = True
     scratch_fields = ("addBuffer", "buffer")
     optional_gradInput = True
 

@@ -16,6 +16,7 @@ from nn.ops import Array
 class Normalize(Layer):
     """x / (sum(|x|^p) + eps)^(1/p), for a vector or each row of a matrix. An infinite p divides by max(|x|) + eps."""
 
+    shaped_gradOutput = True
     scratch_fields = ("_output", "_indices", "_gradInput", "buffer", "buffer2", "norm", "normp", "cross")
     index_fields = ("_indices",)
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import default
+from nn.modules.table.joining import converted
 from nn.ops import Array
 from nn.torch import LongStorage
 from nn.torch.storage import position
@@ -24,6 +27,9 @@ class Padding(Layer):
         self.dim, self.pad, self.nInputDim = dim, pad, nInputDim
         self.value, self.index = default(value, 0), default(index, 1)
         self.outputSize = LongStorage()
+
+    def read(self, input: Any) -> Array:
+        return converted(self._type, [self.untyped(input)])[0]  # such as indices on their way to a LookupTable
 
     def _place(self, x: Array) -> tuple[int, int, int]:
         """The axis, and how many of the input's slices lie before and after the padding."""

@@ -94,6 +94,8 @@ class Addressing(TableLayer):
 class Index(Addressing):
     """Of {tensor, indices}, the slices along `dimension` that the vector of indices lists."""
 
+    shaped_gradOutput = True
+
     def __init__(self, dimension: int) -> None:
         super().__init__()
         self.dimension = integer(self, "dimension", dimension)

@@ -191,6 +191,7 @@ class Unsqueeze(Reshaping):
 class Replicate(ViewLayer):
     """Repeats the input `nf` times along a new dimension `dim`, without copying."""
 
+    shaped_gradOutput = True
     defaults = {"dim": 1}
     ndim: int | None = None
 
@@ -214,6 +215,7 @@ class Replicate(ViewLayer):
 class Transpose(Layer):
     """Swaps each given pair of dimensions in turn, and copies the result."""
 
+    shaped_gradOutput = True
     numInputDims: int | None = None
 
     def __init__(self, *permutations: Sequence[int]) -> None:

@@ -50,7 +50,7 @@ class SparseLinear(Layer):
         return self
 
     def read(self, input: Any) -> Any:
-        x = [self.typed(sample) for sample in sequence(input)] if is_table(input) else self.typed(input)
+        x: Any = [self.typed(sample) for sample in sequence(input)] if is_table(input) else self.typed(input)
         for pairs in x if is_table(x) else [x]:
             expect_rank(pairs, *([2] if is_table(x) else [2, 3]))
             expect_size(pairs.shape[-1], 2, "columns, an index and a value")

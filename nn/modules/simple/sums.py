@@ -17,7 +17,7 @@ class Sum(Layer):
     """
 
     defaults = {"squeeze": True}
-    scratch_fields = ("_gradOutput",)
+    scratch_fields = ("_gradOutput", "_gradInput")
 
     nInputDims: int | None = None
     sizeAverage: bool | None = None
@@ -48,7 +48,6 @@ class Mean(Sum):
     """Averages `dimension`."""
 
     defaults = {"squeeze": True, "sizeAverage": True}
-    scratch_fields = ("_gradOutput", "_gradInput")
 
     def __init__(self, dimension: int | None = 1, nInputDims: int | None = None) -> None:
         super().__init__(dimension, nInputDims, True)

@@ -106,6 +106,7 @@ class WeightedEuclidean(Distances):
 class Cosine(Layer):
     """The cosine of the angle to each row of `weight`."""
 
+    shaped_gradOutput = True
     scratch_fields = ("_input", "_weight", "_gradOutput", "_sum", "_inputNorm", "_weightNorm")
     optional_gradInput = True
 
@@ -135,11 +136,14 @@ class Cosine(Layer):
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         """In Lua `scale` reaches one of the two terms for a vector, and neither for a batch."""
         x, grad = self.backward_arrays(input, gradOutput)
-        (rows, _), (templates, lengths) = self._directions(x)
+        (rows, _), (_, lengths) = self._directions(x)
         grad = grad.reshape(len(rows), -1)
         along = ops.reduce_sum(grad * self.recall("output", grad.shape), 0)[:, None]
-        across = grad.T @ rows * (float(default(scale, 1)) if x.ndim == 1 else 1)
-        add_gradient(self, "weight", (across - templates * along) / lengths)
+        across = grad.T @ rows / lengths
+        if x.ndim == 1:  # in a step of its own, so that `backwardUpdate` goes on from the moved weight
+            add_gradient(self, "weight", across * float(default(scale, 1)))
+            across = 0
+        add_gradient(self, "weight", across - self.weight.array * along / (lengths * lengths))
 
 
 @register

@@ -15,7 +15,7 @@ from nn.torch.types import kind_named, kind_of
 
 
 def converted(type_name: str | None, parts: list[Array]) -> list[Array]:
-    """The parts in the type named, or else in that of the first. Lua joins with `copy`, which takes any type."""
+    """The parts in the type named, or else in that of the first. Lua fills an output with `copy`, from any type."""
     kind = kind_named(type_name) if type_name else kind_of(parts[0].dtype, ops.device_of(parts[0]))
     return [
         x if (x.dtype, ops.device_of(x)) == (kind.dtype, kind.device) else ops.cast(x, kind.dtype, kind.device)

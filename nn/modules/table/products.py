@@ -28,6 +28,8 @@ def _product(a: Array, b: Array) -> Array:
 class Product(TableLayer):
     """A product of exactly two entries."""
 
+    shaped_gradOutput = True
+
     def __init__(self) -> None:
         super().__init__()
         self.gradInput = [Tensor(), Tensor()]

@@ -92,6 +92,8 @@ class SoftShrink(Shrinking):
 class TanhShrink(Elementwise):
     """x - tanh(x)."""
 
+    shaped_gradOutput = True
+
     def __init__(self) -> None:
         super().__init__()
         self.tanh = Tanh()  # only Lua runs it

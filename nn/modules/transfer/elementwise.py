@@ -46,6 +46,8 @@ class Elementwise(Activation):
 class Tanh(Elementwise):
     """Squashes each element into (-1, 1)."""
 
+    shaped_gradOutput = True
+
     def compute(self, x: Array) -> Array:
         return ops.tanh(x)
 

@@ -51,6 +51,8 @@ class Abs(Elementwise):
 class Square(Elementwise):
     """x times x."""
 
+    shaped_gradOutput = True
+
     def __init__(self, args: Any = None) -> None:
         super().__init__()
 
@@ -64,6 +66,8 @@ class Square(Elementwise):
 @register
 class Sqrt(Elementwise):
     """The square root, whose slope at zero is taken as 0. As in Lua, `b` is stored as `eps` and has no effect."""
+
+    shaped_gradOutput = True
 
     def __init__(self, b: float | None = 0) -> None:
         super().__init__()

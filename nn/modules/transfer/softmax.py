@@ -18,6 +18,8 @@ def class_axis(x: Array) -> int:
 class SoftMax(Activation):
     """exp(x) / sum(exp(x))."""
 
+    shaped_gradOutput = True
+
     def compute(self, x: Array) -> Array:
         return ops.softmax(x, class_axis(x))
 
@@ -42,6 +44,8 @@ class SoftMin(SoftMax):
 @register
 class LogSoftMax(Activation):
     """x - log(sum(exp(x)))."""
+
+    shaped_gradOutput = True
 
     def compute(self, x: Array) -> Array:
         return ops.log_softmax(x, class_axis(x))

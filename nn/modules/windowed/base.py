@@ -18,6 +18,7 @@ Restore = Callable[[Array], Array]
 class MapLayer(Layer):
     """A layer on planes x *axes, or a batch of those, with fields such as kH and kW for each letter of `axes`."""
 
+    shaped_gradOutput = True
     axes: ClassVar[str] = "HW"
     """The axes in the order that arrays have them."""
     takes_batch: ClassVar[bool] = True

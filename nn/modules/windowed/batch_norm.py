@@ -23,6 +23,7 @@ class BatchNormalization(Layer):
     the running ones, and gives a lone sample a batch dimension.
     """
 
+    shaped_gradOutput = True
     nDim: ClassVar[int] = 2
     lua_version = 2
     kept_fields = ("save_mean", "save_std")

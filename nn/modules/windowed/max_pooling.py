@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
+from operator import gt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,12 @@ from nn.modules.windowed.pooling import Pooling
 from nn.ops import Array, Shape
 from nn.t7 import Record
 from nn.torch import LongTensor
+
+
+def _may_miss(window: ops.Window) -> bool:
+    """Whether a window can lie past the map's end, or straddle the map with its gaps."""
+    overshoots = window.rounding == "ceil" and any(map(gt, window.stride, window.kernel))
+    return overshoots or (max(window.dilation) > 1 and any(window.padding))
 
 
 class MaxPooling(Pooling):
@@ -31,6 +38,8 @@ class MaxPooling(Pooling):
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
         values, places = self.maxima(x)
+        if _may_miss(self.window()):  # THNN's search starts from the lowest finite number
+            values = ops.maximum(values, float(np.finfo(x.dtype).min))
         self.keep("indices", restore(places + 1))
         vars(self).update(zip(self.size_fields, x.shape[2:]))
         return restore(values)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nn import ops
 from nn.core import register
 from nn.core.conventions import default
 from nn.errors import ShapeError
+from nn.modules.table.joining import converted
 from nn.modules.windowed.base import MapLayer
 from nn.ops import Array
 from nn.ops.shape import PadMode
@@ -67,6 +68,9 @@ class SpatialZeroPadding(SpatialPadding):
     """Surrounds each map with zeros."""
 
     border = "constant"
+
+    def read(self, input: Any) -> Array:
+        return converted(self._type, [self.untyped(input)])[0]
 
 
 @register
