@@ -12,7 +12,7 @@ from nn.errors import ShapeError
 from nn.modules.arguments import integer, number
 from nn.modules.transfer.elementwise import Activation, Elementwise
 from nn.ops import Array
-from nn.ops.markers import scale_gradient
+from nn.ops.markers import passing_clip, scale_gradient
 from nn.torch import Tensor
 from nn.torch.storage import position
 
@@ -47,7 +47,7 @@ class InplaceClip01(Activation):
     inplace = True
 
     def compute(self, x: Array) -> Array:
-        return ops.clip(x, 0, 1)
+        return passing_clip(x, 0, 1)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return grad

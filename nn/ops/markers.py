@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from nn.ops.activation import clip, leaky_relu
 from nn.ops.backend import Array
 from nn.ops.dispatch import composite
-from nn.ops.elementwise import sqrt
+from nn.ops.elementwise import absolute, sqrt
 from nn.ops.indexing import take
 from nn.ops.reduce import reduce_mean
 from nn.ops.shape import along_channels
@@ -14,6 +15,24 @@ from nn.ops.shape import along_channels
 def scale_gradient(x: Array, factor: float) -> Array:
     """`x` itself. On the way back, its gradient is multiplied by `factor`."""
     return x
+
+
+@composite
+def passing_clip(x: Array, low: float, high: float) -> Array:
+    """`clip`, through which the whole gradient passes."""
+    return clip(x, low, high)
+
+
+@composite
+def rising_absolute(x: Array) -> Array:
+    """|x|, whose slope at zero is 1."""
+    return absolute(x)
+
+
+@composite
+def randomized_relu(x: Array, lower: float, upper: float) -> Array:
+    """A leaky ReLU with the mean of the slopes, between which it draws in training."""
+    return leaky_relu(x, (lower + upper) / 2)
 
 
 @composite

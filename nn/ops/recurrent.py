@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from nn.ops.activation import sigmoid
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import RECORDER, Spec, op
-from nn.ops.elementwise import cast
+from nn.ops.elementwise import cast, where
 from nn.ops.linalg import linear
 from nn.ops.shape import concat, full_like, narrow, unsqueeze
 
@@ -158,6 +158,7 @@ def recur(cell: str, x: Array, state: State, w: Weights, blank: Array | None = N
     if cell == "lstm_ifog":
         cell, w = "lstm", Weights(*[None if part is None else _swap_last_gates(part) for part in w])
     if blank is not None:
+        x = x if cell == "lstm" else where(blank, 0, x)  # or a blank step would have a gradient through n
         x, w = concat([x, cast(blank, x.dtype)], 2), _with_closing_input(cell, w)
     output, _, *rest = scan(cell, x, tuple(state), *w)
     return output, *[unsqueeze(part, 0) for part in rest]

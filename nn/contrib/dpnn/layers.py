@@ -17,6 +17,7 @@ from nn.modules.simple.passing import Stopping
 from nn.modules.transfer.elementwise import Activation
 from nn.modules.windowed.base import MapLayer
 from nn.ops import Array
+from nn.ops.markers import passing_clip
 from nn.torch import Tensor, as_tensor
 
 
@@ -48,7 +49,7 @@ class Clip(Activation):
         self.minval, self.maxval = number(self, "minval", minval), number(self, "maxval", maxval)
 
     def compute(self, x: Array) -> Array:
-        return ops.clip(x, self.minval, self.maxval)
+        return passing_clip(x, self.minval, self.maxval)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return grad

@@ -216,8 +216,9 @@ class RNN(SequenceLayer):
                 outputs.append(_directed(history[0], reverse))
                 states.append(tuple(map(last_step, history)))
             output = ops.concat(outputs, 2) if directions == 2 else outputs[0]
-            dropped = noise is not None and layer < self.numLayers - 1
-            inputs.append(output * ops.select(noise, 0, layer) if dropped else output)
+            if layer < self.numLayers - 1 and self.dropout > 0:
+                output = ops.dropout(output, None if noise is None else ops.select(noise, 0, layer), self.dropout, True)
+            inputs.append(output)
         return inputs, states
 
     def compute(self, x: Array) -> Array:

@@ -10,6 +10,7 @@ from nn.core.conventions import expect_size
 from nn.errors import ArgumentError
 from nn.modules.arguments import flag, integer, number
 from nn.ops import Array
+from nn.ops.markers import randomized_relu
 from nn.torch import Tensor
 
 
@@ -179,7 +180,7 @@ class RReLU(Elementwise):
 
     def compute(self, x: Array) -> Array:
         if not self.train:
-            return ops.leaky_relu(x, (self.lower + self.upper) / 2)
+            return randomized_relu(x, self.lower, self.upper)
         noise, leaking = ops.namespace(x).ones(x.shape, x.dtype), x <= 0
         lower, upper = (float(x.dtype.type(bound)) for bound in (self.lower, self.upper))
         noise[leaking] = ops.uniform((int(leaking.sum()),), lower, upper, x.dtype, ops.device_of(x))

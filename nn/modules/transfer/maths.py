@@ -10,6 +10,7 @@ from nn.core.conventions import expect_rank, expect_size
 from nn.modules.arguments import flag, number
 from nn.modules.transfer.elementwise import Activation, Elementwise
 from nn.ops import Array
+from nn.ops.markers import rising_absolute
 from nn.torch import Tensor
 from nn.torch.layout import is_array
 
@@ -41,7 +42,7 @@ class Abs(Elementwise):
     """|x|, whose slope at zero is taken as 1."""
 
     def compute(self, x: Array) -> Array:
-        return ops.absolute(x)
+        return rising_absolute(x)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return ops.where(x >= 0, grad, -grad)
