@@ -17,7 +17,8 @@ from nn.errors import ArgumentError
 from nn.export.files import required, staged
 from nn.export.program import Program
 from nn.export.pytorch.running import build_pytorch, load_pytorch
-from nn.export.pytorch.source import Source, training_gaps
+from nn.export.pytorch.source import Source
+from nn.export.pytorch.training import training_gaps
 
 __all__ = ["build_pytorch", "load_pytorch", "to_pytorch", "to_pytorch_source", "write_pytorch"]
 
@@ -33,10 +34,10 @@ def to_pytorch(
     """`model` as a trainable torch.nn.Module in evaluation mode, with a copy of the weights.
 
     Only the shapes and types of `example` are used. The module's docstring describes its inputs and outputs.
+    A layer that Torch7 trains in a way that PyTorch's does not gives a warning.
     """
-    program = Program(model, example, keep_training, explicit_state, dynamic)
-    module = build_pytorch(program)
-    for gap in training_gaps(program):
+    module = build_pytorch(Program(model, example, keep_training, explicit_state, dynamic))
+    for gap in training_gaps(model):
         warnings.warn(gap, stacklevel=2)
     return module
 

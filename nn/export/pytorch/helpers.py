@@ -19,6 +19,18 @@ def safe_sqrt(x: Tensor) -> Tensor:
     return x.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
 
 
+def absolute(x: Tensor) -> Tensor:
+    """abs, with Torch7's slope of 1 at 0."""
+    return torch.where(x >= 0, x, -x)
+
+
+def clamp_straight_through(x: Tensor, low: float, high: float) -> Tensor:
+    """clamp, but the gradient passes where x is out of range too."""
+    y = x.clone()
+    y.detach().clamp_(low, high)
+    return y
+
+
 class ScaleGradient(torch.autograd.Function):
     """Hands on its input, and multiplies the gradient by a factor."""
 

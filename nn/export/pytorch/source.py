@@ -19,6 +19,7 @@ from nn.export.pytorch.helpers import helpers_for
 from nn.export.pytorch.rewrites import prepared
 from nn.export.pytorch.steps import Writer
 from nn.export.pytorch.structure import structured
+from nn.export.pytorch.training import freeze_untrained, training_gaps
 from nn.trace import Constant
 
 _HEADING = '''"""A model converted from Torch7. `load()` gives it with its weights."""'''
@@ -39,6 +40,7 @@ _IMPORTS = {
 class Source:
     def __init__(self, program: Program) -> None:
         self._program = program
+        freeze_untrained(program.graph, program.model)
         graph = prepared(program.graph)
         self._inputs = variable_names([port.name("x") for port in program.inputs])
         writer = Writer(graph, list(program.index_counts()))
@@ -78,16 +80,9 @@ class Source:
             for name, port in zip(names, ports):
                 lines += _paragraph(f"{name}: {program.describe(port)}", INDENT * 2, INDENT * 3)
         lines += ["", f"{INDENT}Notes:"]
-        for note in [*program.notes(self._inputs), *training_gaps(program)]:
+        for note in [*program.notes(self._inputs), *training_gaps(program.model)]:
             lines += _paragraph(note, f"{INDENT * 2}- ", f"{INDENT * 2}  ")
         return [*lines, f'{INDENT}"""']
-
-
-def training_gaps(program: Program) -> list[str]:
-    """Sentences on the layers that do more in Torch7's training than in PyTorch's."""
-    classes = dict.fromkeys(type(scope.module) for scope, _ in program.recording.calls)
-    gaps = {cls: getattr(cls, "training_gap", None) for cls in classes}
-    return [f"Torch7 trains {word(cls.__name__)} differently: {gap}." for cls, gap in gaps.items() if gap]
 
 
 def _paragraph(text: str, first: str, rest: str) -> list[str]:

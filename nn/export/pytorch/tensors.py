@@ -50,6 +50,11 @@ def _absolute(w: Writer, x: Array) -> Code:
     return call("{}.abs", x)
 
 
+@writes("rising_absolute")
+def _rising_absolute(w: Writer, x: Array) -> Code:
+    return call("absolute", x)
+
+
 @writes("sqrt")
 def _sqrt(w: Writer, x: Array) -> Code:
     total = made_by(w.producers, x, "add")
@@ -87,9 +92,14 @@ def _larger(w: Writer, a: Any, b: Any) -> Code:
     return call("{}.clamp", x, **{"min" if w.node.op.name == "maximum" else "max": _operand(w, limit, x)})
 
 
-@writes("clip")
+@writes("clip", "passing_clip")
 def _clip(w: Writer, x: Array, low: float, high: float) -> Code:
-    return call("{}.clamp", x, _operand(w, low, x), _operand(w, high, x))
+    return call(
+        "{}.clamp" if w.node.op.name == "clip" else "clamp_straight_through",
+        x,
+        _operand(w, low, x),
+        _operand(w, high, x),
+    )
 
 
 @writes("where")
