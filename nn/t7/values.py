@@ -26,7 +26,6 @@ def _key(key: Any) -> Any:
 class Table(dict[Any, Any]):
     """A Lua table: a dict with Lua's keys that hashes by identity, so that it can be a key itself."""
 
-    __slots__ = ()
     __hash__ = object.__hash__  # type: ignore[assignment]
 
     def __getitem__(self, key: Any) -> Any:
