@@ -39,6 +39,9 @@ class NegativeLogLikelihood(Averaged):
     kept_fields = ("total_weight_tensor",)
     scratch_fields = ("target",)
 
+    averages_over_samples: bool | None = None
+    """Whether, as until August 2015, the mean divides by the number of samples whatever their weights."""
+
     def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
         super().__init__(sizeAverage)
         self.set_weights(weights)
@@ -46,6 +49,9 @@ class NegativeLogLikelihood(Averaged):
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
+        if self.weights is not None and "total_weight_tensor" not in self:
+            self.averages_over_samples = True
+            yield "total_weight_tensor is missing, so the mean is over samples and not their weights"
         like = self.gradInput if isinstance(self.gradInput, Tensor) else Tensor()
         for name, fresh in (
             ("output_tensor", like.new([0])),
@@ -68,7 +74,7 @@ class NegativeLogLikelihood(Averaged):
     def compute(self, x: Array, y: Array) -> Array:
         indices, weights = self._lookup(x, y)
         loss = ops.reduce_sum(ops.where(self.counted(y), -ops.gather(x, indices, 1) * weights, 0), None, True)
-        total = ops.reduce_sum(weights, None, True)
+        total = ops.reduce_sum(ops.full_like(weights, 1) if self.averages_over_samples else weights, None, True)
         self.total_weight_tensor = stored(self.total_weight_tensor, ops.reshape(total, (1,)))
         return loss / ops.where(ops.equal(total, 0), 1, total) if self.sizeAverage else loss
 

@@ -93,6 +93,8 @@ class L1Penalty(Layer):
     Without `provideOutput` the gradient is the loss's alone.
     """
 
+    defaults = {"provideOutput": True}
+
     def __init__(self, l1weight: float, sizeAverage: bool | None = False, provideOutput: bool | None = True) -> None:
         super().__init__()
         self.l1weight, self.sizeAverage = number(self, "l1weight", l1weight), flag(self, "sizeAverage", sizeAverage)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from nn import ops
@@ -43,8 +44,16 @@ class Elementwise(Activation):
         return ops.where(slope, grad, 0) if slope.dtype == bool else grad * slope
 
 
+class Squashing(Elementwise):
+    """An activation that works in place only in cudnn, whose field `cudnn.convert` leaves behind."""
+
+    def upgrade(self) -> Iterator[str]:
+        vars(self).pop("inplace", None)
+        return super().upgrade()
+
+
 @register
-class Tanh(Elementwise):
+class Tanh(Squashing):
     """Squashes each element into (-1, 1)."""
 
     shaped_gradOutput = True
@@ -57,7 +66,7 @@ class Tanh(Elementwise):
 
 
 @register
-class Sigmoid(Elementwise):
+class Sigmoid(Squashing):
     """Squashes each element into (0, 1)."""
 
     def compute(self, x: Array) -> Array:
@@ -216,7 +225,10 @@ class ELU(Elementwise):
 
 @register
 class PReLU(Layer):
-    """A leaky ReLU that learns its slope: one for all, or one for each plane along dimension 2."""
+    """A leaky ReLU that learns its slope: one for all, or one for each plane along dimension 2.
+
+    Until March 2017 a 3-D input was one image. It still is where only its first dimension fits.
+    """
 
     scratch_fields = ("gradWeightBuf", "gradWeightBuf2")
 
@@ -226,15 +238,24 @@ class PReLU(Layer):
         self.make_parameter("weight", self.nOutputPlane or 1)
         self.weight.fill(0.25)
 
+    def _is_image(self, x: Array) -> bool:
+        return x.ndim == 3 and ops.example(x.shape[0]) == self.nOutputPlane != ops.example(x.shape[1])
+
     def compute(self, x: Array) -> Array:
+        if self._is_image(x):
+            return ops.reshape(self.compute(ops.unsqueeze(x, 0)), x.shape)
         if self.nOutputPlane:
             expect_size(x.shape[min(1, x.ndim - 1)], self.nOutputPlane, "input planes")
         return ops.prelu(x, self.weight.array)
 
     def gradient(self, x: Array, grad: Array) -> Array:
+        if self._is_image(x):
+            x, grad = x[None], grad[None]
         return ops.where(x > 0, grad, grad * ops.along_channels(self.weight.array, x.ndim))
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        if self._is_image(x):
+            x, grad = x[None], grad[None]
         shares = ops.where(x <= 0, x * grad, 0)
         if not self.nOutputPlane:
             return {"weight": ops.reduce_sum(shares, keepdims=True)}

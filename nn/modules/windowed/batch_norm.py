@@ -39,6 +39,7 @@ class BatchNormalization(Layer):
     optional_gradInput = True
     mode_group = "batch_norm"
 
+    running_mean: Any = None
     single_sample_uses_running_stats: bool = False
     """Set on a layer or on this class for the rule of nn since August 2017, which breaks instance norm."""
 
@@ -65,6 +66,11 @@ class BatchNormalization(Layer):
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
+        if self.weight is not None and not (isinstance(self.running_mean, Tensor) and self.running_mean.shape):
+            count = self.weight.nElement()  # in spring 2015 the first batch made them
+            self.running_mean, self.running_var = self.weight.new(count).zero(), self.weight.new(count).fill(1)
+            vars(self).pop("running_std", None)
+            yield "it has seen no batch, so the running mean is 0 and the variance 1"
         if "running_std" in self and "running_var" not in self:
             self.running_var = Tensor.holding(vars(self).pop("running_std").array ** -2 - self.eps)
             yield "running_std becomes running_var"

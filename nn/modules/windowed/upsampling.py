@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from nn import ops
@@ -79,6 +79,27 @@ class SpatialUpSamplingNearest(Resizing):
 @register
 class SpatialUpSamplingBilinear(Resizing):
     """Bilinear interpolation with aligned corners. `params` is a scale factor or {"oheight": h, "owidth": w}."""
+
+    scales_gaps: bool | None = None
+    """Whether, as until October 2016, the factor multiplies the gaps between pixels and not their number."""
+
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        if "scale_factor" in self and "inputSize" in self and "outputSize" in self and not self.scales_gaps:
+            size, enlarged = (self[name].totable()[2:] for name in ("inputSize", "outputSize"))
+            used = min(size, default=0) > 1  # before the first forward they hold garbage
+            if (
+                used
+                and self.scale_factor != 1
+                and enlarged == [(length - 1) * self.scale_factor + 1 for length in size]
+            ):
+                self.scales_gaps = True
+                yield "its last output shows that a size n becomes (n - 1) * scale_factor + 1"
+
+    def _output_size(self, size: Shape) -> Shape:
+        if self.scales_gaps:
+            return tuple((length - 1) * self._scale() + 1 for length in size)
+        return super()._output_size(size)
 
     def __str__(self) -> str:
         names = ["scale_factor"] if "scale_factor" in self else self.size_fields
