@@ -1,16 +1,28 @@
-"""Classes that torch/nn once had, and dropped."""
+"""Classes that torch/nn once had, and dropped or renamed."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from nn import ops
-from nn.core import Layer, register
+from nn.core import Layer, Module, register
 from nn.core.conventions import default, expect_rank
+from nn.core.registry import CLASSES
+from nn.modules import containers, table, windowed
 from nn.modules.windowed.base import Restore, Windowed
 from nn.modules.windowed.convolution import Convolution
 from nn.modules.windowed.max_pooling import MaxPooling
 from nn.ops import Array, Shape
+
+_FORMER_NAMES: dict[str, type[Module]] = {
+    "nn.ElementTable": table.SelectTable,
+    "nn.SpatialConcat": containers.DepthConcat,
+    "nn.SpatialCrossLRN": windowed.SpatialCrossMapLRN,
+    "nn.SpatialDeconvolution": windowed.SpatialFullConvolution,
+    "nn.VolumetricDeconvolution": windowed.VolumetricFullConvolution,
+}
+for _name, _class in _FORMER_NAMES.items():
+    CLASSES[_name] = [_class]
 
 
 class BatchLast(Windowed):

@@ -103,6 +103,9 @@ class SpatialCircularPadding(SpatialPadding):
         result[..., :right] += rows[..., left + width :]
         return result
 
+    def __str__(self) -> str:
+        return super().__str__().replace(" ", "")
+
 
 @register
 class NoiseFill(MapLayer):

@@ -47,13 +47,17 @@ class ClippedReLU(Pointwise):
 
 
 @register("cudnn.Tanh")
-class Tanh(Pointwise, transfer.Tanh):
+class Tanh(Pointwise):
     """Squashes each element into (-1, 1)."""
+
+    compute, slope = transfer.Tanh.compute, transfer.Tanh.slope
 
 
 @register("cudnn.Sigmoid")
-class Sigmoid(Pointwise, transfer.Sigmoid):
+class Sigmoid(Pointwise):
     """Squashes each element into (0, 1)."""
+
+    compute, slope = transfer.Sigmoid.compute, transfer.Sigmoid.slope
 
 
 class CudnnSoftMax(Activation):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn.core import Layer, Module, register
-from nn.core.conventions import default, expect_rank
+from nn.core.conventions import default, expect_rank, lua_text
 from nn.core.nested import entry
 from nn.errors import ArgumentError
 from nn.modules import transfer, windowed
@@ -95,6 +95,13 @@ class FireModule(Block):
         self.expand.add(windowed.SpatialConvolution(s1x1, e3x3, 3, 3, 1, 1, 1, 1))
         self.module = Sequential().add(self.squeeze).add(activated()).add(self.expand).add(activated())
         super().__init__(self.module)
+
+    def __str__(self) -> str:
+        planes, squeezed, small, large = map(lua_text, (self.nInputPlane, self.s1x1, self.e1x1, self.e3x3))
+        return (
+            f"{self.typename()} inputPlanes: {planes} -> Squeeze Planes: {squeezed} -> "
+            f"Expand: {small}(1x1) + {large}(3x3), activation: {lua_text(self.activation)}"
+        )
 
 
 @register

@@ -171,6 +171,9 @@ class TotalDropout(MaskingDropout):
     def mask(self, x: Array) -> Array:
         return ops.bernoulli((1,), 1 - self.p, x.dtype, ops.device_of(x))
 
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.p:f})"
+
 
 @register
 class SpatialRegionDropout(MaskingDropout):
@@ -185,3 +188,6 @@ class SpatialRegionDropout(MaskingDropout):
         count = int(length * self.p)
         ops.swap_axes(mask, 0, axis)[slice(length - count, length) if from_end else slice(count)] = 0
         return mask
+
+    def __str__(self) -> str:
+        return f"{self.typename()} p: {self.p:f}"
