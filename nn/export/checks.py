@@ -38,6 +38,7 @@ class Target(NamedTuple):
 
     write: Callable[[Program, Path], None]
     load: Callable[[Path], Callable[[Arrays], Arrays]]
+    caveats: Callable[[Program], list[str]] = lambda program: []
 
 
 @dataclass(frozen=True)

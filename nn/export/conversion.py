@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +16,13 @@ from nn.core.copies import borrowed_copy
 from nn.errors import ArgumentError, Error, printable
 from nn.export.checks import Check, MismatchError, Target, checked, held_against
 from nn.export.examples import both_examples, cast, dtype_of, example_for
-from nn.export.files import staged
+from nn.export.files import required, staged
+from nn.core.nested import leaves
+from nn.export.pytorch import load_pytorch, write_pytorch
+from nn.export.pytorch.source import training_gaps
 from nn.export.onnx.runtime import load_onnx
 from nn.export.onnx.writer import write_onnx
-from nn.export.original import forward
+from nn.export.original import Arrays, forward
 from nn.export.program import Program
 from nn.export.weights import FORMATS, Weights, named_weights, write_weights
 from nn.io.loading import load
@@ -27,7 +30,20 @@ from nn.io.networks import find_networks, pick_network, value_at
 from nn.io.saving import save
 from nn.torch.types import kind_of
 
-_TARGETS = {".onnx": Target(write_onnx, load_onnx)}
+
+def _load_pytorch(path: Path) -> Callable[[Arrays], Arrays]:
+    torch = required("torch", "Checking PyTorch source")
+    with torch.random.fork_rng(devices=[]):
+        model = load_pytorch(path)
+
+    def run(arrays: Arrays) -> Arrays:
+        with torch.no_grad():
+            return [output.numpy() for output in leaves(model(*map(torch.from_numpy, arrays)))]
+
+    return run
+
+
+_TARGETS = {".onnx": Target(write_onnx, load_onnx), ".py": Target(write_pytorch, _load_pytorch, training_gaps)}
 SUFFIXES = (*_TARGETS, *FORMATS, ".t7")
 
 
@@ -115,7 +131,8 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
         notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
     program = trial.program(model)
     target.write(program, path)
-    return Conversion(checks=checked(program, original, path, target, trial.tolerance), notes=notes + program.summary())
+    checks = checked(program, original, path, target, trial.tolerance)
+    return Conversion(checks=checks, notes=notes + program.summary() + target.caveats(program))
 
 
 def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:

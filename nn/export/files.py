@@ -42,4 +42,6 @@ def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
             for file in list(Path(folder).iterdir()):
                 if (target := path.with_name(file.name)).exists() and not target.is_file():
                     raise ArgumentError(f"cannot write {target}: it is not a plain file")
-                shutil.move(file, renamed_together.enter_context(replacing(target)))
+                temporary = renamed_together.enter_context(replacing(target))
+                shutil.copymode(temporary, file)  # safetensors leaves a file readable by its owner alone
+                shutil.move(file, temporary)

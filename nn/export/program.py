@@ -85,11 +85,13 @@ class Program:
         """What each dimension most likely is, by its use in a recurrence or else by the rank of its input."""
         sequences = [node.arguments["x"] for node in self.graph.nodes if node.op.name == "scan"]
         roles = {terms_of(size): role for x in sequences for size, role in zip(x.shape, ("time", "batch"))}
-        names, found = Names(), {}
-        for port in self.inputs:
+        names, ids, found = Names(), self.index_counts(), {}
+        for port in sorted(self.inputs, key=lambda port: port.value.ndim == 1):  # a vector tells nothing
             usual = _AXES.get(port.value.ndim, ())
             if port.value.ndim == 3:
                 usual = ("batch", "time") if is_static(port.value.shape[2]) else ("channels", "height", "width")
+            if port.value.ndim == 2 and port.value in ids:
+                usual = ("batch", "time")
             for axis, size in enumerate(port.value.shape):
                 if isinstance(size, Size) and (dimension := size.dimensions().pop()) not in found:
                     name = roles.get(size.terms, usual[axis] if axis < len(usual) else f"dim{axis}")

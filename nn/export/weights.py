@@ -110,10 +110,7 @@ def _as_pytorch_has_it(layer: Any, name: str, array: Any) -> Any:
 
 def _write_safetensors(weights: Weights, path: Path) -> None:
     packed = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    path.touch()
-    mode = path.stat().st_mode  # the library would leave the file readable by its owner alone
     required("safetensors.numpy", "Writing .safetensors").save_file(packed, path)
-    path.chmod(mode)
 
 
 def _read_safetensors(path: Path) -> Any:
