@@ -136,6 +136,8 @@ class Predictor:
             recording = record(model, input, keep_training=keep_training)
         except Error:  # if the input is at fault, running the copy says so
             return None
+        if any(node.op.name == "masked" for node in recording.graph.nodes):  # a plan needs every size
+            return None
         assert self._snapshot
         self._snapshot.watch(tensor.layout()[0] for tensor in recording.tensors_read)
         return Plan(recording.graph, self._shared), recording.output

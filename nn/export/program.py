@@ -17,6 +17,7 @@ from nn.errors import ExportError, TypeMismatchError, UnsupportedError
 from nn.export.names import Names, identifier, word
 from nn.export.rewrite import consumers
 from nn.export.sizes import is_static, split_constant
+from nn.ops.sizes import DataSize
 from nn.trace import Dimension, Graph, Placeholder, Size
 from nn.trace.size import Terms, terms_of
 
@@ -101,7 +102,7 @@ class Program:
     def axis_name(self, size: Any) -> int | str | None:
         """A static size, the name of an input's dimension, or None for a size that is computed from those."""
         if not isinstance(size, Size):
-            return int(size)
+            return None if isinstance(size, DataSize) else int(size)
         return next((name for d, name in self.axis_names.items() if size.terms == (((d,), 1),)), None)
 
     def pinned(self, number: int) -> dict[int, int]:

@@ -36,7 +36,7 @@ from nn.ops.elementwise import (
     where,
 )
 from nn.ops.extremes import extreme, extreme_into, spread
-from nn.ops.indexing import gather, one_hot, scatter, scatter_add, take, zero_based
+from nn.ops.indexing import gather, masked, one_hot, scatter, scatter_add, take, zero_based
 from nn.ops.linalg import linear, matmul
 from nn.ops.lrn import local_response_norm, local_response_norm_gradient
 from nn.ops.markers import embedding, instance_norm, scale_gradient
@@ -147,6 +147,7 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "masked",
     "matmul",
     "max_pool",
     "max_pool_gradient",

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nn.errors import RangeError
+from nn.errors import ArgumentError, RangeError
 from nn.ops.backend import Array, device_of, namespace
 from nn.ops.dispatch import Spec, composite, op
 from nn.ops.elementwise import cast, equal
 from nn.ops.shape import arange, unsqueeze
-from nn.ops.sizes import replaced
+from nn.ops.sizes import DataSize, example, replaced
 
 
 @op(lambda x, **_: Spec(x.shape, np.int64))
@@ -47,6 +47,14 @@ def scatter(x: Array, indices: Array, axis: int, size: int) -> Array:
     result = namespace(x).zeros(replaced(x.shape, axis, size), x.dtype)
     result[index_grid(indices, axis)] = x
     return result
+
+
+@op(lambda x, mask: Spec((DataSize(example(x.size)),), x.dtype))  # type: ignore[arg-type]
+def masked(x: Array, mask: Array) -> Array:
+    """A vector of the elements of `x` at which a mask of the same shape, all 0 and 1, is 1."""
+    if (mask > 1).any():
+        raise ArgumentError(f"expected a mask of 0 and 1, got {int(mask.max())}")
+    return x[mask == 1]
 
 
 def scatter_add(x: Array, indices: Array, axis: int, size: int) -> Array:

@@ -8,9 +8,9 @@ through the functions here instead, and leaves the size free.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
-from nn.errors import RangeError, ShapeError
+from nn.errors import ExportError, RangeError, ShapeError
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -23,6 +23,23 @@ class Symbolic:
     def require_equal(self, other: int) -> None:
         """Notes that the model accepts only inputs for which this equals `other`."""
         raise NotImplementedError
+
+
+class DataSize(Symbolic):
+    """A size that depends on the values in the input, and is at most `example`. Nothing can be computed from it."""
+
+    def __init__(self, most: int) -> None:
+        self.example = most
+
+    def require_equal(self, other: Any) -> None:
+        if other is not self:
+            self._refuse()
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise ExportError("uses a size that depends on the values in the input, which cannot be recorded")
+
+    __index__ = __bool__ = __eq__ = __add__ = __radd__ = __mul__ = __rmul__ = __sub__ = _refuse
+    __hash__ = object.__hash__
 
 
 def example(size: int) -> int:

@@ -8,15 +8,14 @@ import pytest
 import torch
 
 import nn
-from nn.export.original import forward
 from nn.export.examples import second_example
+from nn.export.original import forward
 from nn.export.program import Program
 from nn.export.pytorch import build_pytorch
 from nn.export.pytorch.source import Source
 from nn.export.pytorch.training import training_gaps
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, is_module, only
 
-REFUSED = ["simple/MaskedSelect-*"]
 OTHER_GRADIENTS = {
     "Lua's backward ignores that a value was overwritten": [
         "container/ConcatTable-2",
@@ -42,7 +41,7 @@ def is_among(case, patterns):
 
 def has_gradients(case):
     others = [pattern for patterns in OTHER_GRADIENTS.values() for pattern in patterns]
-    return is_module(case) and "gradOutput" in case.ref and not is_among(case, REFUSED + others)
+    return is_module(case) and "gradOutput" in case.ref and not is_among(case, others)
 
 
 @pytest.fixture
@@ -59,13 +58,7 @@ def masks_of_torch7(monkeypatch):
         monkeypatch.setattr(torch.nn.functional, name, partial(dropout, map_rank))
 
 
-@only(lambda case: is_among(case, REFUSED))
-def test_pytorch_refusal(case):
-    with pytest.raises(nn.ExportError, match=r"^MaskedSelect: "):
-        nn.export.to_pytorch(case.load(), case.input())
-
-
-@only(lambda case: (is_inference(case) or has_gradients(case)) and not is_among(case, REFUSED))
+@only(lambda case: is_inference(case) or has_gradients(case))
 def test_pytorch(case, masks_of_torch7):
     model = case.load()
     before, program = model.clone(), Program(model, case.input())

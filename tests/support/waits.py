@@ -14,6 +14,7 @@ WAITS = {
     "nn.modules.simple.lookup.accGradParameters": "counts indices for scaleGradByFreq",
     "nn.modules.simple.passing.updateOutput": "L1Penalty's loss is a Python number",
     "nn.modules.simple.selection": "the size of MaskedSelect's output depends on the mask",
+    "nn.ops.indexing.masked": "the same, going forward",
     "nn.modules.simple.templates.compute": "Kmeans' loss is a Python number",
     "nn.modules.table.distances.signs_with_random_ties": "draws a random number for each tie",
     "nn.modules.table.joining.updateOutput": "SplitTable makes Python numbers of a vector",

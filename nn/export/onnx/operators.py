@@ -189,6 +189,11 @@ def _gather(g: Builder, x: Array, indices: Array, axis: int) -> str:
     return g.add("GatherElements", x, indices, axis=axis)
 
 
+@writes("masked")
+def _masked(g: Builder, x: Array, mask: Array) -> str:
+    return g.add("Compress", x, g.add("Cast", g.add("Reshape", mask, g.constant([-1])), to=np.dtype(bool)))
+
+
 @writes("scatter")
 def _scatter(g: Builder, x: Array, indices: Array, axis: int, **_: Any) -> str:
     return g.add("ScatterElements", _full(g, g.result.shape, 0), indices, x, axis=axis)

@@ -257,6 +257,11 @@ def _gather(w: Writer, x: Array, indices: Array, axis: int) -> Code:
     return call("{}.gather", x, axis, indices)
 
 
+@writes("masked")
+def _masked(w: Writer, x: Array, mask: Array) -> Code:
+    return call("{}.masked_select", x, call("{}.bool", mask))
+
+
 @writes("scatter")
 def _scatter(w: Writer, x: Array, indices: Array, axis: int, **_: Any) -> Code:
     zeros = w.variable(call("{}.new_zeros", x, *w.sizes(w.result.shape)), "zeros")

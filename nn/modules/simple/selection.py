@@ -8,7 +8,7 @@ from nn import ops
 from nn.core import Layer, TableLayer, register
 from nn.core.conventions import axis_of, expect_rank
 from nn.core.nested import sequence
-from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
+from nn.errors import RangeError, ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
 from nn.ops import Array
 from nn.torch import ByteTensor, FloatTensor, LongTensor, Tensor
@@ -125,7 +125,7 @@ class Index(Addressing):
 class MaskedSelect(Addressing):
     """Of {tensor, mask}, a vector of the elements where the byte mask is 1.
 
-    Its length depends on the mask's values, so this layer cannot be recorded or exported.
+    Its length depends on the mask's values, so in an export no layer that needs that length can follow.
     """
 
     scratch_fields = ("_maskIndices", "_maskIndexBuffer", "_maskIndexBufferCPU", "_gradBuffer", "_gradMask")
@@ -141,21 +141,18 @@ class MaskedSelect(Addressing):
             return None
         return kind_of("uint8", kind.device) if name == "_gradMask" else super().field_kind(name, kind)
 
-    def _chosen(self, x: Array, mask: Array) -> Array:
+    def _mask(self, x: Array, mask: Array) -> Array:
         if mask.dtype != "uint8":
             raise TypeMismatchError(f"expected a mask of bytes or booleans, got {mask.dtype}")
-        if ops.namespace(mask).any(mask > 1):
-            raise ArgumentError(f"expected a mask of 0 and 1, got {int(mask.max())}")
-        return ops.shaped_like(mask, x.shape) == 1
+        return ops.shaped_like(mask, x.shape)
 
     def compute(self, x: list[Array]) -> Array:
-        chosen = self._chosen(*x)
-        return x[0][chosen]
+        return ops.masked(x[0], self._mask(*x))
 
     def output_shape(self, input: Any, x: list[Array]) -> Array:
         return self.compute(x)
 
     def gradient(self, x: list[Array], grad: Array) -> list[Array]:
         total = ops.full_like(x[0], 0)
-        total[self._chosen(*x)] = grad
+        total[self._mask(*x) == 1] = grad
         return [total, ops.full_like(x[1], 0)]
