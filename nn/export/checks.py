@@ -38,7 +38,7 @@ class Target(NamedTuple):
 
     write: Callable[[Program, Path], None]
     load: Callable[[Path], Callable[[Arrays], Arrays]]
-    caveats: Callable[[Program], list[str]] = lambda program: []
+    caveats: Callable[[Module], list[str]] = lambda model: []
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,17 @@ import numpy as np
 from nn.contrib import to_stock
 from nn.core import Module
 from nn.core.copies import borrowed_copy
+from nn.core.nested import leaves
 from nn.errors import ArgumentError, Error, printable
 from nn.export.checks import Check, MismatchError, Target, checked, held_against
 from nn.export.examples import both_examples, cast, dtype_of, example_for
 from nn.export.files import required, staged
-from nn.core.nested import leaves
-from nn.export.pytorch import load_pytorch, write_pytorch
-from nn.export.pytorch.source import training_gaps
 from nn.export.onnx.runtime import load_onnx
 from nn.export.onnx.writer import write_onnx
 from nn.export.original import Arrays, forward
 from nn.export.program import Program
+from nn.export.pytorch import load_pytorch, write_pytorch
+from nn.export.pytorch.training import training_gaps
 from nn.export.weights import FORMATS, Weights, named_weights, write_weights
 from nn.io.loading import load
 from nn.io.networks import find_networks, pick_network, value_at
@@ -132,7 +132,7 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
     program = trial.program(model)
     target.write(program, path)
     checks = checked(program, original, path, target, trial.tolerance)
-    return Conversion(checks=checks, notes=notes + program.summary() + target.caveats(program))
+    return Conversion(checks=checks, notes=notes + program.summary() + target.caveats(original))
 
 
 def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:

@@ -3,8 +3,8 @@
 import onnxruntime
 
 import nn
-from nn.export.original import forward
 from nn.export.examples import second_example
+from nn.export.original import forward
 from nn.export.program import Program
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, map_arrays, only
 
