@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 from nn.core.calls import guard_protocol
 from nn.core.objects import TorchObject
 from nn.ops.backend import namespace_on
-from nn.t7.traverse import parts, tuple_like
+from nn.t7.traverse import parts, tuple_like, walk
 from nn.torch import Tensor
 from nn.torch.types import Kind, default_kind, kind_named
 
@@ -126,6 +126,10 @@ def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> No
         if isinstance(holder, Component):
             changes.append((content, "_type", wanted.tensor_name))
             holder._predictor = None  # its plans would keep the old tensors alive
+    for component, target in overriders if kind.device == "cuda" else ():
+        for value in walk(component):  # fills the cache while a lack of memory can still be harmless
+            if isinstance(value, Tensor):
+                cast_tensor(value, target, cache)
     for content, key, value in changes:
         content[key] = value
     for component, target in overriders:

@@ -62,8 +62,19 @@ def scatter_add(x: Array, indices: Array, axis: int, size: int) -> Array:
     xp = namespace(x)
     result = xp.zeros(replaced(x.shape, axis, size), x.dtype)
     places = sum(grid * (step // x.itemsize) for grid, step in zip(index_grid(indices, axis), result.strides))
-    xp.add.at(result.reshape(-1), xp.ravel(places), x.reshape(-1))
+    add_at(result.reshape(-1), xp.ravel(places), x.reshape(-1))
     return result
+
+
+def add_at(total: Array, subscript: Any, values: Array) -> None:
+    """`total[subscript] += values`, where an index that occurs twice adds twice."""
+    xp = namespace(total)
+    if xp is np or total.dtype.kind == "f":
+        xp.add.at(total, subscript, values)
+    else:  # CuPy takes few integer types. Sums that wrap around are the same in this one.
+        wide = total.astype(np.uint64)
+        xp.add.at(wide, subscript, values.astype(np.uint64))
+        total[...] = wide
 
 
 def index_grid(indices: Array, axis: int) -> tuple[Array, ...]:

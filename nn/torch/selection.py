@@ -8,7 +8,7 @@ import numpy as np
 
 from nn.errors import ShapeError
 from nn.ops.backend import Array, namespace
-from nn.ops.indexing import index_grid
+from nn.ops.indexing import add_at, index_grid
 from nn.ops.sizes import describe, replaced
 from nn.torch.arguments import Dim, Elements, Indices, Mask, Real
 from nn.torch.operation import fresh, in_place
@@ -72,7 +72,7 @@ def indexFill(*, x: Elements, dim: Dim, indices: Indices, value: Real) -> Array:
 def indexAdd(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
     """An index that occurs twice adds twice."""
     result = x.copy()
-    namespace(x).add.at(result, _slices(x, dim, indices), _as_slices(source, x, dim, indices))
+    add_at(result, _slices(x, dim, indices), _as_slices(source, x, dim, indices))
     return result
 
 

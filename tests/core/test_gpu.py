@@ -18,6 +18,7 @@ from tests.cases.recorded import on_host, recorded_case
 from tests.support import fake_cupy
 from tests.support.fake_cupy import gpu
 from tests.support.models import chain, mlp, randn, siamese, values
+from utils.benchmark import gpu as benchmark
 
 X, GRAD = randn(5, 3).astype("f4"), randn(5, 2).astype("f4")
 
@@ -66,6 +67,12 @@ def test_reduce_max(cupy):
     x, axes = cupy.asarray([[1, np.nan, np.nan], [4, 2, 4]]), cupy.asarray([-1])
     np.testing.assert_array_equal(ops.reduce_max(x, axes).get(), [np.nan, 4])
     assert ops.reduce_max_bp(x, cupy.asarray([7.0, 8]), axes).tolist() == [[0, 7, 0], [8, 0, 0]]
+
+
+def test_index_add_takes_types_that_cupys_own_does_not(cupy):
+    indices = torch.CudaLongTensor([2, 2])
+    for tensor in torch.CudaLongTensor, torch.CudaCharTensor:
+        assert values(tensor([1, -2]).indexAdd(1, indices, tensor([-7, 4]))) == [1, -5]
 
 
 @pytest.mark.parametrize("export", ["asarray", "from_dlpack"])
@@ -138,10 +145,11 @@ def test_mixed_devices(cupy):
     assert values(model.forward(x)) == want
 
 
-def test_a_cast_to_a_full_gpu_changes_nothing(stand_in):
-    model = chain(siamese(), nn.SelectTable(1))
+@pytest.mark.parametrize("room", [3, 9])
+def test_a_cast_to_a_full_gpu_changes_nothing(stand_in, room):
+    model = chain(siamese(), nn.IndexLinear(2, 2))  # the second has a `type` of its own
     before = model.clone()
-    gpu.allocations_left = 3
+    gpu.allocations_left = room
     for move in model.cuda, torch.ones(2).cuda, lambda: nn.load(io.BytesIO(torch.serialize(model)), device="cuda"):
         with pytest.raises(nn.DeviceError, match="out of memory"):
             move()
@@ -226,3 +234,11 @@ def test_commands(cupy, tmp_path):
         assert result.exit_code == 0, result.output
     assert "on the GPU" in result.output
     assert_allclose(np.load(tmp_path / "y.npy"), case.ref["output"], atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [lambda: nn.Max(2), lambda: chain(nn.SpatialConvolution(3, 2, 3, 3), nn.ReLU(True))])
+def test_the_benchmark_times_two_sides_that_agree(stand_in, model):
+    pytest.importorskip("torch")
+    times = benchmark.measure(model().float(), randn(2, 3, 5, 5).astype("f4"), "cpu", seconds=0)
+    assert len(times) == 2 and min(times) > 0
+    assert gpu.synchronisations.count("utils.benchmark.gpu.waited") >= 3

@@ -11,6 +11,7 @@ from nn.core.nested import sequence
 from nn.errors import RangeError, ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
 from nn.ops import Array
+from nn.ops.indexing import add_at
 from nn.torch import ByteTensor, FloatTensor, LongTensor, Tensor
 from nn.torch.storage import position
 from nn.torch.types import Kind, kind_of
@@ -117,7 +118,7 @@ class Index(Addressing):
     def gradient(self, x: list[Array], grad: Array) -> list[Array]:
         indices, axis = self._places(*x)
         total = ops.full_like(x[0], 0)
-        ops.namespace(grad).add.at(total, (*[slice(None)] * axis, indices), grad)
+        add_at(total, (*[slice(None)] * axis, indices), grad)
         return [total, ops.full_like(grad, 0, indices.shape)]
 
 
