@@ -88,7 +88,7 @@ local function onRows(m)
 end
 local STAND_INS = {
    SpatialConvolution = ungrouped, SpatialFullConvolution = ungrouped, VolumetricConvolution = ungrouped,
-   SpatialDilatedConvolution = ungrouped, VolumetricMaxPooling = same,
+   SpatialDilatedConvolution = ungrouped,
    SoftMax = onRows, LogSoftMax = onRows, SpatialSoftMax = same, SpatialLogSoftMax = same,
    BatchNormalization = same, SpatialBatchNormalization = same, VolumetricBatchNormalization = same,
    SpatialMaxPooling = same, SpatialCrossMapLRN = function(m) m.k = m.k or m.K end,
@@ -120,8 +120,7 @@ local function load(path)
       if not (other and factory(other)) then
          fail('%s holds a %s: give the package or file that defines it with --require', path, name)
       end
-      if not replaced[name] then note('%s stood in for %s, which this Torch7 lacks.', other, name) end
-      replaced[name] = true
+      replaced[mend and 'cudnn' or 'cutorch'] = true
       return function()
          local object = factory(other)()
          mends[object] = mend
@@ -131,6 +130,8 @@ local function load(path)
    local ok, value = pcall(torch.load, path, isText and 'ascii' or 'binary')
    torch.factory = factory
    if not ok then fail('cannot read %s: %s', path, tostring(value)) end
+   if replaced.cutorch then note('This Torch7 has no cutorch, so the model ran on the CPU.') end
+   if replaced.cudnn then note("This Torch7 has no cudnn, so nn's classes stood in for its layers.") end
    for object, mend in pairs(mends) do mend(object) end
    return value
 end
@@ -330,6 +331,10 @@ local function runFirstReplica(module)
 end
 
 local function recordGradients(capture, model, modules, input, output)
+   for _, module in ipairs(modules) do  -- these would give gradients of the wrong steps, and no error
+      local forgets = nn.AbstractRecurrent and torch.isTypeOf(module, 'nn.AbstractRecurrent') and module.train == false
+      if forgets then error('rnn keeps its steps only in training mode', 0) end
+   end
    local stream = torch.getRNGState()  -- a backward pass may draw from it
    torch.manualSeed(capture.seed + 1)
    local gradOutput = map(output, function(tensor)

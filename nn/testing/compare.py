@@ -81,6 +81,12 @@ def magnitude(value: Any) -> float:
     return max((float(np.abs(x[np.isfinite(x)].astype(float)).max(initial=0)) for x in arrays), default=0.0)
 
 
+def reshaped_like(value: Any, other: Any) -> Any:
+    """A tensor in the shape of another that has as many elements. Anything else is left as it is."""
+    fits = isinstance(value, Tensor) and isinstance(other, Tensor) and value.nElement() == other.nElement() > 0
+    return value.contiguous().view(other.shape) if fits else value
+
+
 def host_array(value: Any) -> NDArray[Any]:
     return np.asarray(to_device(value.array, "cpu") if isinstance(value, Tensor) else value)
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from nn.core.nested import as_tensors, entries, is_table, leaves, summary, tensors
@@ -21,7 +23,7 @@ MODES = ("evaluate", "training", "saved")
 Keys = tuple[int | str, ...]
 """The way to a module: 1-based positions in `modules`, and names of fields."""
 
-_MOST_DEPTH = 50
+_MOST_DEPTH, _MOST_ENTRIES = 50, 100_000
 
 
 @dataclass(eq=False)
@@ -29,6 +31,8 @@ class Call:
     """One forward pass of one module in Lua."""
 
     keys: Keys
+    turn: int
+    """How many calls under the same keys came before it."""
     typename: str
     output: Any
     name: str | None = None
@@ -90,6 +94,7 @@ def _parsed(name: str, table: Any) -> Reference:
     mode = _field(table, "mode", str, "evaluate" if from_checkpoint else "saved")
     if mode not in MODES:
         raise FormatError(f"is damaged: mode is {summary(mode)}, not one of {', '.join(MODES)}")
+    turns: Counter[Keys] = Counter()
     reference = Reference(
         name,
         **values,
@@ -102,7 +107,7 @@ def _parsed(name: str, table: Any) -> Reference:
         scale=_field(table, "scale", (int, float), 1),
         gradParameters=_data(table, "gradParameters", list) or [],
         state=dict(entries(_data(table, "state", (list, dict)) or {})),
-        calls=[_call(call) for call in _field(table, "calls", list, [])],
+        calls=[_call(call, turns) for call in _field(table, "calls", list, [])],
         notes=[note for note in _field(table, "notes", list, []) if isinstance(note, str)],
     )
     expected = [reference.output, reference.gradInput, reference.gradParameters, reference.state]
@@ -121,9 +126,13 @@ def _field(table: Any, key: str, kind: Any, default: Any = None) -> Any:
 def _data(table: Any, key: str, kind: Any = object) -> Any:
     """A field that holds tensors, plain values or tables of them, and does not contain itself."""
     value = _field(table, key, kind)
-    level = [value]
+    level, count = [value], 0
     for _ in range(_MOST_DEPTH):
-        level = list({id(item): item for part in level if is_table(part) for _, item in entries(part)}.values())
+        inside = (item for part in level if is_table(part) for _, item in entries(part))
+        level = list(islice(inside, _MOST_ENTRIES))  # a few tables that share their parts can unfold without end
+        count += len(level)
+        if not level or count >= _MOST_ENTRIES:
+            break
     if level:
         raise FormatError(f"is damaged: {key} is nested too deeply, or contains itself")
     value = as_tensors(value)
@@ -149,11 +158,14 @@ def _keys(table: Any, key: str) -> Keys:
     return tuple(keys)
 
 
-def _call(table: Any) -> Call:
+def _call(table: Any, turns: Counter[Keys]) -> Call:
     if not isinstance(table, Mapping):
         raise FormatError(f"is damaged: calls holds {summary(table)}")
+    keys = _keys(table, "path")
+    turns[keys] += 1
     return Call(
-        _keys(table, "path"),
+        keys,
+        turns[keys] - 1,
         _field(table, "class", str, "?"),
         _data(table, "output"),
         _field(table, "name", str),

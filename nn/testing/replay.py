@@ -6,7 +6,6 @@ then replaced by Torch7's, so that every layer gets Torch7's input and answers o
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,9 +14,9 @@ from nn.core import Container, Criterion, Module, named_modules
 from nn.core.nested import summary, tensors
 from nn.core.registry import CLASSES
 from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
-from nn.testing.compare import FLOOR, Difference, Tolerance, compare, default_tolerance, magnitude
+from nn.testing.compare import FLOOR, Difference, Tolerance, compare, default_tolerance, magnitude, reshaped_like
 from nn.testing.reference import MODES, Call, Keys, Reference
-from nn.testing.report import Row, Section, judge
+from nn.testing.report import Row, judge
 from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
 from nn.torch import manualSeed
 from nn.torch.types import KINDS_BY_CLASS, Kind, kind_of
@@ -76,21 +75,12 @@ class Pass:
     """The layers that drew their numbers on a GPU in Lua."""
 
 
-def by_place(calls: list[Call]) -> dict[Place, Call]:
-    turns: Counter[Keys] = Counter()
-    found = {}
-    for call in calls:
-        found[call.keys, turns[call.keys]] = call
-        turns[call.keys] += 1
-    return found
-
-
 class Replay:
     """One model against one reference."""
 
     def __init__(self, model: Any, reference: Reference, settings: Settings) -> None:
         self.model, self.reference, self.settings = model, reference, settings
-        self.calls = by_place(reference.calls)
+        self.calls = {(call.keys, call.turn): call for call in reference.calls}
         self.folded: set[Keys] = set()
         recorded = "float32" if reference.kind.dtype == "float16" else reference.kind.dtype
         own = kind_of_model(model, kind_of(recorded, "cpu"))
@@ -182,6 +172,7 @@ class Replay:
         output = Row("output", "", label, shape_of(self.reference.output), error=whole.output)
         if alone is None:
             return [output]
+        output.alone = alone.output
         rows, relays = [], _relays(self.calls.values())
         for place, call in self.calls.items():
             row = self._layer_row(place, call, whole, alone)
@@ -223,8 +214,9 @@ class Replay:
                 model.zeroGradParameters()
                 gradient = model.backward(forward.input, self._given(reference.gradOutput), reference.scale)
             else:
-                missing = skipped_rows(reference, "the reference has no gradOutput")
-                return [row for row in missing if row.section == "gradient"]
+                return skipped_gradients(reference, "the reference has no gradOutput")
+        except UnsupportedError as error:
+            return skipped_gradients(reference, str(error))
         except CANNOT_RUN:
             raise
         except Error as error:
@@ -242,8 +234,8 @@ class Replay:
             return [Row("gradient", "", "gradParameters", shape_of(theirs), error=Difference(problem=problem))]
         owners = parameter_owners(model)
         layers: dict[Any, dict[int, tuple[Any, Any]]] = {}
-        for got, want in zip(ours, theirs):
-            layers.setdefault(owners.get(id(got), ((), model)), {})[id(got)] = got, want
+        for got, want in zip(ours, theirs):  # versions of nn keep the same weights in 2 dimensions or in 4
+            layers.setdefault(owners.get(id(got), ((), model)), {})[id(got)] = reshaped_like(got, want), want
         rows = []
         for (keys, module), pairs in reversed(layers.items()):
             ours, theirs = map(list, zip(*pairs.values()))
@@ -264,17 +256,26 @@ def shape_of(value: Any) -> str:
 
 
 def layer_row(call: Call) -> Row:
-    return Row("layer", dotted(call.keys), call.typename.removeprefix("nn."), shape_of(call.output), name=call.name)
+    return Row(
+        "layer",
+        dotted(call.keys),
+        call.typename.removeprefix("nn."),
+        shape_of(call.output),
+        name=call.name,
+        call=call.turn + 1,
+    )
+
+
+def skipped_gradients(reference: Reference, reason: str) -> list[Row]:
+    """A row that owns up to leaving out the reference's gradients, if it has any."""
+    has_any = reference.gradInput is not None or bool(reference.gradParameters)
+    return [Row("gradient", "", "gradients", "", "unchecked", note=f"gradients, since {reason}")] * has_any
 
 
 def skipped_rows(reference: Reference, reason: str) -> list[Row]:
-    """Rows that own up to leaving out what the reference holds beyond the forward pass."""
-    parts: list[tuple[Section, str, Any]] = [
-        ("gradient", "gradParameters", reference.gradParameters or None),
-        ("gradient", "gradInput", reference.gradInput),
-        *[("state", str(key), value) for key, value in reference.state.items()],
-    ]
-    return [Row(part, "", name, "", "unchecked", note=reason) for part, name, value in parts if value is not None]
+    """Rows for all that the reference holds beyond the forward pass."""
+    fields = [Row("state", "", str(key), "", "unchecked", note=f"fields, since {reason}") for key in reference.state]
+    return skipped_gradients(reference, reason) + fields
 
 
 def parameter_owners(model: Module) -> dict[int, tuple[Keys, Any]]:

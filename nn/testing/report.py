@@ -34,6 +34,13 @@ class Row:
     """A graph node's or a layer's own name."""
     location: str | None = None
     """The path as errors give it: "Sequential[3] > Linear"."""
+    call: int = 1
+    """Which call at this path it is, for a layer that runs once in each time step."""
+
+    @property
+    def place(self) -> str:
+        """The path, with any call after the first as in "2.1#3"."""
+        return self.path if self.call == 1 else f"{self.path}#{self.call}"
 
     @property
     def failed(self) -> bool:

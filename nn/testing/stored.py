@@ -14,12 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from nn.contrib.recurrent.rnn.sequencers import AbstractSequencer
+from nn.contrib.recurrent.rnn.steps import AbstractRecurrent
+from nn.contrib.recurrent.state import Remembering
 from nn.core import Container, Module, ViewLayer
 from nn.core.buffers import emptied
 from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
-from nn.testing.compare import Difference, Tolerance, compare, default_tolerance, host_array, magnitude
+from nn.testing.compare import Difference, Tolerance, compare, default_tolerance, host_array, magnitude, reshaped_like
 from nn.testing.replay import Place, Settings, kind_of_model, shape_of
 from nn.testing.report import Report, Row, judge
 from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
@@ -147,7 +150,9 @@ class _Walk:
             return run()
         module, first_inner = frame.module, len(self.outputs)
         stored = self.stored.get(module)
-        row = Row("layer", dotted(frame.keys), module.label(), "", "unchecked", location=frame.location)
+        row = Row(
+            "layer", dotted(frame.keys), module.label(), "", "unchecked", location=frame.location, call=frame.turn + 1
+        )
         lost = CLEARED if not magnitude(stored) else OVERWRITTEN if frame.place in self.overwritten else None
         earlier = self._waiting_for(_storages(input))
         output, obstacle = self._computed(frame, input, run)
@@ -170,8 +175,7 @@ class _Walk:
             if lost == OVERWRITTEN or set(_storages(output)).isdisjoint(_storages(input)):
                 self.waiting.update(dict.fromkeys(_storages(output), group))
             return self._left(frame, output)
-        if isinstance(output, Tensor) and isinstance(stored, Tensor) and output.nElement() == stored.nElement():
-            stored = stored.contiguous().view(output.shape)  # some containers resize their modules' outputs
+        stored = reshaped_like(stored, output)  # some containers resize their modules' outputs
         difference = compare(output, stored, self.tolerance.floor, same_type=False)
         if not self.tolerance.allows(difference) and module in self.last and _is_masked(output, stored, self.tolerance):
             row.note = MASKED
@@ -212,7 +216,7 @@ class _Walk:
         for step in group:
             if step.row.error is None:
                 step.row.status, step.row.error = "ok", difference
-                step.row.note = None if step is group[-1] else f"through {group[-1].row.path or 'the model'}"
+                step.row.note = None if step is group[-1] else f"through {group[-1].row.place or 'the model'}"
         self.groups.append(group)
         for storage in _storages(output):
             self.waiting.pop(storage, None)
@@ -227,8 +231,13 @@ def _is_unknown(value: Any) -> bool:
 
 
 def _is_recurrent(module: Any) -> bool:
-    return getattr(type(module), "forget", Module.forget) is not Module.forget or bool(
-        getattr(module, "remember_states", False)
+    """Whether it starts from the state in which an earlier call ended."""
+    parts = [module] if isinstance(module, Container) else [part for _, part in held_modules(module)]
+    return any(
+        isinstance(part, (AbstractRecurrent, AbstractSequencer))
+        or (isinstance(part, Remembering) and part.hasMemory())
+        or any(getattr(part, name, None) for name in ("remember_states", "rememberStates"))
+        for part in parts
     )
 
 

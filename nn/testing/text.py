@@ -43,7 +43,7 @@ def cells(row: Row) -> list[str]:
     error, alone = row.error or Difference(), row.alone or Difference()
     label = f'{row.label} "{row.name}"' if row.name else row.label
     shape = row.shape if len(row.shape) <= _SHAPE_WIDTH else row.shape[: _SHAPE_WIDTH - 3] + "..."
-    words = [printable(word) for word in (row.path, label, shape)]
+    words = [printable(word) for word in (row.place, label, shape)]
     return [*words, number(error.absolute), number(error.relative), number(alone.relative) if row.alone else ""]
 
 
@@ -69,10 +69,13 @@ def verdict(report: Report) -> tuple[str, list[str]]:
         others = sum(row.status == "differs" for row in checked) - 1
         if others > 0:
             lines.append(f"{_counted(others, 'other row')} marked 'differs' may be wrong too.")
-    reasons = Counter(row.note or "no result" for row in report.rows if row.status == "unchecked")
-    lines += [f"Not checked ({count}): {reason}." for reason, count in reasons.most_common()]
-    lines += [f"Likely cause: {cause}" for cause in report.causes] + report.notes
+    lines += [f"Likely cause: {cause}" for cause in report.causes] + omissions(report) + report.notes
     return headline, list(map(printable, lines))
+
+
+def omissions(report: Report) -> list[str]:
+    reasons = Counter(row.note for row in report.rows if row.status == "unchecked")
+    return [f"Not checked ({count}): {reason}." for reason, count in reasons.most_common()]
 
 
 def _counted(count: int, noun: str) -> str:
@@ -92,7 +95,7 @@ def _inventory(rows: list[Row]) -> str:
 
 
 def _divergence(row: Row, report: Report) -> str:
-    place = f"{row.path} ({row.location or row.label})" if row.path else row.label
+    place = f"{row.place} ({row.location or row.label})" if row.path else row.label
     subject = {"layer": "layer ", "gradient": "the gradient at " if row.path else "", "output": "the ", "state": ""}
     own = (row.alone if row.status == "differs" else None) or row.error or Difference()
     finding = own.problem or f"relative error {number(own.relative)}, allowed {report.tolerance.relative:g}"

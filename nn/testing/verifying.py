@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +19,7 @@ from nn.testing.reference import Keys, Reference, read_reference
 from nn.testing.replay import Replay, Settings
 from nn.testing.report import Report
 from nn.testing.stored import stored_report
+from nn.testing.text import omissions
 
 
 def verify(
@@ -109,8 +109,5 @@ def _replay_report(network: Any, reference: Reference, settings: Settings) -> Re
 
 def require_comparison(report: Report, mend: str) -> None:
     if all(row.status == "unchecked" for row in report.rows):
-        counts = Counter(row.note for row in report.rows).most_common()
-        reasons = "".join(f" Not checked ({count}): {reason}." for reason, count in counts)
-        raise ArgumentError(
-            printable(f"nothing in {report.model} can be compared with {report.reference}.{reasons} {mend}")
-        )
+        sentences = [f"nothing in {report.model} can be compared with {report.reference}.", *omissions(report), mend]
+        raise ArgumentError(printable(" ".join(sentences)))

@@ -1,0 +1,102 @@
+"""A user's own port of LeNet against Torch7's capture."""
+
+import numpy as np
+import pytest
+
+import nn
+from nn.testing import verify
+from tests.testing.captures import capture, model, statuses
+
+LENET = capture("lenet")
+
+
+@pytest.fixture
+def pytorch_port():
+    torch = pytest.importorskip("torch")
+    t, relu = torch.nn, torch.nn.ReLU(inplace=True)
+    port = t.Sequential(
+        *[t.Conv2d(1, 6, 5), relu, t.MaxPool2d(2), t.Conv2d(6, 12, 5), relu, t.MaxPool2d(2), t.Flatten()],
+        *[t.Linear(192, 48), t.Tanh(), t.Linear(48, 10), t.LogSoftmax(1), t.Dropout()],
+    )
+    for ours, theirs in zip(port.parameters(), model("lenet").parameters()[0], strict=True):
+        ours.data = torch.tensor(theirs.numpy())
+    return port
+
+
+def test_pytorch_module(pytorch_port):
+    report = verify(pytorch_port, LENET, layers={"1": "0", 4: "3", "5": "1#2", "8": "7"})
+    assert statuses(report) == dict.fromkeys("1458", "ok")  # each convolution was copied before its ReLU ran
+    assert statuses(report, "gradient") == {"": "unchecked"}
+    assert "not mapped, and were not compared: 7" in str(report)
+    assert pytorch_port.training
+
+
+def test_fault_in_a_pytorch_module(pytorch_port):
+    pytorch_port[3].weight.data = pytorch_port[3].weight.data.transpose(2, 3)
+    assert verify(pytorch_port, LENET, layers={"8": "7", "4": "3", "1": "0"}).first_divergence.path == "4"
+
+
+def test_mode_of_a_pytorch_module(pytorch_port):
+    assert "--mode evaluate" in verify(pytorch_port, LENET, mode="training").causes[0]
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        ({"1": "conv"}, "the port has no layer 'conv'"),
+        ({"2": "1"}, "runs '1' 2 times"),
+        ({"2": "1#3"}, "there is no '1#3'"),
+        ({"2": "1#0"}, "there is no '1#0'"),
+    ],
+)
+def test_bad_name_in_a_pytorch_module(pytorch_port, layers, message):
+    with pytest.raises(nn.ArgumentError, match=message):
+        verify(pytorch_port, LENET, layers=layers)
+
+
+def test_onnx_file(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    net, path = model("lenet"), tmp_path / "port.onnx"
+    net.get(4).bias.add(0.1)
+    nn.export.to_onnx(net, np.zeros((1, 1, 28, 28), "float32"), path)
+    first, second = [node.output[0] for node in onnx.load(path).graph.node if node.op_type == "Conv"]
+    for port in path, onnx.load(path):
+        assert statuses(verify(port, LENET, layers={"1": first, "4": second})) == {"1": "ok", "4": "differs"}
+    with pytest.raises(nn.ArgumentError, match="the ONNX graph has no layer"):
+        verify(path, LENET, layers={"1": "nowhere"})
+    with pytest.raises(nn.ArgumentError, match="takes 1 inputs, and the reference has 2"):
+        verify(path, capture("graph"))
+    path.write_bytes(b"not a model")
+    with pytest.raises(nn.FormatError, match="cannot be run"):
+        verify(path, LENET)
+
+
+def test_function_with_layers_by_node_name():
+    net = model("graph")
+
+    def inner(position):
+        return lambda x: (net.forward(x), net.get(position).output)[1]
+
+    assert statuses(verify(net.forward, capture("graph"), layers={"joined": inner(10)})) == {"10": "ok"}
+    # The convolution's output is read after the ReLU has overwritten it.
+    assert statuses(verify(net.forward, capture("graph"), layers={"conv": inner(3)})) == {"3": "differs"}
+
+
+@pytest.mark.parametrize("function", [lambda x: None, lambda x: [], lambda x: x, lambda x: np.full((1, 10), np.nan)])
+def test_function_that_gives_something_else(function):
+    assert verify(function, LENET).first_divergence.problem
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((np.tanh,), {}, "needs a reference"),
+        ((np.tanh, LENET), {"layers": {"12": np.tanh}}, "the reference has no layer '12'"),
+        ((np.tanh, LENET), {"layers": {"1": "conv"}}, "a function has no named layers"),
+        ((np.tanh, LENET), {"mode": "training"}, "cannot be set"),
+        ((model("lenet"), LENET), {"layers": {"1": "1"}}, "only for a port"),
+    ],
+)
+def test_option_that_would_do_nothing(arguments, options, message):
+    with pytest.raises(nn.ArgumentError, match=message):
+        verify(*arguments, **options)
