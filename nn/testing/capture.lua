@@ -386,6 +386,7 @@ local function main(options)
    local tensorType = options.type or typeOf(modules)
    torch.manualSeed(options.seed)
    local input = cast(options.input and load(options.input) or seededInput(options.size), tensorType)
+   if input == nil then fail('%s holds no tensor or table of tensors', options.input) end
    local capture = {
       format = FORMAT, version = VERSION, model_key = key, type = tensorType, cast = options.type ~= nil,
       mode = options.mode, seed = options.seed, input = map(input, hostCopy), notes = notes,
@@ -393,7 +394,7 @@ local function main(options)
    torch.manualSeed(options.seed)
    if cutorch and cutorch.manualSeed then cutorch.manualSeed(options.seed) end
    local ok, output, calls = pcall(observe, model, modules, input)
-   if not ok then fail('the model cannot run on this input: %s', tostring(output)) end
+   if not ok then fail('the model cannot run on this input: %s', (tostring(output):gsub('\nstack traceback:.*', ''))) end
    capture.output, capture.calls = snapshot(output), calls
    if options.gradients then
       local done, problem = pcall(recordGradients, capture, model, modules, input, output)

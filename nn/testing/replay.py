@@ -269,12 +269,12 @@ def layer_row(call: Call) -> Row:
 def skipped_gradients(reference: Reference, reason: str) -> list[Row]:
     """A row that owns up to leaving out the reference's gradients, if it has any."""
     has_any = reference.gradInput is not None or bool(reference.gradParameters)
-    return [Row("gradient", "", "gradients", "", "unchecked", note=f"gradients, since {reason}")] * has_any
+    return [Row("gradient", "", "gradients", "", "unchecked", note=reason)] * has_any
 
 
 def skipped_rows(reference: Reference, reason: str) -> list[Row]:
     """Rows for all that the reference holds beyond the forward pass."""
-    fields = [Row("state", "", str(key), "", "unchecked", note=f"fields, since {reason}") for key in reference.state]
+    fields = [Row("state", "", str(key), "", "unchecked", note=reason) for key in reference.state]
     return skipped_gradients(reference, reason) + fields
 
 

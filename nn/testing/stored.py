@@ -35,7 +35,6 @@ NO_INPUT = "its input was not stored"
 CLEARED = "its output was cleared"
 OVERWRITTEN = "its output was overwritten in place, or by a later call"
 MASKED = "parts of it are zeros, as when a loss masks the output in place"
-MISFIT = "the output that is stored before it does not fit it"
 NEEDS_LUA = "it needs Lua code that has no port"
 RANDOM = "it is random"
 STATEFUL = "it is recurrent, and its earlier state is gone"
@@ -144,47 +143,24 @@ class _Walk:
         return converted(value, self.kind.device, self.kind.dtype)
 
     def _visit(self, frame: Frame, input: Any, run: Callable[[], Any]) -> Any:
-        if not all(
-            isinstance(caller, Container) for caller in frame.callers
-        ):  # a layer's helpers need not work as Lua's did
-            return run()
-        module, first_inner = frame.module, len(self.outputs)
-        stored = self.stored.get(module)
-        row = Row(
-            "layer", dotted(frame.keys), module.label(), "", "unchecked", location=frame.location, call=frame.turn + 1
-        )
-        lost = CLEARED if not magnitude(stored) else OVERWRITTEN if frame.place in self.overwritten else None
-        earlier = self._waiting_for(_storages(input))
+        if not all(isinstance(caller, Container) for caller in frame.callers):
+            return run()  # the helpers inside a layer need not work as Lua's did
+        first_inner, earlier = len(self.outputs), self._waiting_for(_storages(input))
         output, obstacle = self._computed(frame, input, run)
         inner = {storage for seen in list(self.outputs.values())[first_inner:] for storage in seen}
-        if len(self.outputs) > first_inner and not obstacle and inner.issuperset(_storages(output)):
-            return self._left(frame, output)  # it only hands on its modules' outputs
-
-        self.steps.append(_Step(row, module))
-        row.shape = shape_of(stored) if lost != CLEARED else ""
-        group = [*(self._waiting_for(inner) if inner else earlier), self.steps[-1]]
-        if obstacle:
-            row.note = CLEARED if lost == CLEARED and obstacle == NO_INPUT else obstacle
-            if lost:
-                return self._left(frame, map_tensors(lambda _: UNKNOWN, stored) or UNKNOWN)
-            for tensor in tensors(module.output) if getattr(module, "inplace", False) else ():
-                tensor.writable()  # it did not run, but in Lua it wrote here
-            return self._left(frame, force(module, UNKNOWN, module.output, self._copied(stored)))
-        if lost:
-            row.note = lost
-            if lost == OVERWRITTEN or set(_storages(output)).isdisjoint(_storages(input)):
-                self.waiting.update(dict.fromkeys(_storages(output), group))
-            return self._left(frame, output)
-        stored = reshaped_like(stored, output)  # some containers resize their modules' outputs
-        difference = compare(output, stored, self.tolerance.floor, same_type=False)
-        if not self.tolerance.allows(difference) and module in self.last and _is_masked(output, stored, self.tolerance):
-            row.note = MASKED
-        else:
-            self._settle(group, output, difference)
-        return self._left(frame, force(module, input, output, self._copied(stored)))
+        only_hands_on = len(self.outputs) > first_inner and not obstacle and inner.issuperset(_storages(output))
+        if not only_hands_on:
+            row = Row("layer", dotted(frame.keys), frame.module.label(), "", "unchecked", location=frame.location)
+            row.call = frame.turn + 1
+            self.steps.append(_Step(row, frame.module))
+            group = [*(self._waiting_for(inner) if inner else earlier), self.steps[-1]]
+            output = self._passed(frame, row, obstacle) if obstacle else self._checked(frame, group, input, output)
+        self.last_calls[frame.module] = frame.place
+        self.outputs[frame.place] = {storage: storage.version for storage in _storages(output)}
+        return output
 
     def _computed(self, frame: Frame, input: Any, run: Callable[[], Any]) -> tuple[Any, str | None]:
-        """The module's output, or else why it has none that could be compared."""
+        """The module's output or the error that it raised, or else why it cannot be replayed."""
         module, position = frame.module, stream_position()
         children = module.modules if isinstance(module, Container) else ()
         if _is_recurrent(module):
@@ -201,12 +177,49 @@ class _Walk:
             for child in children:  # each may hold layers that feed one another
                 if child not in frame.inner_calls:
                     child.updateOutput(UNKNOWN)
-            return None, NEEDS_LUA if isinstance(error, UnsupportedError) else NO_INPUT if children else MISFIT
+            if isinstance(error, UnsupportedError):
+                return None, NEEDS_LUA
+            return (None, NO_INPUT) if children else (error, None)
 
-    def _left(self, frame: Frame, output: Any) -> Any:
-        self.last_calls[frame.module] = frame.place
-        self.outputs[frame.place] = {storage: storage.version for storage in _storages(output)}
-        return output
+    def _stored(self, frame: Frame, row: Row) -> tuple[Any, str | None]:
+        """The stored output, and why it is not this call's, if it is not."""
+        stored = self.stored.get(frame.module)
+        if not magnitude(stored):
+            return stored, CLEARED
+        row.shape = shape_of(stored)
+        return stored, OVERWRITTEN if frame.place in self.overwritten else None
+
+    def _passed(self, frame: Frame, row: Row, obstacle: str) -> Any:
+        """What follows a layer that cannot be replayed: its stored output, if that is sound."""
+        module, (stored, lost) = frame.module, self._stored(frame, row)
+        row.note = CLEARED if lost == CLEARED and obstacle == NO_INPUT else obstacle
+        if lost:
+            return map_tensors(lambda _: UNKNOWN, stored) or UNKNOWN
+        for tensor in tensors(module.output) if getattr(module, "inplace", False) else ():
+            tensor.writable()  # it did not run, but in Lua it wrote here
+        return force(module, UNKNOWN, module.output, self._copied(stored))
+
+    def _checked(self, frame: Frame, group: list[_Step], input: Any, output: Any) -> Any:
+        """Compares the last layer of a group, or leaves that to a later one. Gives what follows it."""
+        module, row = frame.module, group[-1].row
+        stored, lost = self._stored(frame, row)
+        if isinstance(output, Error):
+            if lost:
+                return self._passed(frame, row, lost)
+            self._settle(group, None, Difference(problem=output.message))
+            return self._copied(stored)
+        if lost:
+            row.note = lost
+            if lost == OVERWRITTEN or set(_storages(output)).isdisjoint(_storages(input)):
+                self.waiting.update(dict.fromkeys(_storages(output), group))
+            return output
+        stored = reshaped_like(stored, output)  # some containers resize their modules' outputs
+        difference = compare(output, stored, self.tolerance.floor, same_type=False)
+        if not self.tolerance.allows(difference) and module in self.last and _is_masked(output, stored, self.tolerance):
+            row.note = MASKED
+        else:
+            self._settle(group, output, difference)
+        return force(module, input, output, self._copied(stored))
 
     def _waiting_for(self, storages: Collection[Storage]) -> list[_Step]:
         steps = {id(step): step for storage in storages for step in self.waiting.get(storage, ())}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from itertools import groupby
 from textwrap import wrap
+from typing import Any
 
 from rich.text import Text
 
@@ -74,8 +75,15 @@ def verdict(report: Report) -> tuple[str, list[str]]:
 
 
 def omissions(report: Report) -> list[str]:
-    reasons = Counter(row.note for row in report.rows if row.status == "unchecked")
-    return [f"Not checked ({count}): {reason}." for reason, count in reasons.most_common()]
+    alike: dict[Any, list[Row]] = {}
+    for row in report.rows:
+        if row.status == "unchecked":
+            alike.setdefault((row.section, row.note), []).append(row)
+    return [f"Not checked ({_subject(rows)}): {note}." for (_, note), rows in alike.items()]
+
+
+def _subject(rows: list[Row]) -> str:
+    return _inventory(rows) if any(row.path for row in rows) else ", ".join(row.label for row in rows)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -75,7 +75,7 @@ def test_planted_fault_in_a_plain_sequential(plant, path):
 
 def test_fault_in_a_reused_module_shows_in_both_places():
     net = load("graph")
-    change_weight(net.get(6))
+    net.get(6).bias.add(0.1)
     assert [path for path, status in statuses(verify(net, capture("graph"))).items() if status == "differs"] == [
         "6",
         "13",

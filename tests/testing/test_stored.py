@@ -34,6 +34,12 @@ def test_planted_fault(name, path, blamed):
     assert [row.path for row in verify(net).rows if row.failed] == blamed
 
 
+def test_layer_that_refuses_its_stored_input_fails():
+    net = model("lenet")
+    net.get(8).weight = nn.torch.FloatTensor(48, 191)
+    assert "191" in verify(net).first_divergence.problem
+
+
 def test_file_saved_after_a_training_step():
     report = verify(model("checkpoint"), key="nets.generator")
     assert notes(report) == {"1": stored.NO_INPUT, "5": stored.RANDOM} | dict.fromkeys("236", stored.UPDATED)
