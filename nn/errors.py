@@ -10,12 +10,15 @@ class Error(Exception):
         super().__init__(message)
         self.message = message
         self.path: list[str] = []
+        self.advice = ""
+        """Further paragraphs on what to do."""
 
     def leaves(self, module: object) -> None:
         """Called for each module that the error passes on its way out, the whole model last."""
 
     def __str__(self) -> str:
-        return f"{' > '.join(self.path)}: {self.message}" if self.path else self.message
+        text = f"{' > '.join(self.path)}: {self.message}" if self.path else self.message
+        return f"{text}\n\n{self.advice}" if self.advice else text
 
 
 class ArgumentError(Error, ValueError):

@@ -65,7 +65,7 @@ class TorchObject(Composite):
         object.__setattr__(self, name, value if isinstance(value, Tensor) or not is_array(value) else as_tensor(value))
 
     def __getitem__(self, key: Any) -> Any:
-        name = _attribute(type(self), key)
+        name = attribute_name(type(self), key)
         if name in vars(self):
             return vars(self)[name]
         if isinstance(name, str) and hasattr(self, name):
@@ -78,10 +78,10 @@ class TorchObject(Composite):
         if isinstance(value, Function) and isinstance(key, str) and _is_method(type(self), key):
             vars(self)[key] = StoredMethod(key, value, self)
         else:
-            vars(self)[_attribute(type(self), key)] = as_tensor(value) if is_array(value) else value
+            vars(self)[attribute_name(type(self), key)] = as_tensor(value) if is_array(value) else value
 
     def __contains__(self, key: Any) -> bool:
-        return vars(self).get(_attribute(type(self), key)) is not None
+        return vars(self).get(attribute_name(type(self), key)) is not None
 
     def __iter__(self) -> Iterator[Any]:
         raise TypeError(f"{self.typename()} is not iterable; fields() gives its fields")
@@ -193,5 +193,6 @@ def _is_taken(cls: type, name: str) -> bool:
     return name.rstrip("_") in _taken_names(cls)
 
 
-def _attribute(cls: type, key: Any) -> Any:
+def attribute_name(cls: type, key: Any) -> Any:
+    """The attribute under which an object of the class holds a Lua field."""
     return f"{key}_" if isinstance(key, str) and _is_taken(cls, key) else key

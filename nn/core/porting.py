@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nn.core.conventions import lua_text
+from nn.core.layer import Layer
 from nn.core.module import Module
 from nn.core.nested import is_table, summary
-from nn.core.objects import TorchObject
+from nn.core.objects import TorchObject, attribute_name
 from nn.t7.paths import excerpt, key_path
 from nn.torch import Tensor
 
@@ -18,7 +19,7 @@ Sightings = Sequence[tuple[tuple[Any, ...], Module]]
 """The modules of one class, each with the keys that `named_modules` gives it."""
 
 _MOST_CLASSES, _MOST_PLACES, _MOST_FIELDS = 40, 8, 24
-_EVERY_MODULE_HAS = ("output", "gradInput", "_type")
+_EVERY_MODULE_HAS = ("output", "gradInput", "_type", "train")
 
 
 def porting_advice(classes: Mapping[str, Sightings]) -> str:
@@ -53,7 +54,8 @@ def _places(sightings: Sightings) -> str:
 def _fields(sightings: Sightings) -> str:
     fields = {name: value for _, module in reversed(sightings) for name, value in module.fields().items()}
     names = sorted(name for name in fields if isinstance(name, str) and name not in _EVERY_MODULE_HAS)
-    return _listed([f"{excerpt(name)}={_value(fields[name])}" for name in names], _MOST_FIELDS) or "none"
+    shown = [f"{excerpt(attribute_name(Layer, name))}={_value(fields[name])}" for name in names]  # as a port reads them
+    return _listed(shown, _MOST_FIELDS) or "none"
 
 
 def _value(value: Any) -> str:

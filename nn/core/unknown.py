@@ -16,8 +16,6 @@ from nn.torch import Tensor
 class UnknownClassError(UnsupportedError):
     """An unknown class had to run. The text goes on to list all those in the model, and how to port them."""
 
-    advice = ""
-
     def leaves(self, module: Any) -> None:
         classes: dict[str, list[Any]] = {}
         for keys, inner in named_modules(module):
@@ -25,9 +23,6 @@ class UnknownClassError(UnsupportedError):
                 classes.setdefault(inner.typename(), []).append((keys, inner))
         if classes:
             self.advice = porting_advice(classes)
-
-    def __str__(self) -> str:
-        return f"{super().__str__()}\n\n{self.advice}".rstrip()
 
 
 class UnknownModule(Container):

@@ -195,7 +195,7 @@ def recorded(model: Module, example: Any, keep_training: Collection[str], dynami
         return record(model, example, dynamic=dynamic, keep_training=keep_training)
     except UnsupportedError as error:
         refused = ExportError(error.message)
-        refused.path = error.path
+        refused.path, refused.advice = error.path, error.advice
         raise refused from error
 
 
