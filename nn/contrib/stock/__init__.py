@@ -18,6 +18,7 @@ from nn.torch.types import kind_named
 __all__ = ["StockCopy", "to_stock"]
 
 _STOCK_PACKAGES = ("nn.core.", "nn.modules.", "nn.criteria.", "nn.graph.", "nn.training.")
+_OLD_BEHAVIOURS = ("scales_gaps", "averages_over_samples")  # set by `upgrade`, and unknown to the last nn
 
 
 class StockCopy(NamedTuple):
@@ -91,5 +92,7 @@ def _foreign_name(item: Any) -> str | None:
         return None if item.name.startswith("torch.") else item.name
     if not isinstance(item, TorchObject):
         return None
+    if any(name in item for name in _OLD_BEHAVIOURS):
+        return f"{item.typename()} of an older nn"
     is_stock = type(item).__module__.startswith(_STOCK_PACKAGES) and not isinstance(item, UnknownModule)
     return None if is_stock else item.typename()

@@ -8,6 +8,7 @@ from typing import Any
 
 from nn import criteria
 from nn.contrib import cudnn, cunn, dpnn, dqn, fast_neural_style, inn, removed, texture_nets, w2nn
+from nn.contrib.recurrent import char_rnn
 from nn.contrib.stock.wiring import Wiring
 from nn.core import Module
 from nn.core.buffers import emptied
@@ -31,8 +32,9 @@ def _imitates(*classes: type) -> Callable[[Equivalent], Equivalent]:
 def _as(cls: type[Module], old: Module, **changes: Any) -> Any:
     """An object of `cls` with the fields of `old`, but for its buffers. No constructor runs, so nothing is drawn."""
     new = cls.__new__(cls)
-    for name, value in {**old.fields(), **changes}.items():
-        if value is not None and name not in old.scratch_fields:
+    fields = {name: value for name, value in old.fields().items() if name not in old.scratch_fields}
+    for name, value in (fields | changes).items():
+        if value is not None:
             new[name] = emptied(value) if name in ("output", "gradInput") else value
     return new
 
@@ -212,6 +214,7 @@ def _cross_entropy(old: Any, wiring: Wiring) -> Any:
 
 EQUIVALENTS.update(
     {
+        char_rnn.OneHot: _built(lambda old: simple.OneHot(old.outputSize)),
         cudnn.BatchNormalization: _renamed(windowed.BatchNormalization),
         cudnn.SpatialBatchNormalization: _renamed(windowed.SpatialBatchNormalization),
         cudnn.VolumetricBatchNormalization: _renamed(windowed.VolumetricBatchNormalization),

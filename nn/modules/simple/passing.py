@@ -93,7 +93,7 @@ class L1Penalty(Layer):
     Without `provideOutput` the gradient is the loss's alone.
     """
 
-    defaults = {"provideOutput": True}
+    defaults = {"provideOutput": False}
 
     def __init__(self, l1weight: float, sizeAverage: bool | None = False, provideOutput: bool | None = True) -> None:
         super().__init__()

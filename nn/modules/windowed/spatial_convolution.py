@@ -156,5 +156,9 @@ class SpatialFullConvolution(FullConvolution):
         self.ones = Tensor()
         self.make_parameters()
 
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        self.unflatten_weight()
+
     def __str__(self) -> str:
         return self.describe(*["adj"] * any(self.each("adj")))

@@ -99,7 +99,8 @@ return function(R)
       m.weight, m.gradWeight, m.adjW, m.adjH = m.weight:view(3, -1), nil, nil, nil
       return renamed('nn.SpatialDeconvolution', m)
    end, {backward = false})
-   case('old-L1Penalty', torch.randn(3, 4), new('L1Penalty', 0.1), function(m) m.provideOutput = nil; return m end)
+   case('old-L1Penalty', torch.randn(3, 4), new('L1Penalty', 0.1, false, false),
+        function(m) m.provideOutput = nil; return m end, {note = "2014: the gradient is the penalty's alone"})
    case('old-SpatialBatchNormalization-unused', images(), new('SpatialBatchNormalization', 3), function(m)
       m.running_mean, m.running_std, m.running_var = m.weight.new(), m.weight.new(), nil
       return m
