@@ -95,6 +95,7 @@ def _record_once(
     stand_in = copy_graph(model, _stand_in, copies)
     originals = {id(copies[id(value)]): value for value in walk(model) if isinstance(value, TorchObject)}
     open_modules: list[Any] = []
+    keys: dict[tuple[int, int], Any] = {}
 
     def placeholder(tensor: Tensor) -> Placeholder:
         number = len(recorder.graph.inputs)
@@ -105,9 +106,13 @@ def _record_once(
         recorder.graph.inputs.append(Placeholder(tuple(shape), tensor.dtype, tensor.device))
         return recorder.graph.inputs[-1]
 
+    def key_in(parent: Any, module: Any) -> Any:
+        if (id(parent), id(module)) not in keys:  # listed once, since a graph may have thousands
+            keys.update({(id(parent), id(child)): key for key, child in reversed(parent.children())})
+        return keys.get((id(parent), id(module)))
+
     def observe(module: Any, input: Any, run: Callable[[], Any]) -> Any:
-        siblings = open_modules[-1].children() if open_modules else []
-        key = next((key for key, child in siblings if child is module), None)
+        key = key_in(open_modules[-1], module) if open_modules else None
         scope = recorder.scope = Scope(originals.get(id(module), module), key, recorder.scope)
         open_modules.append(module)
         try:

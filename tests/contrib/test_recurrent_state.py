@@ -95,6 +95,12 @@ def test_time_and_batch_stay_symbols_where_they_can(name):
         assert isinstance(time, Size) == (name in SCANNED)
 
 
+def test_a_graph_cell_without_a_batch_is_not_taken_for_a_standard_one(monkeypatch):
+    monkeypatch.setattr(nn.FastLSTM, "usenngraph", True)
+    model = nn.Sequencer(nn.FastLSTM(3, 4))
+    close(model.predict(X[:, 0]), model.forward(X[:, 0]))
+
+
 def test_an_edited_cell_is_not_taken_for_a_standard_one():
     model = nn.Sequencer(nn.FastLSTM(3, 4))
     model.forward(X)

@@ -34,7 +34,8 @@ def folded_output(module: Module, steps: Tensor) -> Tensor | None:
     if not _can_fold(layers):
         return None
     lead = steps.shape if _reads_indices(layers) else steps.shape[:-1]
-    if len(lead) != 2 and (len(lead) != 1 or _reads_indices(layers)):
+    needs_batch = _reads_indices(layers) or any(isinstance(inner, gModule) for inner in module.listModules())
+    if len(lead) != 2 and (len(lead) != 1 or needs_batch):  # a graph's cell splits a lone sample the wrong way
         return None
     recurrent = [layer for layer in layers if isinstance(layer, Feedback)]
     for layer in recurrent:
