@@ -29,7 +29,7 @@ Keys = tuple[Any, ...]
 _LONGEST_KEY = 200
 _POSITIONAL_FIELDS = ("weight", "bias", "running_mean", "running_var")
 # What Lua's layers commonly keep between calls, for the classes that cannot tell us.
-_BUFFERS = re.compile(r"f?grad[A-Z_].*|output|finput|save_mean|save_std")
+_BUFFERS = re.compile(r"_.*|f?grad[A-Z_].*|output|output_tensor|inShape|outShape|finput|save_mean|save_std")
 
 
 def named_weights(value: Any, *, positional: bool = False) -> Weights:

@@ -1,12 +1,14 @@
 """Every case that is deterministic in evaluate mode gives Torch7's numbers on ONNX Runtime."""
 
-import onnxruntime
+import pytest
 
 import nn
 from nn.export.examples import second_example
 from nn.export.original import forward
 from nn.export.program import Program
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, map_arrays, only
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def in_float(value):

@@ -1,0 +1,156 @@
+"""`nn.export.convert` and `t7 convert`."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import nn
+from nn.cli import main
+from nn.export import MismatchError, convert
+from nn.export.checks import held_against
+from nn.export.examples import example_for
+from nn.export.onnx.operators import TABLE
+from nn.export.original import forward
+from tests.cases.recorded import FIXTURES, arrays, recorded_case
+from tests.support.models import chain, mlp, randn
+
+pytest.importorskip("onnxruntime")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nn.save("mlp.t7", mlp())
+
+
+def t7(*arguments):
+    return CliRunner().invoke(main, ["convert", *map(str, arguments)])
+
+
+def listing():
+    return sorted(path.as_posix() for path in Path().rglob("*") if path.name != "mlp.t7")
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("nets/lenet-1", [(2, 1, 32, 32)]),
+        ("nets/text-classifier-1", [(2, 8)]),
+        ("graph/lstm-2", [(2,), (2, 4), (2, 4)]),
+        ("zoo/charrnn-gru-1", [(2,), (2, 3)]),
+        ("zoo/rnn-Sequencer-GRU-1", [(8, 2, 4)]),
+        ("zoo/torchrnn-LSTM-remembering-1", [(3, 8, 2)]),
+    ],
+)
+def test_shape_from_the_first_layers(name, shapes):
+    found = [x.shape for x in arrays(example_for(recorded_case(name).load(), (), ()))]
+    assert found == shapes
+
+
+def test_shape_from_saved_activations():
+    model = chain(nn.SpatialConvolution(3, 1, 3, 3), nn.View(-1).setNumInputDims(3), nn.Linear(5 * 7, 2))
+    with pytest.raises(nn.ArgumentError, match="--input-shape"):
+        example_for(model, (), ())
+    model.forward(randn(3, 7, 9))
+    assert example_for(model, (), ()).shape == (2, 3, 7, 9)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".py", ".t7"])
+@pytest.mark.parametrize("name", ["lenet", "graph", "char_rnn", "torch_rnn"])
+def test_no_option_is_needed(name, suffix):
+    if suffix == ".py":
+        pytest.importorskip("torch")
+    result = t7(FIXTURES / f"{name}.t7", f"out{suffix}")
+    assert result.exit_code == 0, result.output
+    assert result.output.count("Matches the original") == 2
+    assert listing() == [f"out{suffix}", *["out.safetensors"] * (suffix == ".py")]
+
+
+def test_given_input_key_and_state():
+    np.save("x.npy", randn(5, 3))
+    assert "on 5x3" in t7("mlp.t7", "a.onnx", "--input", "x.npy").output
+    assert "on 7x3" in t7("mlp.t7", "a.onnx", "--input-shape", "7x3").output
+    assert "float32, (7, 3)" in t7("mlp.t7", "a.onnx", "--input-shape", "7x3", "--static").output
+    assert "(batch, 4)" in t7("mlp.t7", "a.onnx", "--key", "modules[3]").output
+    assert "output_state_2" in t7(FIXTURES / "torch_rnn.t7", "a.onnx", "--explicit-state").output
+
+
+def test_layers_that_stay_in_training_are_checked_on_the_same_draws():
+    model = chain(nn.Linear(3, 8), nn.Dropout(), nn.BatchNormalization(8))
+    state = np.array(nn.torch.getRNGState())
+    result = convert(model, "out.onnx", keep_training=["dropout", "batch_norm"])
+    assert [check.error < 1e-4 for check in result.checks] == [True, True]
+    np.testing.assert_array_equal(nn.torch.getRNGState(), state)
+
+
+def test_stock_classes():
+    result = convert(recorded_case("gpu/cudnn-Tanh-1").path, "out.t7", input_shapes=[(2, 3)])
+    assert type(nn.load("out.t7")) is nn.Tanh
+    assert len(result.checks) == 2
+
+
+def test_a_mismatch_leaves_the_old_file(monkeypatch):
+    monkeypatch.setitem(TABLE.entries, "tanh", lambda g, x: g.add("Sigmoid", x))
+    Path("out.onnx").write_text("old")
+    result = t7("mlp.t7", "out.onnx")
+    assert result.exit_code == 1 and "differs from the original" in result.output
+    assert listing() == ["out.onnx"] and Path("out.onnx").read_text() == "old"
+
+
+def test_a_fault_that_only_the_second_shape_shows():
+    class Averaged(nn.Layer):
+        def compute(self, x):
+            return x / nn.ops.example(x.shape[0])
+
+    with pytest.raises(MismatchError, match="input of 3x"):
+        convert(Averaged(), "out.onnx", randn(2, 3))
+    assert not listing()
+
+
+def test_only_the_models_own_rounding_widens_the_tolerance():
+    """The first output is the difference of two large numbers, and the others are small ones."""
+    model, x = chain(nn.Linear(1, 4, False), nn.Linear(4, 3, False)).float(), np.ones((1, 1), "float32")
+    model.get(1).weight.assign(np.array([[1e5], [1e5], [1], [1]], "float32"))
+    model.get(2).weight.assign(np.array([[1, -1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], "float32"))
+    assert forward(model, x, ())[0].tolist() == [[0, 1, 1]]
+    assert held_against(model, x, [np.array([[0.008, 1, 1]], "float32")], (), None).allowed > 0.008
+    for wrong, tolerance in ([0.008, 1, 1], 1e-4), ([0, 1.008, 1.008], None), ([5, 1, 1], None):
+        with pytest.raises(MismatchError):
+            held_against(model, x, [np.array([wrong], "float32")], (), tolerance)
+
+
+def test_several_files():
+    shutil.copy(FIXTURES / "lenet.t7", ".")
+    Path("broken.t7").write_text("no")
+    result = t7("mlp.t7", "broken.t7", "lenet.t7", "out", "--format", "npz")
+    assert result.exit_code == 2
+    assert "broken.t7 was not converted" in result.output and "Converted 2 of 3 files" in result.output
+    assert listing() == ["broken.t7", "lenet.t7", "out", "out/lenet.npz", "out/mlp.npz"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["mlp.t7", "out.h5"], "end its name in one of"),
+        (["mlp.t7", "mlp.t7"], "would be overwritten"),
+        (["mlp.t7", "no/out.onnx"], "there is no folder"),
+        (["missing.t7", "out.onnx"], "missing.t7"),
+        (["mlp.t7", "mlp.t7", "out.onnx"], "must be a folder"),
+        (["mlp.t7", "a/mlp.t7", "out"], "would all be written as mlp.onnx"),
+        (["mlp.t7", "out.onnx", "--input-shape", "2x9"], "Sequential[1] > Linear"),
+        (["mlp.t7", "out.onnx", "--positional"], "not for .onnx"),
+        ([FIXTURES / "checkpoint.t7", "out.onnx"], "--key"),
+    ],
+)
+def test_unusable_input(arguments, message):
+    result = t7(*arguments)
+    assert result.exit_code == 2 and message in result.output
+    assert not listing()
+
+
+def test_a_string_in_a_file_is_not_a_path():
+    nn.save("text.t7", "mlp.t7")
+    assert t7("text.t7", "out.npz").exit_code == 2
