@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from html import escape
 from math import ceil, floor, log10
 
+from nn.errors import printable
 from nn.testing import text
 from nn.testing.compare import Difference
 from nn.testing.report import Report, Row
@@ -128,4 +129,4 @@ def _chart(report: Report) -> Iterator[str]:
 
 def _tip(row: Row, part: Difference) -> str:
     path, label, *_ = text.cells(row)
-    return escape(f"{path} {label}: {part.problem or text.number(part.relative)}")
+    return escape(printable(f"{path} {label}: {part.problem or text.number(part.relative)}"))
