@@ -186,6 +186,24 @@ def test_a_remembered_state_is_not_broadcast(name, run):
         getattr(model, run)(X)
 
 
+def test_files_from_2015():
+    linear, repeater = nn.Linear(3, 3), nn.Repeater(plain(), 2)
+    sequencer, expected = nn.Sequencer(linear), repeater.predict(X[0])
+    sequencer.module, sequencer.modules, sequencer._remember = linear, [linear], True
+    repeater.nStep, repeater.rnn, repeater.rho, repeater.module = 2, repeater.module, None, None
+    sequencer, repeater = nn.torch.deserialize(nn.torch.serialize([sequencer, repeater]))
+    close(sequencer.forward(X), X @ linear.weight.numpy().T + linear.bias.numpy())
+    assert not sequencer.hasMemory() and sequencer.evaluate().hasMemory()
+    close(repeater.forward(X[0]), expected)
+
+
+def test_a_later_class_of_the_same_name_is_not_run():
+    layer = nn.SeqLSTM(3, 3).maskZero()
+    layer.v2 = True
+    with pytest.raises(nn.UnsupportedError, match="nn.SeqLSTM"):
+        nn.torch.deserialize(nn.torch.serialize(layer)).forward(X)
+
+
 def test_errors_name_the_layer_at_any_step():
     model = nn.Sequencer(chain(nn.Tanh(), nn.Linear(3, 3)))
     with pytest.raises(nn.ShapeError, match=r"Sequencer\[1\] > Recursor\[1\] > Sequential\[2\] > Linear: expected 3"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
@@ -78,6 +79,11 @@ class MaskZeroCriterion(_Wrapping):
     def __init__(self, criterion: Criterion, nInputDim: int) -> None:
         super().__init__(criterion)
         self.nInputDim = integer(self, "nInputDim", nInputDim)
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        """The later torch/rnn has another class of this name."""
+        return "nInputDim" in fields
 
     def _kept(self, input: Any, target: Any) -> tuple[Array, Any]:
         """The 0-based samples that count, and the input and target with only those."""

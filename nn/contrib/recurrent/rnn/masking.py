@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
@@ -40,6 +41,11 @@ class MaskZero(Decorator):
     def __init__(self, module: Module, nInputDim: int, silent: bool | None = None) -> None:
         super().__init__(module)
         self.nInputDim = integer(self, "nInputDim", nInputDim)
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        """The later torch/rnn has another class of this name."""
+        return "nInputDim" in fields
 
     def field_kind(self, name: Any, kind: Any) -> Any:
         return None if name == "zeroMask" else super().field_kind(name, kind)

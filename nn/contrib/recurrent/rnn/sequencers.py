@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -13,7 +13,7 @@ from nn.contrib.recurrent.rnn.feedback import Feedback, added
 from nn.contrib.recurrent.rnn.folding import folded_output
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, Recursor
 from nn.contrib.recurrent.state import Remembering, copied
-from nn.core import Container, Layer, Module, register
+from nn.core import Container, Layer, Module, UnknownModule, register
 from nn.core.buffers import stored
 from nn.core.container import indented
 from nn.core.nested import is_table, sequence, summary
@@ -64,9 +64,10 @@ class AbstractSequencer(Container):
         self.modules = [self.module]
 
     def upgrade(self) -> Iterator[str]:
-        module = self["module" if "module" in self else "rnn"]
-        self._use(module)
-        if self.module is not module:
+        self.module = self.modules[0] if self.modules else self["module" if "module" in self else "rnn"]
+        self.modules = [self.module]
+        if not isinstance(self.module, (AbstractRecurrent, UnknownModule)):  # from before there were Recursors
+            self._use(self.module)
             self.module.train = self.train
         yield from super().upgrade()
 
@@ -104,7 +105,8 @@ class Sequencer(Remembering, AbstractSequencer):
 
     def upgrade(self) -> Iterator[str]:
         if isinstance(self["_remember"], bool):
-            self.remember("both" if self._remember else "neither")
+            self.remember("eval" if self._remember else "neither")
+            yield f"_remember is a boolean, so it is {self._remember}"
         yield from super().upgrade()
 
     def maxBPTTstep(self, rho: int) -> Sequencer:
@@ -117,10 +119,10 @@ class Sequencer(Remembering, AbstractSequencer):
         if output is None:
             steps = steps_of(input)
             self.module.maxBPTTstep(len(steps))
-            outputs = map(self.module.updateOutput, steps)  # without clones, each overwrites the last
-            output = like_sequence(
-                self.output, list(outputs if self.module.keeps_steps() else map(copied, outputs)), input
-            )
+            outputs = map(self.module.updateOutput, steps)
+            if not (isinstance(self.module, AbstractRecurrent) and self.module.keeps_steps()):
+                outputs = map(copied, outputs)  # each step overwrites the last
+            output = like_sequence(self.output, list(outputs), input)
         self.output = output
         return output
 
@@ -154,6 +156,16 @@ class Repeater(AbstractSequencer):
     def __init__(self, module: Module, rho: int) -> None:
         super().__init__(module)
         self.maxBPTTstep(rho)
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        return "rho" in fields or "nStep" in fields
+
+    def upgrade(self) -> Iterator[str]:
+        if "rho" not in self:
+            self.rho = self["nStep"]
+            yield "rho is missing, so it is nStep"
+        yield from super().upgrade()
 
     def maxBPTTstep(self, rho: int) -> Repeater:
         self.rho = integer(self, "rho", rho)

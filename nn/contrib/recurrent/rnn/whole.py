@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 from nn.contrib.recurrent.rnn.building import chain, fan
@@ -37,6 +38,11 @@ class _Seq(Remembering, StackedLayer):
         super().__init__(inputs, hidden)
         self.batchfirst = self.maskzero = False
         self.remember("neither")
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        """The later torch/rnn added a projection, and masks that are set from outside."""
+        return "weightO" not in fields and not (fields.get("v2") and fields.get("maskzero"))
 
     def maskZero(self: S) -> S:
         """Makes an input of zeros give an output of zeros, and clear the state."""
