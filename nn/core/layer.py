@@ -133,7 +133,18 @@ class Layer(Module):
         output = (_overwritten if self.inplace else stored)(self.output, result, input)
         if output is not self.output:
             self.output = output
+        if self.inplace and not output.isContiguous():
+            self._check_repeats(input, output)
         return output
+
+    def _check_repeats(self, input: Any, output: Tensor) -> None:
+        """Lua overwrites an element once for each place where it shows. That is harmless only for ReLU's like."""
+        repeats = not isinstance(output, Cell) and any(n > 1 and not step for n, step in zip(*output.layout()[2:]))
+        if repeats and not output.equal(self.compute(self.read(input))):
+            raise ShapeError(
+                "cannot work in place on a tensor whose elements repeat, as Replicate's do; "
+                "unset `inplace`, or put a Contiguous before this layer"
+            )
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.gradInput is None and self.optional_gradInput:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +17,7 @@ from nn import ops
 from nn.errors import ExportError, TypeMismatchError
 from nn.ops import Array, Shape, example
 from nn.ops.dispatch import RECORDER
-from nn.torch import Tensor
+from nn.torch import ByteTensor, Tensor
 from nn.torch.layout import as_tensor
 from nn.torch.types import Kind, kind_named, kind_of
 from nn.trace.placeholder import Constant, Placeholder
@@ -51,7 +50,7 @@ class _View:
     parent: _Buffer | _View
     take: Callable[[Array], Array]
     put: Callable[[Array, Array], Array] | None
-    contiguous: bool
+    outline: Tensor
     seen: tuple[Array, Array] | None = None
 
     def read(self) -> Array:
@@ -156,49 +155,56 @@ class Cell(Tensor):
         return self if kind is self.kind else Cell.holding(ops.cast(self.array, kind.dtype, kind.device))
 
     def isContiguous(self) -> bool:
-        return isinstance(self._source, _Buffer) or self._source.contiguous
+        return self._outline().isContiguous()
 
-    def _derived(self, shape: Shape, take: Any, put: Any, contiguous: bool) -> Cell:
-        cell = Cell(self.kind, shape, _View(self._source, take, put, contiguous and self.isContiguous()))
+    def _outline(self) -> Tensor:
+        """A tensor without elements, whose sizes and strides are those that this one has for the example."""
+        if isinstance(self._source, _View):
+            return self._source.outline
+        return ByteTensor()._reshaped(_examples(self.shape))
+
+    def _derived(self, shape: Shape, take: Any, put: Any, outline: Tensor) -> Cell:
+        cell = Cell(self.kind, shape, _View(self._source, take, put, outline))
         cell.array  # noqa: B018 (records the view under the module that made it)
         return cell
 
     def _reshaped(self, shape: Shape) -> Cell:
-        return self._derived(shape, lambda x: ops.reshape(x, shape), lambda x, y: ops.reshape(y, x.shape), True)
+        return self._in_shape(shape, self._outline()._reshaped(_examples(shape)))
+
+    def _in_shape(self, shape: Shape, outline: Tensor) -> Cell:
+        return self._derived(shape, lambda x: ops.reshape(x, shape), lambda x, y: ops.reshape(y, x.shape), outline)
 
     def _narrowed(self, axis: int, start: int, length: int) -> Cell:
-        sizes = _examples(self.shape)
         return self._derived(
             ops.replaced(self.shape, axis, length),
             lambda x: ops.narrow(x, axis, start, length),
             lambda x, y: _spliced(x, y, axis, start),
-            prod(sizes[:axis]) == 1 or example(length) == sizes[axis],
+            self._outline()._narrowed(axis, 0, example(length)),
         )
 
     def _selected(self, axis: int, index: int) -> Cell:
-        sizes = _examples(self.shape)
         return self._derived(
             ops.replaced(self.shape, axis),
             lambda x: ops.select(x, axis, index),
             lambda x, y: _spliced(x, ops.unsqueeze(y, axis), axis, index),
-            prod(sizes[:axis]) == 1 or sizes[axis] == 1,
+            self._outline()._selected(axis, 0),
         )
 
     def _permuted(self, axes: tuple[int, ...]) -> Cell:
-        moved = [axis for axis in axes if example(self.shape[axis]) != 1]
         return self._derived(
             tuple(self.shape[axis] for axis in axes),
             lambda x: ops.transpose(x, axes),
             lambda x, y: ops.transpose(y, tuple(np.argsort(axes).tolist())),
-            moved == sorted(moved),
+            self._outline()._permuted(axes),
         )
 
     def _expanded(self, shape: Shape, added: int | None = None) -> Cell:
         old = self.shape if added is None else (*self.shape[:added], 1, *self.shape[added:])
+        outline = self._outline()._expanded(_examples(shape), added)
         if all(isinstance(new - was, int) and new == was for new, was in zip(shape, old)):
-            return self._reshaped(shape)
+            return self._in_shape(shape, outline)
         return self._derived(
-            shape, lambda x: ops.expand(x if added is None else ops.reshape(x, old), shape), None, False
+            shape, lambda x: ops.expand(x if added is None else ops.reshape(x, old), shape), None, outline
         )
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:

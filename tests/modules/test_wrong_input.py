@@ -68,6 +68,11 @@ def test_a_transposed_gradOutput(module, x):
         module.backward(x, module.forward(x).numpy().T.copy())
 
 
+def test_in_place_on_repeated_elements():
+    with pytest.raises(SHAPE, match=r"MulConstant: cannot work in place"):
+        nn.Sequential().add(nn.Replicate(2)).add(nn.MulConstant(2, True)).predict(ones(3))
+
+
 @pytest.mark.parametrize(
     ("criterion", "x", "target", "error"),
     [

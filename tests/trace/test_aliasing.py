@@ -103,3 +103,8 @@ def test_random_models(seed, monkeypatch):
     for _ in range(2):
         assert_close(model.evaluate().forward(x.copy()), want, 1e-10)
     assert_close(model.predict(x), want, 1e-10)  # its buffers now alias each other
+
+
+def test_a_contiguous_slice_of_repeats_still_shares_their_memory():
+    model = chain(nn.Replicate(2), nn.Parallel(1, 1).add(chain(nn.View(-1), nn.MulConstant(2, True))).add(nn.View(-1)))
+    assert values(model.predict(X)) == 2 * (2 * X).ravel().tolist()

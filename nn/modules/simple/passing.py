@@ -23,7 +23,7 @@ def _scaling_gradient(input: Tensor, factor: float) -> Tensor:
     """The input. While recording, a view of it that tells an exporter how the gradient is scaled."""
     if not isinstance(input, Cell):
         return input
-    return input._derived(input.shape, lambda x: ops.scale_gradient(x, factor), lambda _, y: y, True)
+    return input._derived(input.shape, lambda x: ops.scale_gradient(x, factor), lambda _, y: y, input._outline())
 
 
 class Stopping(Layer):
