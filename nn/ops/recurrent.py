@@ -114,8 +114,12 @@ _CELLS: dict[str, Callable[[Array, State, Weights], tuple[State, Pullback]]] = {
 }
 
 
+def _drive(x: Array, weight: Array, bias: Array) -> Array:
+    return linear(x.reshape(-1, x.shape[2]), weight, bias).reshape(*x.shape[:2], -1)
+
+
 def _steps(cell: str, x: Array, state: State, w: Weights, blank: Array | None) -> Iterator[tuple[State, Pullback]]:
-    drive = linear(x.reshape(-1, x.shape[2]), w.weight_ih, w.bias_ih).reshape(*x.shape[:2], -1)
+    drive = _drive(x, w.weight_ih, w.bias_ih)
     for time in range(x.shape[0]):
         state, pullback = _CELLS[cell](drive[time], state, w)
         state = _cleared(state, blank, time)
@@ -148,19 +152,38 @@ def scan(
     return history[0], *[part[-1] for part in history]
 
 
-def recur(cell: str, x: Array, state: State, w: Weights, blank: Array | None = None) -> State:
+@op(_scanned)
+def scan_peephole(
+    x: Array, state: State, weight_ih: Array, weight_hh: Array, bias_ih: Array, peepholes: Array
+) -> State:
+    """`scan` of an LSTM whose gates i, f and o also add a block of `peepholes` times c; for o, the new c."""
+    (h, c), (to_i, to_f, to_o), xp = state, _blocks(peepholes, 3), namespace(x)
+    outputs = []
+    for drive in _drive(x, weight_ih, bias_ih):
+        i, f, g, o = _blocks(drive + linear(h, weight_hh), 4)
+        c = sigmoid(f + to_f * c) * c + sigmoid(i + to_i * c) * xp.tanh(g)
+        h = sigmoid(o + to_o * c) * xp.tanh(c)
+        outputs.append(h)
+    return xp.stack(outputs), h, c
+
+
+def recur(
+    cell: str, x: Array, state: State, w: Weights, blank: Array | None = None, peepholes: Array | None = None
+) -> State:
     """Each part of the state at every step. While a model is recorded, c holds the last step alone.
 
     `blank` is time x batch x 1, and true where `x` is all zeros and the state is to become zero as well.
+    `peepholes` are only for a recording.
     """
     if RECORDER.get() is None:
+        assert peepholes is None
         return _history(cell, x, state, w, blank)
     if cell == "lstm_ifog":
         cell, w = "lstm", Weights(*[None if part is None else _swap_last_gates(part) for part in w])
     if blank is not None:
         x = x if cell == "lstm" else where(blank, 0, x)  # or a blank step would have a gradient through n
         x, w = concat([x, cast(blank, x.dtype)], 2), _with_closing_input(cell, w)
-    output, _, *rest = scan(cell, x, tuple(state), *w)
+    output, _, *rest = scan(cell, x, state, *w) if peepholes is None else scan_peephole(x, state, *w[:3], peepholes)
     return output, *[unsqueeze(part, 0) for part in rest]
 
 

@@ -30,12 +30,13 @@ def time_first(layer):
 SCANNED = {
     "FastLSTM": lambda: nn.Sequencer(nn.FastLSTM(3, 4, p=0.2)),
     "stack": lambda: nn.Sequencer(chain(nn.GRU(3, 3).maskZero(1), nn.Dropout(), plain(), nn.LogSoftMax())),
+    "peepholes": lambda: nn.Sequencer(nn.LSTM(3, 4).maskZero(1)),
     "Recurrent": lambda: nn.Sequencer(plain(nn.ReLU())),
     "Seq": lambda: chain(nn.SeqLSTM(3, 4), nn.SeqGRU(4, 2), nn.Sequencer(nn.Linear(2, 2))),
     "torch-rnn": lambda: chain(time_first(torch_rnn.LSTM(3, 4)), time_first(nn.VanillaRNN(4, 2))),
     "cudnn": lambda: nn.cudnn.LSTM(3, 4, 2, rememberStates=True),
 }
-UNROLLED = {"peepholes": lambda: nn.Sequencer(chain(nn.LSTM(3, 3), plain())), "sum": lambda: nn.Sequencer(summing())}
+UNROLLED = {"Recurrence": lambda: nn.Sequencer(chain(summing(), nn.LSTM(3, 3), plain()))}
 MODELS = SCANNED | UNROLLED
 
 

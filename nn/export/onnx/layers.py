@@ -186,6 +186,7 @@ def _scan(
     weight_hh: Any,
     bias_ih: Any,
     bias_hh: Any,
+    peepholes: str | None = None,
 ) -> list[str]:
     kind, gates, attributes = _CELLS[cell]
 
@@ -196,8 +197,15 @@ def _scan(
     biases = [ordered(bias_ih), np.zeros_like(ordered(bias_ih)) if bias_hh is None else ordered(bias_hh)]
     weights = [g.stored(weight, ordered(weight)) for weight in (weight_ih, weight_hh)]
     weights.append(g.stored(bias_ih, np.concatenate(biases, 1)))
-    first = [g.add("Unsqueeze", part, g.constant([0])) for part in state]
+    first = [g.add("Unsqueeze", part, g.constant([0])) for part in state] + ([peepholes] if peepholes else [])
     steps, *last = g.add_several(
         kind, 1 + len(state), x, *weights, None, *first, hidden_size=weight_hh.shape[1], **attributes
     )
     return [g.add("Squeeze", steps, g.constant([1])), *[g.add("Squeeze", part, g.constant([0])) for part in last]]
+
+
+@writes("scan_peephole", when=lambda x, state, **weights: _are_stored(*weights.values()))
+def _scan_peephole(g: Builder, peepholes: Constant, **rest: Any) -> list[str]:
+    ordered = g.stored(peepholes, elements(peepholes).reshape(3, -1)[[0, 2, 1]].reshape(1, -1))
+    written: list[str] = _scan(g, "lstm", bias_hh=None, peepholes=ordered, **rest)
+    return written

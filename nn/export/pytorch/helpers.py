@@ -108,6 +108,18 @@ def run_lstm(x, h, c, weight_ih, weight_hh, bias_ih, bias_hh):
     return torch.stack(outputs), h, c
 
 
+def run_peephole_lstm(x, h, c, weight_ih, weight_hh, bias, peepholes):
+    """An LSTM whose gates also see the cell. Returns each step's h, and the last h, c."""
+    to_i, to_f, to_o = peepholes.chunk(3)
+    outputs = []
+    for drive in F.linear(x, weight_ih, bias):
+        i, f, g, o = (drive + F.linear(h, weight_hh)).chunk(4, dim=1)
+        c = (f + to_f * c).sigmoid() * c + (i + to_i * c).sigmoid() * g.tanh()
+        h = (o + to_o * c).sigmoid() * c.tanh()
+        outputs.append(h)
+    return torch.stack(outputs), h, c
+
+
 def run_gru(x, h, weight_ih, weight_hh, bias_ih, bias_hh):
     """nn.GRU as a function of its weights. Returns each step's h, and the last."""
     outputs = []

@@ -184,6 +184,11 @@ def _is_zero(w: Writer, value: Array) -> bool:
     return bool(node.arguments["value"] == 0) if node.op.name == "full" else _is_zero(w, node.arguments["x"])
 
 
+@writes("scan_peephole")
+def _scan_peephole(w: Writer, x: Array, state: tuple[Array, ...], **weights: Array) -> Step:
+    return w.step(call("run_peephole_lstm", x, *state, *weights.values()), "lstm", "h", "c")
+
+
 @writes("scan", "scan_batch_first")
 def _scan(w: Writer, cell: str, x: Array, state: tuple[Array, ...], **weights: Array) -> Step | None:
     kind, stem, function = _RECURRENCES[cell]

@@ -116,7 +116,11 @@ class Gated(Feedback):
         state = tuple(ops.shaped_like(typed(part), (rows, self.outputSize)) for part in self.next_state(batch))
         weights = [m.weight for m in from_input], [m.weight for m in from_state], [m.bias for m in from_input]
         blank = blank_rows(x, 1) if isinstance(self.recurrentModule, MaskZero) else None
-        return list(recur(self.recurrence, x, state, Weights(*map(self._in_gate_order, weights)), blank))
+        w = Weights(*map(self._in_gate_order, weights))
+        return list(recur(self.recurrence, x, state, w, blank, self._peepholes()))
+
+    def _peepholes(self) -> Array | None:
+        return None
 
     def __str__(self) -> str:
         return f"{self.typename()}({self.inputSize} -> {self.outputSize})"
@@ -153,6 +157,19 @@ class LSTM(Gated):
         self.cellLayer = _sum(_product(self.forgetGate, SelectTable(3)), _product(self.inputGate, self.hiddenLayer))
         output = _product(self.outputGate, chain(SelectTable(3), Tanh()))
         return chain(fan(NarrowTable(1, 2), self.cellLayer), FlattenTable(), fan(output, SelectTable(3)))
+
+    def _peephole_layers(self) -> list[Module]:
+        """Of the forget, input and output gates, or none."""
+        return [module for module in self.recurrentModule.listModules() if type(module) is CMul]
+
+    def is_standard(self, modules: list[Module]) -> bool:
+        peepholes = self._peephole_layers()
+        fits = [layer.weight.shape for layer in peepholes] in ([], [(self.outputSize,)] * 3)
+        return fits and super().is_standard([module for module in modules if module not in peepholes])
+
+    def _peepholes(self) -> Array | None:
+        layers = self._peephole_layers()
+        return ops.concat([layers[place].weight.array for place in (1, 0, 2)], 0) if layers else None
 
     def finish_step(self, output: Any) -> Any:
         self.cell = self["cells"][self.step]
