@@ -25,6 +25,13 @@ class UnknownClassError(UnsupportedError):
             self.advice = porting_advice(classes)
 
 
+def expect_known_classes(model: Module) -> None:
+    error = UnknownClassError("the model needs Lua code that has no port")
+    error.leaves(model)
+    if error.advice:
+        raise error
+
+
 class UnknownModule(Container):
     """Keeps the fields of an unknown class and saves them back. Only running it is an error."""
 

@@ -12,6 +12,7 @@ from nn import ops
 from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, mapped
 from nn.core.recording import record
+from nn.core.unknown import expect_known_classes
 from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
 from nn.export.expected import BATCH, Guess
 from nn.export.guesses import guesses
@@ -85,6 +86,8 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
         else:
             if not batched or all(BATCH in output.shape[:2] for output in outputs):
                 return guess
+    if refusal is None:
+        expect_known_classes(model)  # or the user would find an input, only to be refused then
     raise refusal or ArgumentError(
         "the shape of the model's input cannot be told from the file; "
         "give it with --input-shape, such as 1x3x224x224, or give an input with --input"

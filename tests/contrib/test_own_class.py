@@ -82,6 +82,12 @@ def test_commands_show_the_skeleton(path, command, output):
     assert "@nn.register('Blend')" in result.output
 
 
+def test_convert_needs_no_input_to_show_it(path):
+    result = CliRunner().invoke(nn.cli.main, ["convert", str(path), str(path.with_name("model.py"))])
+    assert result.exit_code == 2
+    assert "@nn.register('Blend')" in result.output
+
+
 def test_the_filled_skeleton_is_a_plugin(path):
     plugin, x, y = (str(path.with_name(name)) for name in ("plugin.py", "x.npy", "y.npy"))
     path.with_name("plugin.py").write_text(filled(path))
