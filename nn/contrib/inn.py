@@ -13,6 +13,7 @@ from nn.modules.containers import Concat, ConcatTable, Sequential
 from nn.modules.transfer.elementwise import Activation
 from nn.modules.windowed.pooling import Pooling
 from nn.ops import Array
+from nn.ops.window import Rounding
 from nn.torch import Tensor
 
 __all__ = [
@@ -66,13 +67,8 @@ class MeanSubtraction(Activation):
 class AlwaysCeil(Pooling):
     """Pooling that rounds up as Caffe does, whatever `ceil_mode` says."""
 
-    def window(self) -> ops.Window:
-        self.ceil_mode = True
-        return super().window()
-
-    def upgrade(self) -> Iterator[str]:
-        self.ceil_mode = True
-        yield from super().upgrade()
+    def rounding(self) -> Rounding:
+        return "ceil_inside" if any(self.each("pad", 0)) else "ceil"
 
 
 @register("inn.SpatialMaxPooling")

@@ -12,7 +12,9 @@ from nn.core.conventions import axis_of, default, expect_rank, expect_size
 from nn.errors import ShapeError
 from nn.modules import simple, table, transfer, windowed
 from nn.modules.containers import Decorator, Sequential
+from nn.modules.windowed.local_norm import backward_through, forward_through
 from nn.ops import Array
+from nn.ops.markers import scale_gradient
 from nn.torch import Tensor, as_tensor
 
 
@@ -108,14 +110,6 @@ def _weighted_sum(planes: int, kernel: Array) -> Sequential:
     return steps.add(convolution).add(simple.Sum(1)).add(simple.Replicate(planes))
 
 
-def _through(module: Module, x: Array) -> Array:
-    return module.forward(stored(None, x)).array
-
-
-def _back_through(module: Module, x: Array, grad: Array) -> Array:
-    return module.updateGradInput(stored(None, x), stored(None, grad)).array
-
-
 @register
 class SpatialNormalization(Layer):
     """Subtracts the local mean of an image, and divides by the local deviation or by `threshold` if that is larger.
@@ -152,12 +146,13 @@ class SpatialNormalization(Layer):
         expect_rank(x, 2, 3)
         x = x if x.ndim == 3 else ops.unsqueeze(x, 0)
         expect_size(x.shape[0], self.nfeatures, "input planes")
-        share = _through(self.convo, ops.full_like(x, 1)) * 1  # a copy, since the next pass reuses the buffer
-        centred = x - _through(self.convo, x) / share
-        deviation = ops.sqrt(_through(self.convostd, centred * centred)) / share
+        share = forward_through(self.convo, ops.full_like(x, 1)) * 1  # a copy, since the next pass reuses the buffer
+        centred = x - forward_through(self.convo, x) / share
+        deviation = ops.sqrt(forward_through(self.convostd, centred * centred)) / share
         least = self.fixedThres
         if least is None:
             least = ops.maximum(ops.reduce_mean(deviation, keepdims=True), 1e-3)
+            least = scale_gradient(least, 0)  # Lua takes it for a constant
         return share, centred, deviation, ops.maximum(deviation, least)
 
     def compute(self, x: Array) -> Array:
@@ -165,9 +160,8 @@ class SpatialNormalization(Layer):
         return centred / divisor
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        """As in Lua, a threshold that was found from the image counts as a constant."""
         share, centred, deviation, divisor = self._stages(x)
         direct = grad / divisor
         by_squares = ops.where(deviation >= divisor, -direct * centred / (2 * (divisor * share) ** 2), 0)
-        by_centred = direct + 2 * centred * _back_through(self.convostd, centred * centred, by_squares)
-        return by_centred - _back_through(self.convo, x.reshape(centred.shape), by_centred / share)
+        by_centred = direct + 2 * centred * backward_through(self.convostd, centred * centred, by_squares)
+        return by_centred - backward_through(self.convo, x.reshape(centred.shape), by_centred / share)

@@ -29,7 +29,7 @@ OTHER_GRADIENTS = {
     "Lua's gradInput is a dense table of pairs": ["simple/SparseLinear-[235]"],
     "Lua divides by x or by a norm that is floored": ["transfer/Power-5", "simple/LinearWeightNorm-4"],
     "Lua gives the row of zeros a gradient, and then clears the row": ["*/*LookupTableMaskZero-*"],
-    "it draws other random numbers than masks": ["*/*FractionalMaxPooling-*", "transfer/RReLU-[12]"],
+    "it draws other random numbers than masks": ["*/*FractionalMaxPooling-*", "transfer/RReLU-[12]", "*/*GenNoise-*"],
     "PyTorch keeps a NaN that Torch7 drops": ["transfer/HardTanh-4", "transfer/ReLU-3"],
     "a number goes in or out": ["simple/OneHot-3", "table/CriterionTable-*"],
 }

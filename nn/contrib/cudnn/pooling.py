@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nn import ops
 from nn.core import register
 from nn.modules.windowed.base import Windowed
@@ -16,10 +18,10 @@ class CudnnPooling(Pooling):
 
     scratch_fields = ("_gradOutput",)
 
-    def _set_window(self, kernel: tuple[int, ...], *rest: tuple[int | None, ...]) -> None:
+    def _set_window(self, kernel: Sequence[int], stride: Sequence[int | None], padding: Sequence[int | None]) -> None:
         self.set_each("k", kernel)
-        self.set_each("d", rest[0], "k")
-        self.set_each("pad", rest[1], 0)
+        self.set_each("d", stride, "k")
+        self.set_each("pad", padding, 0)
         self.ceil_mode, self.iSize = False, LongStorage([0] * (len(self.axes) + 2))
 
     def rounding(self) -> Rounding:

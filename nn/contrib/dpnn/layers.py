@@ -9,7 +9,7 @@ import numpy as np
 
 from nn import ops, torch
 from nn.core import Module, register
-from nn.core.conventions import axis_of, default, expect_size
+from nn.core.conventions import axis_of, default, expect_rank, expect_size
 from nn.core.nested import sequence
 from nn.errors import ArgumentError, ShapeError, UnsupportedError
 from nn.modules.arguments import flag, integer, number
@@ -183,6 +183,7 @@ class SpatialRegionDropout(MaskingDropout):
         super().__init__(number(self, "p", p, 0.2))
 
     def mask(self, x: Array) -> Array:
+        expect_rank(x, 3, 4)
         axis, from_end = divmod(torch.random(4) - 1, 2)
         length, mask = x.shape[axis - 2], ops.full_like(x, 1 / (1 - self.p), x.shape[-2:])
         count = int(length * self.p)

@@ -61,12 +61,12 @@ def _as_field(array: Array) -> Tensor:
     return Tensor(array.shape).assign(array)
 
 
-def _forward(module: Module, x: Array) -> Array:
+def forward_through(module: Module, x: Array) -> Array:
     """The estimators give an extra dimension of size 1, which Lua ignores by pairing elements by count."""
     return ops.shaped_like(module.forward(stored(None, x)).array, x.shape)
 
 
-def _backward(module: Module, x: Array, grad: Array) -> Array:
+def backward_through(module: Module, x: Array, grad: Array) -> Array:
     return module.updateGradInput(stored(None, x), stored(None, grad)).array
 
 
@@ -103,7 +103,7 @@ class KernelNormalization(MapLayer):
     def border_gain(self, x: Array) -> Array:
         """What makes up for the part of the kernel that lies outside the map."""
         expect_size(self.maps(x)[0].shape[1], self.nInputPlane, "input planes")
-        return 1 / _forward(self.meanestimator, ops.full_like(x, 1, x.shape[-3:]))
+        return 1 / forward_through(self.meanestimator, ops.full_like(x, 1, x.shape[-3:]))
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
@@ -127,12 +127,12 @@ class SpatialSubtractiveNormalization(KernelNormalization):
 
     def compute(self, x: Array) -> Array:
         gain = self.border_gain(x)
-        return x - _forward(self.meanestimator, x) * gain
+        return x - forward_through(self.meanestimator, x) * gain
 
     def gradient(self, x: Array, grad: Array) -> Array:
         gain = self.border_gain(x)
-        _forward(self.meanestimator, x)
-        return grad - _backward(self.meanestimator, x, grad * gain)
+        forward_through(self.meanestimator, x)
+        return grad - backward_through(self.meanestimator, x, grad * gain)
 
 
 @register
@@ -154,16 +154,16 @@ class SpatialDivisiveNormalization(KernelNormalization):
         self.normalizer, self.thresholder = table.CDivTable(), transfer.Threshold(self.threshold, self.thresval)
 
     def compute(self, x: Array) -> Array:
-        deviation = self.border_gain(x) * _forward(self.stdestimator, x)
-        return x / _forward(self.thresholder, deviation)
+        deviation = self.border_gain(x) * forward_through(self.stdestimator, x)
+        return x / forward_through(self.thresholder, deviation)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         gain = self.border_gain(x)
-        deviation = gain * _forward(self.stdestimator, x)
-        divisor = _forward(self.thresholder, deviation)
+        deviation = gain * forward_through(self.stdestimator, x)
+        divisor = forward_through(self.thresholder, deviation)
         direct = grad / divisor
-        return direct - _backward(
-            self.stdestimator, x, gain * _backward(self.thresholder, deviation, direct * x / divisor)
+        return direct - backward_through(
+            self.stdestimator, x, gain * backward_through(self.thresholder, deviation, direct * x / divisor)
         )
 
 
