@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from nn import ops
-from nn.core import Module
+from nn.core import Module, UnknownModule
+from nn.core.module import named_modules
 from nn.core.nested import as_tensors, map_tensors, mapped
 from nn.core.recording import record
 from nn.core.unknown import expect_known_classes
-from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
+from nn.errors import ArgumentError, Error, ExportError, UnsupportedError, printable
 from nn.export.expected import BATCH, Guess
 from nn.export.guesses import guesses
 from nn.export.original import forward
 from nn.export.program import Program, recorded
 from nn.export.rewrite import consumers
 from nn.export.sizes import evaluated
+from nn.t7.paths import key_path
 from nn.torch.types import kind_named
 from nn.trace import Dimension
 
@@ -88,6 +90,9 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
                 return guess
     if refusal is None:
         expect_known_classes(model)  # or the user would find an input, only to be refused then
+    for keys, module in named_modules(model):
+        if isinstance(module, UnknownModule):  # with which no shape would help
+            raise ExportError(printable(f"the {module.typename()} at {key_path(keys) or 'the top'} has no port"))
     raise refusal or ArgumentError(
         "the shape of the model's input cannot be told from the file; "
         "give it with --input-shape, such as 1x3x224x224, or give an input with --input"

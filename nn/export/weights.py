@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,10 +56,10 @@ def _array(value: Any) -> np.ndarray[Any, Any]:
     return view
 
 
-def _by_path(root: Any) -> Iterator[tuple[Keys, Any]]:
+def _by_path(root: Any, skipped: Iterable[Any] = ()) -> Iterator[tuple[Keys, Any]]:
     """Depth first, so that layers come in their order. A table or a module that recurs is named where it is first."""
     pending: list[tuple[Keys, Any]] = [((), root)]
-    seen = set()
+    seen = set(map(id, skipped))
     while pending:
         keys, value = pending.pop()
         if isinstance(value, (Tensor, Storage)) or is_array(value):
@@ -97,7 +97,7 @@ def _by_position(model: Any) -> Iterator[tuple[Keys, Any]]:
         for name in _POSITIONAL_FIELDS:
             if isinstance(tensor := getattr(layer, name, None), Tensor):
                 yield (*keys, name), _as_pytorch_has_it(layer, name, _array(tensor))
-        for path, array in [] if layer.modules else _by_path(layer):
+        for path, array in _by_path(layer, layer.modules):
             if path[0] not in _POSITIONAL_FIELDS:
                 yield (*keys, *path), array
 

@@ -151,6 +151,16 @@ def test_unusable_input(arguments, message):
     assert not listing()
 
 
+@pytest.mark.parametrize("options", [[], ["--input-shape", "2x3"]])
+def test_an_unknown_class_is_named_and_its_weights_still_convert(options):
+    model = chain(nn.Tanh())
+    model.modules.append(nn.t7.Record("my.Layer", 1, [nn.t7.Table(weight=randn(2))]))
+    nn.save("mlp.t7", model)
+    result = t7("mlp.t7", "out.onnx", *options)
+    assert result.exit_code == 2 and "my.Layer" in result.output and "[2]" in result.output
+    assert t7("mlp.t7", "out.npz").exit_code == 0 and listing() == ["out.npz"]
+
+
 def test_a_string_in_a_file_is_not_a_path():
     nn.save("text.t7", "mlp.t7")
     assert t7("text.t7", "out.npz").exit_code == 2

@@ -70,6 +70,10 @@ def test_positional_names():
     }
 
 
+def test_positional_names_keep_a_containers_own_parameters():
+    assert {"0.g", "0.v"} <= set(named_weights(chain(nn.WeightNorm(nn.Linear(2, 3))), positional=True))
+
+
 def test_nothing_to_write(tmp_path):
     with pytest.raises(nn.ArgumentError, match="no tensors"):
         nn.export.to_weights({"epoch": 3}, tmp_path / "out.npz")
