@@ -134,6 +134,19 @@ def test_a_bare_module_goes_back_through_the_steps_as_a_sequencer_does():
         step.backward(X[0], X[0])
 
 
+def test_a_recurrent_module_inside_a_recurrence_has_the_true_gradient():
+    model = nn.Sequencer(nn.Recurrence(chain(nn.CAddTable(), nn.GRU(3, 3), nn.Tanh()), 3, 1))
+    weights, gradients = model.getParameters()
+    model.backward(X, model.forward(X).clone().fill(1))
+    direction, start = randn(len(weights)), np.array(weights)
+
+    def total(step):
+        weights.copy(start + step * direction)
+        return model.predict(X).sum()
+
+    assert np.vdot(gradients, direction) == pytest.approx((total(1e-6) - total(-1e-6)) / 2e-6)
+
+
 def test_only_rho_steps_are_kept():
     step = nn.GRU(3, 3, 2)
     for x in [*X, *X]:
@@ -201,7 +214,7 @@ def test_files_from_2015():
 def test_a_later_class_of_the_same_name_is_not_run():
     layer = nn.SeqLSTM(3, 3).maskZero()
     layer.v2 = True
-    with pytest.raises(nn.UnsupportedError, match="nn.SeqLSTM"):
+    with pytest.raises(nn.UnsupportedError, match="SeqLSTM"):
         nn.torch.deserialize(nn.torch.serialize(layer)).forward(X)
 
 
