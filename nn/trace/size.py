@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import Any, TypeAlias
 
@@ -44,12 +45,18 @@ class Quotient:
     dividend: Terms
     divisor: Terms
 
-    @property
+    # Quotients nest once for each stride in a model, and without the caches the work would double each time.
+
+    @cached_property
     def example(self) -> int:
         return example(size_of(dict(self.dividend))) // example(size_of(dict(self.divisor)))
 
-    def __str__(self) -> str:
+    @cached_property
+    def _text(self) -> str:
         return f"(({size_of(dict(self.dividend))}) // ({size_of(dict(self.divisor))}))"
+
+    def __str__(self) -> str:
+        return self._text
 
 
 Monomial: TypeAlias = "tuple[Dimension | Quotient, ...]"
