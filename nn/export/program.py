@@ -84,7 +84,7 @@ class Program:
 
     def _axis_names(self) -> dict[Dimension, str]:
         """What each dimension most likely is, by its use in a recurrence or else by the rank of its input."""
-        sequences = [node.arguments["x"] for node in self.graph.nodes if node.op.name in ("scan", "scan_peephole")]
+        sequences = [node.arguments["x"] for node in self.graph.nodes if "scan" in node.op.name]
         roles = {terms_of(size): role for x in sequences for size, role in zip(x.shape, ("time", "batch"))}
         names, ids, found = Names(), self.index_counts(), {}
         for port in sorted(self.inputs, key=lambda port: port.value.ndim == 1):  # a vector tells nothing

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from nn.ops.activation import sigmoid
 from nn.ops.backend import Array, namespace
-from nn.ops.dispatch import RECORDER, Spec, op
-from nn.ops.elementwise import cast, where
+from nn.ops.dispatch import RECORDER, Spec, composite, op
+from nn.ops.elementwise import cast
 from nn.ops.linalg import linear
 from nn.ops.shape import concat, full_like, narrow, unsqueeze
 
@@ -180,11 +180,32 @@ def recur(
         return _history(cell, x, state, w, blank)
     if cell == "lstm_ifog":
         cell, w = "lstm", Weights(*[None if part is None else _swap_last_gates(part) for part in w])
-    if blank is not None:
-        x = x if cell == "lstm" else where(blank, 0, x)  # or a blank step would have a gradient through n
-        x, w = concat([x, cast(blank, x.dtype)], 2), _with_closing_input(cell, w)
-    output, _, *rest = scan(cell, x, state, *w) if peepholes is None else scan_peephole(x, state, *w[:3], peepholes)
+    if blank is None:
+        output, _, *rest = _scan(cell, x, state, w, peepholes)
+    else:
+        output, _, *rest = masked_scan(cell, x, state, blank, *w, peepholes)
     return output, *[unsqueeze(part, 0) for part in rest]
+
+
+def _scan(cell: str, x: Array, state: State, w: Weights, peepholes: Array | None) -> State:
+    return scan(cell, x, state, *w) if peepholes is None else scan_peephole(x, state, *w[:3], peepholes)
+
+
+@composite
+def masked_scan(
+    cell: str,
+    x: Array,
+    state: State,
+    blank: Array,
+    weight_ih: Array,
+    weight_hh: Array,
+    bias_ih: Array,
+    bias_hh: Array | None,
+    peepholes: Array | None,
+) -> State:
+    """A scan whose state is cleared where `blank` says, as in `recur`."""
+    closing = _with_closing_input(cell, Weights(weight_ih, weight_hh, bias_ih, bias_hh))
+    return _scan(cell, concat([x, cast(blank, x.dtype)], 2), state, closing, peepholes)
 
 
 def _swap_last_gates(x: Array) -> Array:

@@ -16,6 +16,7 @@ from nn.export.onnx import layers  # noqa: F401 (fills the table)
 from nn.export.onnx.builder import Builder, Operator
 from nn.export.onnx.operators import OPSET, TABLE
 from nn.export.program import Port, Program
+from nn.trace import inlined
 
 _IR_VERSION = 8  # the one that came with the opset, which older runtimes can read
 _MOST_INLINE = 2**31 - 2**26  # a protobuf message holds under 2 GiB
@@ -27,7 +28,9 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
     """Writes the model to `path`, and its weights to `path` + ".data" if they are external."""
     onnx = required("onnx", "Exporting to ONNX")
     inputs, outputs = program.port_names()
-    graph = folded_for_inference(TABLE.lowered(folded_for_inference(program.graph)))
+    # A mask adds a column to a recurrence's weights, which must be constants again when the table sees them.
+    graph = inlined(program.graph, lambda node: node.op.name != "masked_scan")
+    graph = folded_for_inference(TABLE.lowered(folded_for_inference(graph)))
     built = Builder(graph, TABLE, inputs, outputs)
     if external_data is None:
         external_data = sum(array.nbytes for array in built.initializers.values()) > _MOST_INLINE

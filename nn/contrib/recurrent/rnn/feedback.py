@@ -78,7 +78,8 @@ class Feedback(AbstractRecurrent, Stateful):
         if step == 0:
             state = [default(self[part.user_first], value) for part, value in zip(self.parts, state)]
             self.zeroTensor = self.zero_state(batch)  # Lua's backward pass needs it too
-            return [default(value, self.zeroTensor) for value in state]
+            # Zeros of its own for each part make the first step look like the others to an exporter.
+            return [self.zero_state(batch) if value is None else value for value in state]
         if any(value is None for value in state):
             raise Error(f"has no state for step {step}: call forget() to start a sequence")
         return state
