@@ -88,70 +88,59 @@ def resize_linear(x: Tensor, size: tuple[int, ...]) -> Tensor:
     return x
 
 
-def run_rnn(x, h, weight_ih, weight_hh, bias_ih, bias_hh, activation):
-    """nn.RNN as a function of its weights. Returns each step's h, and the last."""
+def with_weights(layer: nn.Module, **weights: Tensor):
+    """A recurrent layer as a function, for weights that are computed."""
+    weights.setdefault("bias_hh_l0", torch.zeros_like(weights["bias_ih_l0"]))
+    return lambda *inputs: torch.func.functional_call(layer, weights, inputs)
+
+
+def run_masked(layer, x: Tensor, is_blank: Tensor, state=None):
+    """Runs a recurrent layer, and clears its output and state at each blank step."""
     outputs = []
-    for drive in F.linear(x, weight_ih, bias_ih):
-        h = activation(drive + F.linear(h, weight_hh, bias_hh))
-        outputs.append(h)
-    return torch.stack(outputs), h
+    for step, blank in zip(x.split(1), is_blank):
+        y, state = layer(step, state)
+        outputs.append(y.masked_fill(blank, 0))
+        if isinstance(state, tuple):
+            state = tuple(part.masked_fill(blank, 0) for part in state)
+        else:
+            state = state.masked_fill(blank, 0)
+    return torch.cat(outputs), state
 
 
-def run_lstm(x, h, c, weight_ih, weight_hh, bias_ih, bias_hh):
-    """nn.LSTM as a function of its weights. Returns each step's h, and the last h, c."""
-    outputs = []
-    for drive in F.linear(x, weight_ih, bias_ih):
-        i, f, g, o = (drive + F.linear(h, weight_hh, bias_hh)).chunk(4, dim=1)
-        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-        h = o.sigmoid() * c.tanh()
-        outputs.append(h)
-    return torch.stack(outputs), h, c
+class PeepholeLSTM(nn.LSTM):
+    """One layer of an LSTM whose gates i, f and o also see the cell."""
 
+    def __init__(self, input_size, hidden_size, device=None, dtype=None):
+        super().__init__(input_size, hidden_size, device=device, dtype=dtype)
+        self.peepholes = nn.Parameter(self.bias_ih_l0.new_zeros(3 * hidden_size))
 
-def run_peephole_lstm(x, h, c, weight_ih, weight_hh, bias, peepholes):
-    """An LSTM whose gates also see the cell. Returns each step's h, and the last h, c."""
-    to_i, to_f, to_o = peepholes.chunk(3)
-    outputs = []
-    for drive in F.linear(x, weight_ih, bias):
-        i, f, g, o = (drive + F.linear(h, weight_hh)).chunk(4, dim=1)
-        c = (f + to_f * c).sigmoid() * c + (i + to_i * c).sigmoid() * g.tanh()
-        h = (o + to_o * c).sigmoid() * c.tanh()
-        outputs.append(h)
-    return torch.stack(outputs), h, c
-
-
-def run_gru(x, h, weight_ih, weight_hh, bias_ih, bias_hh):
-    """nn.GRU as a function of its weights. Returns each step's h, and the last."""
-    outputs = []
-    for drive in F.linear(x, weight_ih, bias_ih):
-        x_r, x_z, x_n = drive.chunk(3, dim=1)
-        h_r, h_z, h_n = F.linear(h, weight_hh, bias_hh).chunk(3, dim=1)
-        r, z = torch.sigmoid(x_r + h_r), torch.sigmoid(x_z + h_z)
-        h = (1 - z) * torch.tanh(x_n + r * h_n) + z * h
-        outputs.append(h)
-    return torch.stack(outputs), h
-
-
-def run_reset_first_gru(x, h, weight_ih, weight_hh, bias_ih, bias_hh):
-    """A GRU that resets h before its weights, where nn.GRU does so after them."""
-    w_r, w_z, w_n = weight_hh.chunk(3)
-    outputs = []
-    for drive in F.linear(x, weight_ih, bias_ih + (0 if bias_hh is None else bias_hh)):
-        x_r, x_z, x_n = drive.chunk(3, dim=1)
-        r, z = torch.sigmoid(x_r + h @ w_r.T), torch.sigmoid(x_z + h @ w_z.T)
-        h = (1 - z) * torch.tanh(x_n + (r * h) @ w_n.T) + z * h
-        outputs.append(h)
-    return torch.stack(outputs), h
+    def forward(self, x: Tensor, state=None):
+        zeros = x.new_zeros(x.shape[1], self.hidden_size)
+        h, c = (zeros, zeros) if state is None else (state[0][0], state[1][0])
+        to_i, to_f, to_o = self.peepholes.chunk(3)
+        outputs = []
+        for drive in F.linear(x, self.weight_ih_l0, self.bias_ih_l0 + self.bias_hh_l0):
+            i, f, g, o = (drive + F.linear(h, self.weight_hh_l0)).chunk(4, dim=1)
+            c = (f + to_f * c).sigmoid() * c + (i + to_i * c).sigmoid() * g.tanh()
+            h = (o + to_o * c).sigmoid() * c.tanh()
+            outputs.append(h)
+        return torch.stack(outputs), (h[None], c[None])
 
 
 class ResetFirstGRU(nn.GRU):
-    """One layer of Torch7's GRU, with the parameters and the interface of nn.GRU."""
+    """One layer of Torch7's GRU, which resets h before its weights and not after."""
 
     def forward(self, x: Tensor, h: Tensor | None = None) -> tuple[Tensor, Tensor]:
         x = x.transpose(0, 1) if self.batch_first else x
         h = x.new_zeros(x.shape[1], self.hidden_size) if h is None else h[0]
-        y, h = run_reset_first_gru(x, h, *self.all_weights[0])
-        return y.transpose(0, 1) if self.batch_first else y, h[None]
+        w_r, w_z, w_n = self.weight_hh_l0.chunk(3)
+        outputs = []
+        for drive in F.linear(x, self.weight_ih_l0, self.bias_ih_l0 + self.bias_hh_l0):
+            x_r, x_z, x_n = drive.chunk(3, dim=1)
+            r, z = torch.sigmoid(x_r + h @ w_r.T), torch.sigmoid(x_z + h @ w_z.T)
+            h = (1 - z) * torch.tanh(x_n + (r * h) @ w_n.T) + z * h
+            outputs.append(h)
+        return torch.stack(outputs, dim=1 if self.batch_first else 0), h[None]
 '''
 
 _DEFINITIONS = [*map(_UNSCALED_DROPOUT.format, ("", "2d", "3d")), *_OTHERS.split("\n\n\n")]
@@ -159,9 +148,5 @@ HELPERS = {re.findall(r"\w+", source)[1]: source.strip() for source in _DEFINITI
 
 
 def helpers_for(source: str) -> list[str]:
-    """The definitions that some source needs. One may use another that comes before it."""
-    found: list[str] = []
-    for name, definition in reversed(HELPERS.items()):
-        if any(re.search(rf"(?<![\w.]){name}[(.]", text) for text in (source, *found)):
-            found.insert(0, definition)
-    return found
+    """The definitions that some source needs."""
+    return [definition for name, definition in HELPERS.items() if re.search(rf"(?<![\w.]){name}\b", source)]

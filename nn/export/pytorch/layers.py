@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from nn.export.constants import elements
-from nn.export.pytorch.code import Code, Keyword, binary, call, code
+from nn.export.pytorch.code import Code, Keyword, Layer, binary, call, call_with, code
 from nn.export.pytorch.steps import TABLE, Step, Variable, Writer
 from nn.export.rewrite import made_by
 from nn.export.sizes import is_static
 from nn.ops import Array
 from nn.ops.normalize import other_axes
+from nn.ops.recurrent import State
 from nn.trace import Constant
 
 writes = TABLE.writes
@@ -31,15 +32,16 @@ _ACTIVATIONS: dict[str, tuple[str, str, dict[str, tuple[Any, ...]]]] = {
     "softplus": ("nn.Softplus", "F.softplus", {"beta": ("beta", 1), "threshold": ("threshold", 20)}),
     "softsign": ("nn.Softsign", "F.softsign", {}),
     "tanh": ("nn.Tanh", "torch.tanh", {}),
+    "threshold": ("nn.Threshold", "F.threshold", {"limit": ("threshold",), "value": ("value",)}),
     "tanh_shrink": ("nn.Tanhshrink", "F.tanhshrink", {}),
 }
-# For each cell: the layer, its name, and the helper that takes weights which no layer can hold.
 _RECURRENCES = {
-    "gru": ("nn.GRU", "gru", "run_gru"),
-    "gru_reset_first": ("ResetFirstGRU", "gru", "run_reset_first_gru"),
-    "lstm": ("nn.LSTM", "lstm", "run_lstm"),
-    "relu": ("nn.RNN", "rnn", "run_rnn"),
-    "tanh": ("nn.RNN", "rnn", "run_rnn"),
+    "gru": ("nn.GRU", "gru"),
+    "gru_reset_first": ("ResetFirstGRU", "gru"),
+    "lstm": ("nn.LSTM", "lstm"),
+    "peephole": ("PeepholeLSTM", "lstm"),
+    "relu": ("nn.RNN", "rnn"),
+    "tanh": ("nn.RNN", "rnn"),
 }
 
 
@@ -184,36 +186,32 @@ def _is_zero(w: Writer, value: Array) -> bool:
     return bool(node.arguments["value"] == 0) if node.op.name == "full" else _is_zero(w, node.arguments["x"])
 
 
-@writes("scan_peephole")
-def _scan_peephole(w: Writer, x: Array, state: tuple[Array, ...], **weights: Array) -> Step:
-    return w.step(call("run_peephole_lstm", x, *state, *weights.values()), "lstm", "h", "c")
+def _recurrent_layer(w: Writer, cell: str, weights: dict[str, Array]) -> Layer | Variable:
+    kind, stem = _RECURRENCES[cell]
+    tensors = {name + "_l0" * (name != "peepholes"): tensor for name, tensor in weights.items() if tensor is not None}
+    arguments = {
+        "input_size": weights["weight_ih"].shape[1],
+        "hidden_size": weights["weight_hh"].shape[1],
+        "nonlinearity": Keyword(code('"relu"') if cell == "relu" else None, None),
+        "batch_first": Keyword(w.node.op.name == "scan_batch_first", False),
+    }
+    if not are_parameters(*tensors.values()):
+        blank = call_with(kind, [], arguments | {"device": Keyword(code('"meta"'))})
+        return w.variable(call("with_weights", blank, **tensors), stem, "nn.Module")
+    layer = w.layer(kind, stem, tensors, **arguments)
+    # Training a second bias beside the first would double its steps.
+    return layer if "bias_hh_l0" in tensors else replace(layer, frozen=("bias_hh_l0",))
 
 
-@writes("scan", "scan_batch_first")
-def _scan(w: Writer, cell: str, x: Array, state: tuple[Array, ...], **weights: Array) -> Step | None:
-    kind, stem, function = _RECURRENCES[cell]
-    hints = (stem, *"hc"[: len(state)])
-    if not are_parameters(*weights.values()):
-        activation = [code(f"torch.{cell}")] * (stem == "rnn")
-        return w.step(call(function, x, *state, *weights.values(), *activation), *hints)
-    layer = w.layer(
-        kind,
-        stem,
-        {f"{name}_l0": tensor for name, tensor in weights.items()},
-        input_size=weights["weight_ih"].shape[1],
-        hidden_size=w.result.shape[2],
-        nonlinearity=Keyword(code('"relu"') if cell == "relu" else None, None),
-        batch_first=Keyword(w.node.op.name != "scan", False),
-    )
-    if weights["bias_hh"] is None:  # training a second bias beside the first would double its steps
-        layer = replace(layer, frozen=("bias_hh_l0",))
+@writes("scan", "scan_batch_first", "scan_peephole", "masked_scan")
+def _scan(w: Writer, x: Array, state: State, cell: str = "lstm", blank: Any = None, **weights: Array) -> None:
+    layer = _recurrent_layer(w, cell if weights.get("peepholes") is None else "peephole", weights)
     # The layers' states have a first axis of stacked layers, and cuDNN takes only contiguous ones.
-    first = [
-        code("{}[None].contiguous()" if made_by(w.producers, part, "expand") else "{}[None]", part) for part in state
-    ]
+    first = [code("{}[None]" + ".contiguous()" * bool(made_by(w.producers, h, "expand")), h) for h in state]
     given = [] if all(_is_zero(w, part) for part in state) else [tuple(first) if cell == "lstm" else first[0]]
+    run = call("{}", layer, x, *given) if blank is None else call("run_masked", layer, x, blank, *given)
     last = [Variable("Tensor") for _ in state]
-    step = w.step(call("{}", layer, x, *given), *hints, targets=[w.result, *last])
+    step = w.step(run, _RECURRENCES[cell][1], *"hc"[: len(state)], targets=[w.result, *last])
     if cell == "lstm" and any(map(w.is_used, w.node.outputs[1:])):
         step.pattern = code("{}, ({}, {})", *step.targets)
     else:
@@ -221,4 +219,3 @@ def _scan(w: Writer, cell: str, x: Array, state: tuple[Array, ...], **weights: A
     w.add(step)
     for part, stacked in zip(w.node.outputs[1:], last):
         w.add(w.step(code("{}[0]", stacked), "state", targets=[part]))
-    return None

@@ -9,8 +9,9 @@ from nn.export.rewrite import Producers, made_by
 from nn.trace import Graph, Placeholder
 
 # A pattern is a name, or (op, *operands in either order), which may start with a name for the result.
-_CELL = ("c=", "add", ("multiply", ("sigmoid", "f"), "_"), ("multiply", ("sigmoid", "i"), ("tanh", "g")))
-_LSTM = ("h=", "multiply", ("sigmoid", "o"), ("tanh", _CELL))
+_I, _F, _O = ((f"{gate}=", "sigmoid", gate) for gate in "ifo")
+_CELL = ("c=", "add", ("multiply", _F, "_"), ("multiply", _I, ("g=", "tanh", "g")))
+_LSTM = ("h=", "multiply", _O, ("tanh", _CELL))
 
 
 def lstm_roles(graph: Graph) -> dict[Placeholder, str]:

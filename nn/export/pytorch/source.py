@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from nn.export.constants import elements
-from nn.export.names import word
 from nn.export.program import Program
 from nn.export.pytorch.classes import Classes
 from nn.export.pytorch.code import INDENT, WIDTH, Layer, wrapped
@@ -48,12 +47,13 @@ class Source:
         self._model = block(
             "Model", "model", steps, dict(zip(graph.inputs, self._inputs)), graph.outputs, list(self._checks())
         )
-        classes = Classes(self._model, writer.is_double).sources(self._docstring())
-        self._definitions = [*helpers_for("\n".join(classes)), *classes]
+        classes = Classes(self._model, writer.is_double)
+        self._definitions = [*helpers_for("\n".join(classes.sources([]))), *classes.sources(self._docstring())]
 
     def text(self, *, with_loader: bool = True) -> str:
         body = "\n\n\n".join([*self._definitions, *[_LOAD] * with_loader])
-        imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
+        statements = re.sub(r'""".*?"""', "", body, flags=re.DOTALL)
+        imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, statements))
         return "\n\n".join([_HEADING, imports, *[_WEIGHTS] * with_loader]) + f"\n\n\n{body}\n"
 
     def weights(self) -> dict[str, np.ndarray[Any, Any]]:
@@ -74,7 +74,7 @@ class Source:
     def _docstring(self) -> list[str]:
         program = self._program
         results = [port.name("output") for port in program.outputs]
-        lines = [f'{INDENT}"""Converted from Torch7\'s {word(program.model.label())}.']
+        lines = [f'{INDENT}"""The whole network.']
         for title, names, ports in ("Inputs", self._inputs, program.inputs), ("Outputs", results, program.outputs):
             lines += ["", f"{INDENT}{title}:"]
             for name, port in zip(names, ports):

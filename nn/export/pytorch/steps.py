@@ -31,12 +31,13 @@ class Variable(Placeholder):
 class Step:
     """`targets = code`. If there is a `layer`, calling it on the one input does the same.
 
-    `hints` are names for the targets, `name` is what the model's author called the layer, and `places` are the
-    positions of the original steps that this one stands for.
+    `kind` is a word for what it gives, and `hints` are names for the targets. `name` is what the model's author
+    called the layer, and `places` are the positions of the original steps that this one stands for.
     """
 
     targets: tuple[Placeholder, ...]
     code: Code
+    kind: str
     hints: tuple[str, ...]
     layer: Layer | None = None
     scope: Scope | None = None
@@ -76,7 +77,7 @@ class Writer:
         self.dtype = _main_type(constants or graph.outputs)
         self.is_double = all(x == np.float64 for x in [self.dtype, *[x.dtype for x in constants]])
         """Whether one call of `double` gives every tensor its type."""
-        self._typed = [x for x in graph.inputs if x.dtype == self.dtype and x not in ids]
+        self._typed = [x for x in reversed(graph.inputs) if x.dtype == self.dtype and x not in ids]
         self._ids = set(ids)
 
     def steps(self) -> list[Step]:
@@ -101,6 +102,8 @@ class Writer:
             raise refusal(self.node.scope, error.message) from error
         if written is not None:
             self.add(self.step(written) if isinstance(written, Code) else written)
+        if self.node.op.name == "full" and self._typed:
+            return  # what it was made from still tells sizes and type
         self._shapes.add(self.result)
         floats = [x for x in self.node.inputs if x.dtype.kind == "f"]
         if floats and self._ids.issuperset(floats):
@@ -122,8 +125,8 @@ class Writer:
         hints = hints or (_HINTS.get(self.node.op.name, self.node.op.name),)
         scope = self.node.scope
         targets = tuple(targets or self.node.outputs[: len(hints)])
-        hints = tuple(map(self._roles.get, targets, hints))
-        return Step(targets, expression, hints, layer, scope, layer_name(scope))
+        roles = tuple(map(self._roles.get, targets, hints))
+        return Step(targets, expression, hints[0], roles, layer, scope, layer_name(scope))
 
     def add(self, step: Step) -> Placeholder:
         self._steps.append(step)
@@ -196,6 +199,7 @@ _HINTS = {
     "narrow": "part",
     "select": "part",
     "reshape": "view",
+    "full": "zeros",
     "zero_based": "ids",
     "reduce_sum": "total",
     "reduce_mean": "mean",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -81,6 +81,8 @@ def _operator(w: Writer, a: Any, b: Any) -> Code:
 
 @writes("power")
 def _power(w: Writer, a: Any, b: Any) -> Code:
+    if isinstance(b, float) and b == 0.5:
+        return call("safe_sqrt", a)
     return call("{}.pow" if isinstance(a, Placeholder) else "torch.pow", _operand(w, a, b), _operand(w, b, a))
 
 
@@ -304,6 +306,11 @@ def _reduce(w: Writer, x: Array, axes: Any, keepdims: bool) -> Code:
     if x.dtype.kind == "f":
         return call(f"{{}}.{name}", x, **keywords)
     return call("{}.to", w.variable(call(f"{{}}.{name}", x, **keywords, dtype=np.dtype(float)), "total"), x.dtype)
+
+
+@writes("vector_norm", when=lambda p, eps, **_: not eps and 1 <= p < inf)
+def _vector_norm(w: Writer, x: Array, axis: int, p: float, **_: Any) -> Code:
+    return call("torch.linalg.vector_norm", x, p, dim=axis, keepdim=True)
 
 
 @writes("extreme")
