@@ -117,6 +117,8 @@ def _targets(models: Sequence[Path], output: Path, suffix: str | None, inputs: S
     for target in filter(Path.exists, targets):
         if any(path.exists() and target.samefile(path) for path in (*models, *inputs)):
             raise ArgumentError(f"{target} is an input, and would be overwritten; choose another output")
+        if not is_folder and target.suffix.lower() == ".t7":  # as from `t7 convert *.t7`, with OUT forgotten
+            raise ArgumentError(f"{target} exists, and may be an original; delete it, or choose another output")
     if is_folder:
         output.mkdir(parents=True, exist_ok=True)
     return targets

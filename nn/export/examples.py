@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 
 from nn import ops
-from nn.core import Module, UnknownModule
-from nn.core.module import named_modules
+from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, mapped
 from nn.core.recording import record
 from nn.core.unknown import expect_known_classes
-from nn.errors import ArgumentError, Error, ExportError, UnsupportedError, printable
+from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
 from nn.export.expected import BATCH, Guess
 from nn.export.guesses import guesses
 from nn.export.original import forward
 from nn.export.program import Program, recorded
 from nn.export.rewrite import consumers
 from nn.export.sizes import evaluated
-from nn.t7.paths import key_path
 from nn.torch.types import kind_named
 from nn.trace import Dimension
 
@@ -30,6 +28,8 @@ _STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)
 
 def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: Collection[str]) -> Any:
     """Random input of these shapes, one for each tensor, or without any, of a shape that the model accepts."""
+    if not all(isinstance(shape, Sequence) and shape and all(map(_is_size, shape)) for shape in shapes):
+        raise ArgumentError(f"input_shapes is a list of shapes, such as [(1, 3, 224, 224)], got {shapes!r}")
     given = [Guess(tuple(shape)) for shape in shapes]
     guess = (given[0] if len(given) == 1 else given) if given else _accepted_guess(model, keep_training)
     program = Program(model, _blank(model, guess), keep_training, dynamic=False)
@@ -45,6 +45,10 @@ def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: C
 
     example = mapped(drawn, guess)
     return example if _output_for(model, example, keep_training) else cast(example, dtype_of(model), "if")
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, (int, np.integer)) and bool(value > 0)
 
 
 def dtype_of(model: Module) -> Any:
@@ -90,9 +94,6 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
                 return guess
     if refusal is None:
         expect_known_classes(model)  # or the user would find an input, only to be refused then
-    for keys, module in named_modules(model):
-        if isinstance(module, UnknownModule):  # with which no shape would help
-            raise ExportError(printable(f"the {module.typename()} at {key_path(keys) or 'the top'} has no port"))
     raise refusal or ArgumentError(
         "the shape of the model's input cannot be told from the file; "
         "give it with --input-shape, such as 1x3x224x224, or give an input with --input"

@@ -136,6 +136,7 @@ def test_several_files():
     [
         (["mlp.t7", "out.h5"], "end its name in one of"),
         (["mlp.t7", "mlp.t7"], "would be overwritten"),
+        ([FIXTURES / "lenet.t7", "mlp.t7"], "may be an original"),
         (["mlp.t7", "no/out.onnx"], "there is no folder"),
         (["missing.t7", "out.onnx"], "missing.t7"),
         (["mlp.t7", "mlp.t7", "out.onnx"], "must be a folder"),
@@ -159,6 +160,12 @@ def test_an_unknown_class_is_named_and_its_weights_still_convert(options):
     result = t7("mlp.t7", "out.onnx", *options)
     assert result.exit_code == 2 and "my.Layer" in result.output and "[2]" in result.output
     assert t7("mlp.t7", "out.npz").exit_code == 0 and listing() == ["out.npz"]
+
+
+@pytest.mark.parametrize("shapes", [(2, 3), [(2, 0)], [()], ["2x3"]])
+def test_malformed_shapes(shapes):
+    with pytest.raises(nn.ArgumentError, match="list of shapes"):
+        convert("mlp.t7", "out.onnx", input_shapes=shapes)
 
 
 def test_a_string_in_a_file_is_not_a_path():
