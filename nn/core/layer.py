@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from nn import ops
 from nn.core.buffers import aliased, stored
@@ -24,9 +24,12 @@ from nn.core.nested import (
 )
 from nn.errors import DeviceError, Error, ShapeError, TypeMismatchError, UnsupportedError
 from nn.ops import Array
+from nn.ops.dispatch import RECORDER
 from nn.torch import Tensor
 from nn.torch.types import kind_named
 from nn.trace import Cell
+
+L = TypeVar("L", bound="Layer")
 
 
 class Layer(Module):
@@ -36,19 +39,22 @@ class Layer(Module):
     `output` and `gradInput`, checks types and the size of `gradOutput`, and works in place if `inplace` is set.
     """
 
-    __slots__ = ("_input_shape",)  # not a field
+    __slots__ = ("_input_shape", "_last_input")  # not fields
     _input_shape: Any
+    _last_input: Any
 
     optional_gradInput: ClassVar[bool] = False
     """Whether, as in Lua's Linear, a `gradInput` of nil means that none is wanted."""
     shaped_gradOutput: ClassVar[bool] = False
     """Whether `gradOutput` needs the output's sizes, other than those of 1, and not just its number of elements."""
+    remembers_input: ClassVar[bool] = False
+    """Whether Lua goes backward from buffers of the forward pass, and so ignores later changes to the input."""
 
     inplace: bool | None = None
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         layer = super().__new__(cls)
-        layer._input_shape = None
+        layer._input_shape = layer._last_input = None
         return layer
 
     def compute(self, x: Any) -> Any:
@@ -126,6 +132,8 @@ class Layer(Module):
 
     def updateOutput(self, input: Any) -> Any:
         result = self.compute(self.read(input))
+        if self.remembers_input and RECORDER.get() is None:
+            self._last_input = map_tensors(Tensor.snapshot, input)
         shapes = _shapes(input)
         if shapes != self._input_shape:
             self._input_shape = shapes
@@ -168,9 +176,15 @@ class Layer(Module):
                 total = self.gradient_of(name).writable()
                 total += (gradient if scale in (1, None) else gradient * float(scale)).reshape(total.shape)
 
+    def clearState(self: L) -> L:
+        self._last_input = None
+        return super().clearState()
+
     def backward_arrays(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
         """The arguments of `gradient`: the input's arrays, and those of `gradOutput` in the output's shape."""
         x = self.read(input)
+        if self._last_input is not None and _forms(self._last_input) == _forms(input):
+            x = self.read(self._last_input)
         return x, self._matched(gradOutput, self.output_shape(input, x))
 
     def _matched(self, gradOutput: Any, output: Any) -> Any:
@@ -225,6 +239,10 @@ def _shapes(input: Any) -> Any:
     if isinstance(input, Cell):
         return tuple(map(ops.example, input.shape))  # a comparison of symbols would tie the export to it
     return mapped(_shapes, input) if isinstance(input, TABLES) else getattr(input, "shape", ())
+
+
+def _forms(input: Any) -> list[Any]:
+    return [(tensor.kind, tensor.shape) for tensor in tensors(input)]
 
 
 def _reusable(buffer: Any) -> Any:

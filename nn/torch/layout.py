@@ -161,6 +161,13 @@ class Layout:
             and (array.shape != self.shape or self.isContiguous())
         )
 
+    def snapshot(self: T) -> T:
+        """A tensor, for reading, that later writes to this one do not reach."""
+        storage = self._storage
+        if _SMALL < storage.size() <= self.nElement() and not storage.exported:
+            return self.over(storage.snapshot(), *self.layout()[1:])
+        return self.over(Storage.of(self.array.flatten()), 0, self.shape, packed_strides(self.shape))
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """The elements as a writable NumPy array that shares the tensor's memory."""
         if self.kind.device != "cpu":

@@ -82,6 +82,11 @@ class Storage:
         storage._borrowed = True
         return storage
 
+    def snapshot(self) -> Storage:
+        """The elements as they are now, for reading. This storage moves to a copy when it is next written to."""
+        self._borrowed = True
+        return Storage.of(self.memory())
+
     def detach(self) -> None:
         if self._borrowed:
             self._hold(self.memory().copy())

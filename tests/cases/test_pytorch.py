@@ -20,6 +20,8 @@ OTHER_GRADIENTS = {
     "Lua's backward ignores that a value was overwritten": [
         "container/ConcatTable-2",
         "container/ParallelTable-4",
+        "container/overwritten-[678]",
+        "container/overwritten-11",
         "graph/in-place-1",
     ],
     "Lua applies `scale` in part or not at all": ["container/DepthConcat-3", "simple/Bilinear-3", "simple/Cosine-[24]"],

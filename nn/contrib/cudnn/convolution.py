@@ -19,6 +19,7 @@ C = TypeVar("C", bound="CudnnConvolution")
 class CudnnConvolution(Convolution):
     """Adds `groups`. The fields decide the weight's shape, which is kept as it was saved."""
 
+    remembers_input = False
     scratch_fields: ClassVar[tuple[str, ...]] = (
         *Convolution.scratch_fields,
         "input_slice",

@@ -111,6 +111,7 @@ class Contest(Fold):
     """Picks each element from one entry. A later entry must beat the best so far, so ties and NaN change nothing."""
 
     beats: ClassVar[Any]
+    remembers_input = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -18,6 +18,7 @@ from nn.torch import Tensor
 class PlanarConvolution(Convolution):
     """The arguments and old fields that the 2-D convolutions share. `padH` defaults to `padW`."""
 
+    remembers_input = True
     defaults = {"dW": 1, "dH": 1, "padW": 0, "padH": 0}
 
     def __init__(
@@ -69,6 +70,8 @@ class SpatialConvolutionMM(PlanarConvolution):
 @register
 class SpatialDilatedConvolution(SpatialConvolution):
     """2-D convolution whose kernel has gaps."""
+
+    remembers_input = False
 
     def __init__(
         self,

@@ -53,6 +53,7 @@ class TemporalConvolution(FrameConvolution):
 class TemporalRowConvolution(FrameConvolution):
     """1-D convolution of each feature alone. With `featFirst`, input and output are features x frames."""
 
+    remembers_input = True
     featFirst: bool | None = None
 
     def __init__(self, inputFrameSize: int, kW: int, dW: int | None = 1, featFirst: bool | None = False) -> None:

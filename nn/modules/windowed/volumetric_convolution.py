@@ -17,6 +17,7 @@ class VolumetricConvolution(Convolution):
     `padW` defaults to `padT`, and `padH` to `padW`.
     """
 
+    remembers_input = True
     axes = "THW"
     defaults = {"padT": 0, "padW": 0, "padH": 0}
 
@@ -49,6 +50,8 @@ class VolumetricConvolution(Convolution):
 @register
 class VolumetricDilatedConvolution(VolumetricConvolution):
     """3-D convolution whose kernel has gaps."""
+
+    remembers_input = False
 
     def __init__(
         self,
