@@ -67,6 +67,7 @@ class Program:
             state = mapped(lambda x: random.uniform(-1, 1, x.shape).astype(x.dtype), state)
             model, example = ExplicitState(model), [example, state]
         self.model, self.example, self.keep_training = model, as_tensors(example), keep_training
+        self.dynamic = dynamic
         self.recording = recorded(model, self.example, keep_training, dynamic)
         self.graph: Graph = self.recording.graph
         self.inputs = [port for port in self._ports(self.recording.input) if _is_tensor(port.value)]

@@ -152,6 +152,26 @@ def test_blocks_without_a_container_are_found():
     assert_same(net, model, randn(3, 4))
 
 
+def test_blocks_of_one_class_keep_their_own_arguments():
+    def residual(kernel, stride):
+        pools = [
+            chain(nn.SpatialConvolution(1, 1, 1, 1), nn.SpatialMaxPooling(kernel, kernel, stride, stride)) for _ in "ab"
+        ]
+        return chain(chain(*pools, container=nn.ConcatTable), nn.CAddTable())
+
+    model, x = chain(residual(2, 2), residual(3, 2), residual(3, 3), residual(2, 1)), randn(2, 1, 40, 50)
+    net = to_pytorch(model, x)
+    assert len(set(kinds(net))) == 1
+    assert_same(net, model, x)
+
+
+@pytest.mark.parametrize("scale", [40, 41])
+def test_large_upsampling_repeats_exactly(scale):
+    x = randn(1, 1, 2, 3).astype(np.float32)
+    got = to_pytorch(nn.SpatialUpSamplingNearest(scale).float(), x)(torch.from_numpy(x))
+    assert_close(got.numpy(), x.repeat(scale, 2).repeat(scale, 3), 0)
+
+
 def test_language_model_has_pytorch_layers():
     net, (x,) = exported(LANGUAGE_MODEL)
     assert [kind for kind in kinds(net) if kind != "Dropout"] == ["Embedding", "LSTM", "LSTM", "Linear"]
@@ -278,9 +298,10 @@ def test_explicit_state_continues_a_sequence():
     torch.testing.assert_close(torch.cat(steps, 1), whole(x))
 
 
-def test_pinned_size_is_stated_and_checked():
-    net = to_pytorch(chain(nn.SplitTable(2), nn.CAddTable()), randn(2, 5, 3))
-    assert "Axis 1 of x is pinned to 5" in net.__doc__
+@pytest.mark.parametrize(("dynamic", "note"), [(True, "Axis 1 of x is pinned to 5"), (False, "x: float64, (2, 5, 3)")])
+def test_pinned_size_is_stated_and_checked(dynamic, note):
+    net = to_pytorch(chain(nn.SplitTable(2), nn.CAddTable()), randn(2, 5, 3), dynamic=dynamic)
+    assert note in net.__doc__
     with pytest.raises(ValueError, match=r"x\.shape\[1\] == 5"):
         net(torch.zeros(2, 6, 3))
 

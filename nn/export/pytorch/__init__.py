@@ -1,7 +1,8 @@
 """A recorded graph as PyTorch source, and as the module that this source makes.
 
 `rewrites` prepares the graph. The table, in `tensors`, `layers` and `maps`, turns each node into `steps` of `code`.
-`structure` groups those into blocks, `forward` and `classes` write each block, and `source` the whole file.
+`groups` and `structure` gather those into blocks, `forward` and `classes` write each block, and `source` the
+whole file.
 """
 
 from __future__ import annotations

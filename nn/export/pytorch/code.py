@@ -22,7 +22,10 @@ _PREFIX, _ATOM = 6, 7
 
 
 class Keyword(NamedTuple):
-    """An argument that is passed by name, and left out where it has the default."""
+    """An argument that is passed by name, and left out where it has the default.
+
+    The default must not depend on the other arguments: a class may give those other values.
+    """
 
     value: Any
     default: Any = ...

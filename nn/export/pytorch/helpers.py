@@ -9,7 +9,7 @@ class UnscaledDropout{0}(nn.Dropout{0}):
     """Keeps the scale in training, and multiplies by 1 - p in evaluation."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x) * (1 - self.p)
+        return F.dropout{0}(x, self.p, self.training) * (1 - self.p)
 '''
 
 _OTHERS = '''

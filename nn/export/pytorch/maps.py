@@ -17,6 +17,7 @@ from nn.ops import Array, Shape, Window
 
 writes = TABLE.writes
 
+_LARGEST_SCALE = 40  # PyTorch finds the nearest cell with 1 / scale in float32, which first misses at 41
 _PADDINGS = {
     "edge": ("Replication", "replicate"),
     "reflect": ("Reflection", "reflect"),
@@ -79,10 +80,9 @@ def _can_pool(window: Window, **_: Any) -> bool:
 
 
 def _pooling(window: Window) -> dict[str, Any]:
-    kernel = _short(window.kernel)
     return {
-        "kernel_size": kernel,
-        "stride": Keyword(_short(window.stride), kernel if window.stride == window.kernel else ...),
+        "kernel_size": _short(window.kernel),
+        "stride": Keyword(None if window.stride == window.kernel else _short(window.stride), None),
         "padding": Keyword(_short(window.padding), 0),
         "dilation": Keyword(_short(window.dilation), 1),
         "ceil_mode": Keyword(window.trailing != window.padding, False),
@@ -170,7 +170,7 @@ def _pad(w: Writer, x: Array, widths: Sequence[tuple[int, int]], mode: str, valu
 # Resampling
 
 
-@writes("upsample_nearest", when=lambda x, **_: 3 <= x.ndim <= 5)
+@writes("upsample_nearest", when=lambda x, scale: 3 <= x.ndim <= 5 and scale <= _LARGEST_SCALE)
 def _upsample_nearest(w: Writer, x: Array, scale: int) -> Step:
     return w.either("nn.Upsample", "F.interpolate", x, scale_factor=Keyword(scale))
 

@@ -19,7 +19,6 @@ from nn.export.pytorch.rewrites import prepared
 from nn.export.pytorch.steps import Writer
 from nn.export.pytorch.structure import structured
 from nn.export.pytorch.training import freeze_untrained, training_gaps
-from nn.trace import Constant
 
 _HEADING = '''"""A model converted from Torch7. `load()` gives it with its weights."""'''
 _WEIGHTS = 'WEIGHTS = __file__.removesuffix(".py") + ".safetensors"'
@@ -37,6 +36,8 @@ _IMPORTS = {
 
 
 class Source:
+    """A program's classes, from which come both the file and the module in memory."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         freeze_untrained(program.graph, program.model)
@@ -58,18 +59,19 @@ class Source:
 
     def weights(self) -> dict[str, np.ndarray[Any, Any]]:
         """The model's `state_dict`."""
-        found = {}
+        found = {path: elements(tensor) for path, tensor in self._model.tensors().items()}
         for path, member in self._model.walk():
-            for name, array in {(): elements(member)}.items() if isinstance(member, Constant) else _extras(member):
-                found[".".join([*path, *name])] = array
-        return found
+            if isinstance(member, Layer):
+                found.update({(*path, name): array for name, array in _extras(member)})
+        return {".".join(path): array for path, array in found.items()}
 
     def _checks(self) -> Iterator[str]:
         """Refuses another size where one is pinned: the code might run, and give a wrong result."""
         for number, name in enumerate(self._inputs):
-            for axis, size in self._program.pinned(number).items():
-                yield f"{INDENT * 2}if {name}.shape[{axis}] != {size}:"
-                yield from wrapped(f'raise ValueError("converted for {name}.shape[{axis}] == {size}")', 3)
+            shape = self._program.inputs[number].value.shape
+            for axis in self._program.pinned(number) if self._program.dynamic else range(len(shape)):
+                yield f"{INDENT * 2}if {name}.shape[{axis}] != {shape[axis]}:"
+                yield from wrapped(f'raise ValueError("converted for {name}.shape[{axis}] == {shape[axis]}")', 3)
 
     def _docstring(self) -> list[str]:
         program = self._program
@@ -89,10 +91,10 @@ def _paragraph(text: str, first: str, rest: str) -> list[str]:
     return textwrap.wrap(text, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
 
 
-def _extras(layer: Layer) -> Iterator[tuple[tuple[str], Any]]:
+def _extras(layer: Layer) -> Iterator[tuple[str, Any]]:
     """The tensors that PyTorch's layer has and Torch7's does not."""
-    tensors = layer.tensors()
-    if layer.kind.startswith("nn.BatchNorm") and ("running_mean",) in tensors:
-        yield ("num_batches_tracked",), np.zeros((), np.int64)
+    tensors: dict[str, Any] = dict(layer.members)
+    if layer.kind.startswith("nn.BatchNorm") and "running_mean" in tensors:
+        yield "num_batches_tracked", np.zeros((), np.int64)
     for name in layer.frozen:
-        yield (name,), np.zeros_like(elements(tensors["bias_ih_l0",]))
+        yield name, np.zeros_like(elements(tensors["bias_ih_l0"]))
