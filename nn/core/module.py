@@ -15,7 +15,7 @@ from nn.core.objects import TorchObject
 from nn.core.parameters import flatten
 from nn.core.predict import Predictor
 from nn.core.registry import register
-from nn.errors import Error, ShapeError, TypeMismatchError
+from nn.errors import Error, ShapeError, TypeMismatchError, printable
 from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind
 
@@ -251,11 +251,8 @@ class Module(Component):
 
     def apply(self, callback: Callable[[Module], Any]) -> None:
         """Calls `callback` on this module and then on each one inside it."""
-        pending = [self]
-        while pending:
-            module = pending.pop()
+        for module, _ in _with_containers(self, self):
             callback(module)
-            pending += reversed(module.modules)
 
     def listModules(self) -> list[Module]:
         found: list[Module] = []
@@ -264,12 +261,8 @@ class Module(Component):
 
     def findModules(self, typename: str, container: Module | None = None) -> tuple[list[Module], list[Module]]:
         """The modules of exactly that Lua class, such as "nn.Linear", and the container of each."""
-        pending, found = [(self, self if container is None else container)], []
-        while pending:
-            module, parent = pending.pop()
-            if module.typename() == typename:
-                found.append((module, parent))
-            pending += [(child, module) for child in reversed(module.modules)]
+        pairs = _with_containers(self, self if container is None else container)
+        found = [(module, parent) for module, parent in pairs if module.typename() == typename]
         return [module for module, _ in found], [parent for _, parent in found]
 
     def replace(self, callback: Callable[[Module], Module]) -> Module:
@@ -280,6 +273,21 @@ class Module(Component):
         for place, module in enumerate(self.modules):
             self.modules[place] = module.replace(callback)
         return result
+
+
+def _with_containers(root: Module, container: Module) -> Iterator[tuple[Module, Module]]:
+    """`root` and each module inside it, as often as it is held, with the container that holds it."""
+    pending = [(root, container, 0)]
+    around: dict[int, None] = {}
+    while pending:
+        module, parent, depth = pending.pop()
+        while len(around) > depth:
+            around.popitem()
+        if id(module) in around:
+            raise Error(f"a {printable(module.label())} contains itself")
+        around[id(module)] = None
+        yield module, parent
+        pending += [(child, module, depth + 1) for child in reversed(module.modules)]
 
 
 def named_modules(root: TorchObject) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -26,7 +26,7 @@ from nn.export.pytorch import load_pytorch, write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.export.weights import FORMATS, Weights, named_weights, write_weights
 from nn.io.loading import load
-from nn.io.networks import find_networks, pick_network, value_at
+from nn.io.networks import check_nesting, find_networks, pick_network, value_at
 from nn.io.saving import save
 from nn.torch.types import kind_of
 
@@ -136,6 +136,8 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
 
 
 def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
+    for network in find_networks(value).values():
+        check_nesting(network)
     stock, result = to_stock(value), Conversion()
     save(path, stock.value)
     written = load(path)

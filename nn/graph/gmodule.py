@@ -127,7 +127,10 @@ class gModule(Container):
 
     def child_names(self) -> dict[TorchObject, str]:
         """The name of each module whose node has one of its own."""
-        return {node.data.module: name for name, node in self.named_nodes().items() if node.data.module is not None}
+        try:
+            return {node.data.module: name for name, node in self.named_nodes().items() if node.data.module is not None}
+        except (AttributeError, TypeError):  # damaged nodes must not hide the error that is being located
+            return {}
 
     def locate(self, error: Any) -> Any:
         inner = getattr(error, "_head", None)
