@@ -47,35 +47,38 @@ def _cannot_forward(module: TorchObject) -> bool:
 
 
 def describe_network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
-    listed = list(_layers(place))
+    root, listed = place.value, list(_layers(place))
     modules = list(dict.fromkeys(module for module, _ in listed))
-    weights = {tensor.layout(): tensor for module in modules for tensor in _parameters(module)}
-    kind = _saved_kind(modules, list(weights.values()), contents)
-    network = Network(
+    weights = [tensor for module in modules for tensor in _parameters(module)]
+    kind = _saved_kind(modules, weights, contents)
+    can_run, failure = False, None
+    shapes: dict[int, list[Any]] = {}
+    try:
+        check_nesting(root)
+        can_run = not any(map(_cannot_forward, modules))
+        if can_run:  # then, as Lua counts: without fixed kernels, or weights that are computed from others
+            with suppress(Exception):
+                weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]
+        if input_shapes:
+            _find_shapes(root, example_input(root, input_shapes), shapes)
+    except Error as error:
+        failure = printable(str(error).split("\n")[0])
+    counts = {tensor.layout(): tensor.nElement() for tensor in weights}
+    for module, layer in listed:
+        layer.parameters = sum(counts.get(tensor.layout(), 0) for tensor in _parameters(module))
+        if calls := shapes.get(id(module)):  # a module that is listed twice ran twice, or is only referred to
+            layer.output_shape = calls.pop(0)
+    return Network(
         key=place.path,
-        typename=typename(place.value),
-        parameters=sum(tensor.nElement() for tensor in weights.values()),
+        typename=typename(root),
+        parameters=sum(counts.values()),
         saved_mode=_saved_mode(modules),
         saved_type=kind.tensor_name,
         saved_device=kind.device,
-        can_run=not any(map(_cannot_forward, modules)),
+        can_run=can_run,
         layers=[layer for _, layer in listed],
+        error=failure,
     )
-    shapes: dict[int, list[Any]] = {}
-    try:
-        check_nesting(place.value)
-    except Error as error:
-        network.can_run, network.error = False, printable(str(error))
-        return network
-    try:
-        if input_shapes:
-            _find_shapes(place.value, example_input(place.value, input_shapes), shapes)
-    except Error as error:
-        network.error = printable(str(error).split("\n")[0])
-    for module, layer in listed:  # a module that is listed twice ran twice, or is only referred to
-        if calls := shapes.get(id(module)):
-            layer.output_shape = calls.pop(0)
-    return network
 
 
 def _layers(root: Place) -> Iterator[tuple[TorchObject, Layer]]:
@@ -86,22 +89,15 @@ def _layers(root: Place) -> Iterator[tuple[TorchObject, Layer]]:
         place, depth, key = pending.pop()
         module, path = place.value, place.path
         children = module.children()
-        count = sum(tensor.nElement() for tensor in _parameters(module))
         description = typename(module) if children else _description(module)
-        yield module, Layer(path, depth, key, typename(module), description, count, paths.get(module))
+        yield module, Layer(path, depth, key, typename(module), description, paths.get(module))
         if module not in paths:
             paths[module] = path
-            names = _node_names(module)
+            names = module.child_names() if isinstance(module, gModule) else {}
             for inner, child in reversed(children):
                 label = _label(inner, names.get(child) or vars(child).get("name"))
                 holder = Place(module.modules, "modules", place) if isinstance(inner, int) else place
                 pending.append((Place(child, inner, holder), depth + 1, label))
-
-
-def _node_names(module: TorchObject) -> dict[TorchObject, str]:
-    with suppress(Exception):  # the nodes may hold anything
-        return module.child_names() if isinstance(module, gModule) else {}
-    return {}
 
 
 def _label(key: Any, name: Any) -> str:

@@ -24,10 +24,10 @@ class Layer:
     """Its position or field in the module around it, and its name if it has one."""
     typename: str
     description: str
-    parameters: int
-    """The number of elements in its own parameters, without those of the layers inside it."""
-    same_as: str | None = None
+    same_as: str | None
     """The path under which this very module was listed before."""
+    parameters: int = 0
+    """The number of elements in its own parameters, without those of the layers inside it."""
     output_shape: Any = None
     """A list of sizes, or a list or a mapping of those for a table. None unless it ran."""
 
@@ -45,7 +45,7 @@ class Network:
     saved_device: str
     can_run: bool
     layers: list[Layer]
-    error: str | None = None
+    error: str | None
     """Why it cannot run as a whole, or on the given shape of input."""
 
 

@@ -76,7 +76,7 @@ def _mapped(source: Source) -> MappedFile | None:
         return None
     try:
         return MappedFile(source.file.fileno(), source.name)
-    except OSError:  # not every file system can map, and reading gives the same values
+    except (OSError, AttributeError):  # not every file can be mapped, and reading gives the same values
         return None
 
 

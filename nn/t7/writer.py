@@ -111,7 +111,7 @@ class _Writer:
                 if len(stack) > MAX_DEPTH:
                     cause = "" if self._referenced else ", or contain themselves, which needs referenced=True"
                     raise FormatError(f"values are nested more than {MAX_DEPTH:,} deep{cause}")
-        except Error as error:
+        except (Error, AttributeError, LookupError, TypeError, ValueError) as error:  # as from a damaged field
             raise FormatError(f"cannot save {key_path(keys) or 'the value'}: {error}") from error
 
     def _value(self, value: Any) -> _Nested | None:
