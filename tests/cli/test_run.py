@@ -1,0 +1,189 @@
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nn
+from tests.cases.recorded import assert_close, read_with_torchfile, recorded_case
+from tests.cli.running import t7
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+PLANES = PIXELS.transpose(2, 0, 1) / 255
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(PIXELS).save("x.png")
+    np.save("x.npy", PLANES)
+
+
+def run(model, *arguments, output="y.npy", status=0):
+    """The output, or the message if the command is meant to fail."""
+    nn.save("model.t7", model)
+    printed = t7("run", "model.t7", *arguments, "-o", output, status=status)
+    if status:
+        return printed
+    if output.endswith(".png"):
+        return np.asarray(Image.open(output))
+    return np.load(output) if output.endswith(".npy") else None
+
+
+def sequential(*layers):
+    model = nn.Sequential()
+    for layer in layers:
+        model.add(layer)
+    return model
+
+
+def test_torch7s_numbers_through_every_format(cupy):
+    case = recorded_case("format/ascii-gModule-1")
+    x, h = case.input()
+    np.save("a.npy", np.asfortranarray(x))
+    np.save("b.npy", h.astype(">f8"))
+    np.savez("both.npz", x, h)
+    np.savez_compressed("named.npz", x=x, h=h)
+    nn.save("both.t7", [x, h], "ascii")
+    for inputs in ["a.npy", "b.npy"], ["both.npz"], ["named.npz"], ["both.t7"], [case.reference_path, "--device=cuda"]:
+        t7("run", case.path, *inputs, "-o", "y.npy")
+        t7("run", case.path, *inputs, "-o", "y.t7")
+        for output in np.load("y.npy"), read_with_torchfile("y.t7"):
+            assert_close(output, case.ref["output"], case.tolerance)
+
+
+def test_a_table_output():
+    model = nn.ConcatTable().add(nn.Identity()).add(nn.ConcatTable().add(nn.MulConstant(2)).add(nn.MulConstant(3)))
+    assert ".npz" in run(model, "x.npy", status=2)
+    np.testing.assert_array_equal(run(model, "x.npy", "--select", "2.1"), 2 * PLANES)
+    run(model, "x.npy", output="y.npz")
+    np.testing.assert_array_equal(run(sequential(nn.SelectTable(2), nn.SelectTable(2)), "y.npz"), 3 * PLANES)
+
+
+def test_whole_numbers_suit_a_float_model():
+    np.save("whole.npy", [1, 2])
+    model = nn.Linear(2, 1).float()
+    model.weight.fill(0.5), model.bias.zero()
+    np.testing.assert_array_equal(run(model, "whole.npy"), np.float32([1.5]), strict=True)
+
+
+@pytest.mark.parametrize("input", ["x.npy", "x.png"])
+def test_a_batch_axis_is_added_where_needed(input):
+    needs_one = nn.Transpose([3, 4])
+    np.testing.assert_array_equal(run(needs_one, input), PLANES.transpose(0, 2, 1))
+    assert "Transpose" in run(needs_one, input, "--no-batch", status=2)
+    np.testing.assert_array_equal(run(nn.Max(1), input), PLANES.max(0))
+    np.testing.assert_array_equal(run(nn.Max(2), input, "--batch"), PLANES.max(0))
+
+
+def test_an_image_is_a_batch_of_one_where_both_would_run():
+    joined = run(nn.Concat(2).add(nn.Identity()).add(nn.Identity()), "x.png")
+    np.testing.assert_array_equal(joined, np.concatenate([PLANES, PLANES]))
+
+
+def test_image_options_in_order_and_undone():
+    options = "x.png", "--bgr", "--scale", "255", "--mean", "1,2,3", "--std", "4"
+    np.testing.assert_allclose(run(nn.Identity(), *options), (PIXELS[..., ::-1] - [1, 2, 3]).transpose(2, 0, 1) / 4)
+    np.testing.assert_array_equal(run(nn.Identity(), *options, output="y.png"), PIXELS)
+    np.testing.assert_array_equal(run(nn.MulConstant(-2), "x.png", "--output-range=0,-2", output="y.png"), PIXELS)
+    assert run(nn.MulConstant(1000), "x.png", output="y.png")[PIXELS > 0].min() == 255
+
+
+def test_resizing():
+    Image.new("RGB", (5, 9), (51, 102, 255)).save("flat.png")
+    resized = run(nn.Identity(), "flat.png", "--resize", "3x2")
+    np.testing.assert_allclose(resized, np.tile([[[0.2]], [[0.4]], [[1]]], (2, 3)), 1e-6)
+
+
+def test_an_image_reads_the_same_however_it_was_saved():
+    grey = Image.fromarray(PIXELS[..., 0])
+    turned = Image.Exif()
+    turned[0x0112] = 6  # the orientation
+    model = nn.SpatialConvolution(3, 1, 1, 1)
+    model.weight.fill(1), model.bias.zero()
+    for image, options in [
+        *[(grey.convert(mode), {}) for mode in ("L", "LA", "P", "RGB", "RGBA")],
+        (Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 257), {}),
+        (grey.rotate(90, expand=True), {"exif": turned}),
+    ]:
+        image.save("grey.PNG", **options)
+        np.testing.assert_allclose(run(model, "grey.PNG"), 3 * PLANES[:1])
+
+
+def test_colour_turns_grey_for_a_model_of_one_plane():
+    model = nn.SpatialConvolution(1, 1, 1, 1)
+    model.weight.fill(1), model.bias.zero()
+    np.testing.assert_allclose(run(model, "x.png")[0], PIXELS @ [0.299, 0.587, 0.114] / 255)
+
+
+def test_keep_training():
+    model = nn.SpatialBatchNormalization(3, 0, 0.1, False)
+    np.testing.assert_allclose(run(model, "x.png"), PLANES)
+    np.testing.assert_allclose(run(model, "x.png", "--keep-training", "batch_norm").std((1, 2)), 1)
+
+
+def test_the_network_in_a_checkpoint():
+    assert run({"opt": {}, "protos": {"rnn": nn.Abs(), "criterion": nn.MSECriterion()}}, "x.npy").shape == PLANES.shape
+    several = {"G": nn.Abs(), "nets": [nn.MulConstant(2)]}
+    assert "--key: G, nets[1]" in run(several, "x.npy", status=2)
+    assert "counts from 1" in run(several, "x.npy", "--key", "nets[0]", status=2)
+    np.testing.assert_array_equal(run(several, "x.npy", "--key", "nets[1]"), 2 * PLANES)
+    assert "no network" in run({"opt": 1}, "x.npy", status=2)
+
+
+def test_a_folder_goes_on_past_a_bad_file():
+    os.mkdir("in")
+    for name in "a.png", "a.bmp", "b.png":
+        Image.fromarray(PIXELS).save(f"in/{name}")
+    Path("in/broken.png").write_text("not an image")
+    Path("in/notes.txt").touch()
+    printed = run(nn.CAddTable(), "in", "x.png", output="out", status=2)
+    assert "broken.png" in printed
+    assert "3 of 4" in printed
+    assert sorted(os.listdir("out")) == ["a.bmp.npy", "a.png.npy", "b.npy"]
+    np.testing.assert_array_equal(np.load("out/b.npy"), 2 * PLANES)
+
+
+def test_folders_pair_up_by_name():
+    for folder, sign in ("left", 1), ("right", -1):
+        os.mkdir(folder)
+        for number in 1, 2:
+            np.save(f"{folder}/{number}.npy", [sign * number * 1.0])
+    run(nn.CSubTable(), "left", "right", "--format", "t7", output="out")
+    assert [nn.load(f"out/{number}.t7")[1] for number in (1, 2)] == [2, 4]
+    os.rename("right/2.npy", "right/3.npy")
+    assert "pair up" in run(nn.CSubTable(), "left", "right", output="out", status=2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "output", "cause"),
+    [
+        (["x.npy"], "x.npy", "would be overwritten"),
+        (["x.npy"], "model.t7", "would be overwritten"),
+        (["x.png", "--format", "png"], ".", "would be overwritten"),
+        (["x.npy"], "y.csv", "end its name in"),
+        (["."], "y.npy", "must be a folder"),
+        (["model.t7"], "y.npy", "order of the arguments"),
+        (["objects.npy"], "y.npy", "arrays of numbers"),
+        (["five.npy"], "x.png", "not one image"),
+        (["x.png", "--mean", "1,2"], "y.npy", "mean has 2 numbers"),
+        (["x.png", "--std", "0"], "y.npy", "cannot be 0"),
+        (["x.png", "--resize", "0x3"], "y.npy", "positive sizes"),
+        (["x.npy", "--mean", "1"], "y.npy", "only to images"),
+    ],
+)
+def test_a_refusal_changes_no_file(arguments, output, cause):
+    np.save("objects.npy", np.array([{}]))
+    np.save("five.npy", np.ones((5, 6, 6)))
+    nn.save("model.t7", nn.Identity())
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert cause in run(nn.Identity(), *arguments, output=output, status=2)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(("package", "mend"), [("PIL.Image", "[image]"), ("cupy", "[cuda12]")])
+def test_a_missing_package_names_its_extra(package, mend, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    assert mend in run(nn.Identity(), "x.png", "--device", "cuda" if package == "cupy" else "cpu", status=2)
