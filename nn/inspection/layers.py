@@ -63,6 +63,8 @@ def describe_network(place: Place, contents: Contents, input_shapes: Sequence[Se
             _find_shapes(root, example_input(root, input_shapes), shapes)
     except Error as error:
         failure = printable(str(error).split("\n")[0])
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        can_run, failure = False, f"a field is damaged ({type(error).__name__}: {excerpt(str(error), 200)})"
     counts = {tensor.layout(): tensor.nElement() for tensor in weights}
     for module, layer in listed:
         layer.parameters = sum(counts.get(tensor.layout(), 0) for tensor in _parameters(module))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -153,8 +154,10 @@ def _parsed(line: bytes, count: int, dtype: np.dtype[Any]) -> Elements | None:
     wide_type = np.longdouble if dtype.kind == "f" else np.int64
     try:
         # NumPy 1 stops at a bad word with a mere warning, and then misses the added number.
-        wide = np.fromstring(line + b" 0", wide_type, sep=" ")[:-1]
-    except (ValueError, DeprecationWarning):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            wide = np.fromstring(line + b" 0", wide_type, sep=" ")[:-1]
+    except ValueError:
         return None
     if wide.size != count:
         return None
