@@ -29,6 +29,9 @@ class OneHot(simple.OneHot):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         return self.gradInput
 
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "_eye")
+
     def to_record(self) -> Record:
         record = super().to_record()
         record.fields.pop("_eye", None)  # an identity matrix, which Lua makes anew
