@@ -106,6 +106,7 @@ class _Attempt:
     document: Document | None = None
     damage: Damage | None = None
     reached: int = 0
+    """The offset at which the parser stopped."""
     where: str = ""
     last_class: str | None = None
     storage_sizes: list[int] = field(default_factory=list)
@@ -122,7 +123,7 @@ def _best_reading(source: Source, encodings: list[Encoding], mapped: MappedFile 
         attempts.append(attempt)
     # A wrong width of longs fails at the first tensor, so the reading that got further had the right one.
     best = max(attempts, key=lambda attempt: (attempt.reached, isinstance(attempt.damage, CutOff)))
-    first = attempts[0]
+    first = attempts[0]  # unless both saw the same storages, as `_check_unambiguous` explains
     return first if isinstance(first.damage, CutOff) and first.storage_sizes == best.storage_sizes != [] else best
 
 
