@@ -1,5 +1,5 @@
 -- cudnn.torch's recurrent layers. These are not GPU recordings: each stand-in has the real class's name and
--- fields, and computes the equations of cuDNN's manual, with all matrices before all biases in the flat vector.
+-- fields, and computes the usual equations from stock modules, with all matrices before all biases in the flat vector.
 cudnn = {}
 
 local RNN = torch.class('cudnn.RNN', 'nn.Module')
