@@ -18,7 +18,7 @@ CHANGES = [
 
 def changed(value, change):
     """Tables and arrays with a change to the last array."""
-    return map_arrays(lambda x: change(x) if x is arrays(value)[-1] else x.copy(), value)
+    return map_arrays(lambda x: change(x.copy()) if x is arrays(value)[-1] else x.copy(), value)
 
 
 @only(lambda case: case.name.endswith("-1") and case.group not in ("nets", "format"))
