@@ -8,6 +8,7 @@ from nn.export.original import forward
 from nn.export.program import Program
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, map_arrays, only
 
+pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 
 import nn
 from nn.export.examples import second_example
@@ -15,6 +14,8 @@ from nn.export.pytorch import build_pytorch
 from nn.export.pytorch.source import Source
 from nn.export.pytorch.training import training_gaps
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, is_module, only
+
+torch = pytest.importorskip("torch")
 
 OTHER_GRADIENTS = {
     "Lua's backward ignores that a value was overwritten": [

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import nn
 from tests.cases.recorded import assert_close, read_with_torchfile, recorded_case
 from tests.cli.running import t7
+
+Image = pytest.importorskip("PIL.Image")
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 PLANES = PIXELS.transpose(2, 0, 1) / 255

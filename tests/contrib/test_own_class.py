@@ -98,6 +98,7 @@ def test_the_filled_skeleton_is_a_plugin(path):
 
 
 def test_a_ported_class_exports(path):
+    pytest.importorskip("onnx")
     runtime = pytest.importorskip("onnxruntime")
     exec(filled(path), {})
     nn.export.to_onnx(nn.load(path), X, path.with_suffix(".onnx"))

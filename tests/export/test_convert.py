@@ -17,6 +17,7 @@ from nn.export.original import forward
 from tests.cases.recorded import FIXTURES, arrays, recorded_case
 from tests.support.models import chain, mlp, randn
 
+pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
 
@@ -63,6 +64,7 @@ def test_shape_from_saved_activations():
 def test_no_option_is_needed(name, suffix):
     if suffix == ".py":
         pytest.importorskip("torch")
+        pytest.importorskip("safetensors")
     result = t7(FIXTURES / f"{name}.t7", f"out{suffix}")
     assert result.exit_code == 0, result.output
     assert result.output.count("Matches the original") == 2

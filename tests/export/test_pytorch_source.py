@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import nn
 from nn.export import to_pytorch, to_pytorch_source
@@ -18,6 +17,10 @@ from nn.export.program import Program
 from nn.export.pytorch.helpers import HELPERS
 from nn.export.pytorch.source import Source
 from tests.cases.recorded import arrays, assert_close, is_inference, recorded_case, recorded_cases
+from tests.support.models import chain, randn
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("safetensors")
 
 RESNET = "nets/resnet-bottleneck-B-1"
 LANGUAGE_MODEL = "zoo/torchrnn-LanguageModel-lstm-1"
@@ -41,17 +44,6 @@ HOSTILE = [
 ]
 
 
-def chain(*modules, container=nn.Sequential):
-    model = container()
-    for module in modules:
-        model.add(module)
-    return model
-
-
-def randn(*shape):
-    return np.random.default_rng(0).normal(size=shape)
-
-
 def source_of(model, example, **options):
     return Source(Program(model, example, **options)).text()
 
@@ -72,10 +64,10 @@ def kinds(net):
 
 
 def with_hostile_names():
-    model = chain(*[nn.Linear(2, 2) for _ in HOSTILE], container=nn.ConcatTable)
+    model = chain(*[nn.Linear(2, 2) for _ in HOSTILE], into=nn.ConcatTable)
     for layer, name in zip(model.modules, HOSTILE):
         layer.name = name
-    picks = chain(*[nn.SelectTable(name) for name in HOSTILE], container=nn.ConcatTable)
+    picks = chain(*[nn.SelectTable(name) for name in HOSTILE], into=nn.ConcatTable)
     return chain(picks, nn.CAddTable(), model, nn.CMulTable()), {name: randn(3, 2) * len(name) / 99 for name in HOSTILE}
 
 
@@ -116,6 +108,7 @@ def test_missing_package(package, monkeypatch, tmp_path):
 
 
 def test_ruff_has_nothing_to_say(tmp_path):
+    pytest.importorskip("ruff")
     cases = [case for case in recorded_cases(["graph", "nets", "recurrent", "zoo"]) if is_inference(case)]
     sources = [source_of(case.load(), case.input()) for case in cases] + [source_of(*with_hostile_names())]
     heading = "import torch\nimport torch.nn.functional as F\nfrom torch import Tensor, nn"
@@ -143,7 +136,7 @@ def test_resnet_has_a_class_for_each_kind_of_block():
 def test_blocks_without_a_container_are_found():
     def residual(width):
         branch = chain(nn.Linear(4, width), nn.ReLU(), nn.Linear(width, 4))
-        return chain(branch, nn.Identity(), container=nn.ConcatTable), nn.CAddTable()
+        return chain(branch, nn.Identity(), into=nn.ConcatTable), nn.CAddTable()
 
     model = chain(*residual(3), *residual(5))
     net = to_pytorch(model, randn(2, 4))
@@ -157,7 +150,7 @@ def test_blocks_of_one_class_keep_their_own_arguments():
         pools = [
             chain(nn.SpatialConvolution(1, 1, 1, 1), nn.SpatialMaxPooling(kernel, kernel, stride, stride)) for _ in "ab"
         ]
-        return chain(chain(*pools, container=nn.ConcatTable), nn.CAddTable())
+        return chain(chain(*pools, into=nn.ConcatTable), nn.CAddTable())
 
     model, x = chain(residual(2, 2), residual(3, 2), residual(3, 3), residual(2, 1)), randn(2, 1, 40, 50)
     net = to_pytorch(model, x)

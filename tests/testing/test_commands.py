@@ -97,6 +97,7 @@ def test_device(cupy):
 
 
 def test_onnx_port(tmp_path):
+    pytest.importorskip("onnx")
     pytest.importorskip("onnxruntime")
     nn.export.to_onnx(model("graph"), capture_table("graph")["input"], tmp_path / "graph.onnx")
     assert t7("verify", tmp_path / "graph.onnx", capture("graph")).exit_code == 0

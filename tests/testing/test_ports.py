@@ -56,6 +56,7 @@ def test_bad_name_in_a_pytorch_module(pytorch_port, layers, message):
 
 def test_onnx_file(tmp_path):
     onnx = pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
     net, path = model("lenet"), tmp_path / "port.onnx"
     net.get(4).bias.add(0.1)
     nn.export.to_onnx(net, np.zeros((1, 1, 28, 28), "float32"), path)
