@@ -77,6 +77,13 @@ def leaves(value: Any) -> list[Any]:
     return [leaf for _, item in entries(value) for leaf in leaves(item)]
 
 
+def keyed_leaves(value: Any, keys: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+    """Each of `leaves`, after the keys that lead to it."""
+    if not isinstance(value, TABLES):
+        return [(keys, value)]
+    return [found for key, item in entries(value) for found in keyed_leaves(item, (*keys, key))]
+
+
 def tensors(value: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from nn import ops
 from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
-from nn.core.nested import as_tensors, entries, is_table, leaves, mapped, summary, tensors
+from nn.core.nested import as_tensors, is_table, keyed_leaves, leaves, mapped, summary, tensors
 from nn.core.recording import Recording, record
 from nn.errors import ExportError, TypeMismatchError, UnsupportedError
 from nn.export.names import Names, identifier, word
@@ -81,7 +81,7 @@ class Program:
     def _ports(self, value: Any) -> list[Port]:
         own, state = value if self.has_state else (value, [])
         parts = [(("state", number), leaf) for number, leaf in enumerate(leaves(state), 1)]
-        return [Port(keys, leaf) for keys, leaf in [*_leaves(own), *parts]]
+        return [Port(keys, leaf) for keys, leaf in [*keyed_leaves(own), *parts]]
 
     def _axis_names(self) -> dict[Dimension, str]:
         """What each dimension most likely is, by its use in a recurrence or else by the rank of its input."""
@@ -147,7 +147,7 @@ class Program:
                 f"Axis {axis} of {name} is pinned to {size}, because its size decided the path through the model."
                 for axis, size in self.pinned(number).items()
             ]
-        if not all(_is_tensor(leaf) for _, leaf in _leaves(self.recording.input)):
+        if not all(_is_tensor(leaf) for _, leaf in keyed_leaves(self.recording.input)):
             found.append("The entries of the input that are not tensors are fixed at the example's values.")
         if assumed := self._assumed():
             found.append(
@@ -202,11 +202,3 @@ def recorded(model: Module, example: Any, keep_training: Collection[str], dynami
 
 def _is_tensor(leaf: Any) -> bool:
     return isinstance(leaf, Placeholder)
-
-
-def _leaves(value: Any, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if not is_table(value):
-        yield keys, value
-        return
-    for key, item in entries(value):
-        yield from _leaves(item, (*keys, key))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nn.core import Module
-from nn.core.nested import entries, is_table, map_tensors, summary
+from nn.core.nested import is_table, keyed_leaves, leaves, map_tensors, summary
 from nn.errors import ArgumentError, FormatError, ShapeError
 from nn.io.images import IMAGE_SUFFIXES, ImageFormat
 from nn.io.loading import load
@@ -93,14 +93,6 @@ def _nested(named: dict[str, Any], path: Path) -> Any:
     return [table[key] for key in sorted(table)] if table.keys() == set(range(1, len(table) + 1)) else table
 
 
-def _named(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if is_table(value):
-        for key, item in entries(value):
-            yield from _named(item, f"{name}.{key}" if name else str(key))
-    else:
-        yield name or "output", value
-
-
 def check_output_name(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise ArgumentError(f"cannot tell what to write to {path}: end its name in one of {', '.join(SUFFIXES)}")
@@ -111,7 +103,7 @@ def write_output(path: Path, value: Any, images: ImageFormat | None = None) -> N
     check_output_name(path)
     suffix = path.suffix.lower()
     if is_table(value) and suffix not in (".t7", ".npz"):
-        arrays = [array for _, array in _named(value)]
+        arrays = leaves(value)
         if len(arrays) != 1:
             raise ShapeError(
                 f"the output is the table {summary(value)}; write it to a .npz or .t7 file, or pick one with --select"
@@ -133,6 +125,7 @@ def write_output(path: Path, value: Any, images: ImageFormat | None = None) -> N
 def _write_npz(path: Path, value: Any) -> None:
     """`numpy.savez` would take an entry called "file" or "allow_pickle" for its own argument."""
     with zipfile.ZipFile(path, "w") as archive:
-        for name, array in _named(value):
+        for keys, array in keyed_leaves(value):
+            name = ".".join(map(str, keys)) or "output"
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)

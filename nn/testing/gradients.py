@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from math import isfinite
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from nn.core import Criterion, Module
 from nn.core.copies import borrowed_copy
-from nn.core.nested import as_tensors, entries, entry, is_table, map_tensors, mapped, summary, tensors
+from nn.core.nested import as_tensors, entry, is_table, keyed_leaves, map_tensors, mapped, summary, tensors
 from nn.errors import ArgumentError
 from nn.testing.compare import Difference, Tolerance, compare, host_array
 from nn.testing.replay import parameter_owners, shape_of
@@ -103,7 +104,8 @@ class _Check:
 
     def _input_rows(self, gradInput: Any) -> list[Row]:
         rows = []
-        for index, (tensor, gradient) in enumerate(_paired(self.input, gradInput)):
+        pairs = [pair for pair in _paired(self.input, gradInput) if isinstance(pair[0], Tensor)]
+        for index, (tensor, gradient) in enumerate(pairs):
             x, name = host_array(tensor), f"input {index + 1}" if is_table(self.input) else None
             # An entry that the model ignores may have no gradient.
             given = host_array(gradient) if isinstance(gradient, Tensor) and gradient.shape else np.zeros(x.shape)
@@ -125,7 +127,8 @@ class _Check:
             model, input = self._copies()
             moved = _picked(model, input, among, index).writable()
             moved += move.reshape(moved.shape)
-            return _dot(self._forward(model, input), self.weights)
+            pairs = _paired(self._forward(model, input), self.weights)
+            return sum(float((host_array(output) * weights).sum()) for output, weights in pairs)
 
         expected, measured = [], []
         with np.errstate(all="ignore"):
@@ -144,14 +147,6 @@ def _picked(model: Any, input: Any, among: Among, index: int) -> Tensor:
     return found[index]
 
 
-def _paired(input: Any, gradient: Any) -> list[tuple[Tensor, Any]]:
-    """Each tensor of the input with its gradient, which may be nil."""
-    if is_table(input):
-        return [pair for key, item in entries(input) for pair in _paired(item, entry(gradient, key))]
-    return [(input, gradient)] if isinstance(input, Tensor) else []
-
-
-def _dot(output: Any, weights: Any) -> float:
-    if is_table(output):
-        return sum(_dot(item, entry(weights, key)) for key, item in entries(output))
-    return float((host_array(output) * weights).sum())
+def _paired(first: Any, second: Any) -> list[tuple[Any, Any]]:
+    """Each leaf of the first table with what the second has in its place, which may be nil."""
+    return [(leaf, reduce(entry, keys, second)) for keys, leaf in keyed_leaves(first)]
