@@ -17,11 +17,13 @@ from nn.core.copies import borrowed_copy
 from nn.core.nested import summary, tensors
 from nn.errors import ArgumentError, ExportError
 from nn.export.examples import both_examples
-from nn.export.original import Arrays, forward, host_arrays, seeded
+from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
 from nn.export.rewrite import rewritten
 from nn.export.sizes import evaluated
-from nn.testing.compare import Tolerance, compare, default_tolerance, magnitude
+from nn.testing.compare import Tolerance, compare, default_tolerance
+from nn.testing.stream import seeded
+from nn.testing.values import magnitude
 from nn.trace import Graph, Node, Size
 from nn.trace.graph import substituted
 
@@ -119,5 +121,5 @@ def _drawn(draws: list[Node], input: Any) -> Arrays:
     def concrete(value: Any) -> Any:
         return evaluated(value, lambda at: shapes[at.input][at.axis]) if isinstance(value, Size) else value
 
-    with seeded():
+    with seeded(SEED):
         return [node.op.kernel(**substituted(node.arguments, concrete)) for node in draws]

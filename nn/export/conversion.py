@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,37 +13,25 @@ import numpy as np
 from nn.contrib import to_stock
 from nn.core import Module
 from nn.core.copies import borrowed_copy
-from nn.core.nested import leaves
 from nn.errors import ArgumentError, Error, printable
 from nn.export.checks import Check, MismatchError, Target, checked, held_against
-from nn.export.examples import both_examples, cast, dtype_of, example_for
-from nn.export.files import required, staged
+from nn.export.examples import both_examples, cast, example_for
+from nn.export.files import staged
 from nn.export.onnx.runtime import load_onnx
 from nn.export.onnx.writer import write_onnx
-from nn.export.original import Arrays, forward
+from nn.export.original import forward
 from nn.export.program import Program
-from nn.export.pytorch import load_pytorch, write_pytorch
+from nn.export.pytorch.running import load_pytorch
+from nn.export.pytorch.source import write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.export.weights import FORMATS, Weights, named_weights, write_weights
+from nn.io.data import checked_suffix
 from nn.io.loading import load
-from nn.io.networks import check_nesting, find_networks, pick_network, value_at
+from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, value_at
 from nn.io.saving import save
 from nn.torch.types import kind_of
 
-
-def _load_pytorch(path: Path) -> Callable[[Arrays], Arrays]:
-    torch = required("torch", "Checking PyTorch source")
-    with torch.random.fork_rng(devices=[]):
-        model = load_pytorch(path)
-
-    def run(arrays: Arrays) -> Arrays:
-        with torch.no_grad():
-            return [output.numpy() for output in leaves(model(*map(torch.from_numpy, arrays)))]
-
-    return run
-
-
-_TARGETS = {".onnx": Target(write_onnx, load_onnx), ".py": Target(write_pytorch, _load_pytorch, training_gaps)}
+_TARGETS = {".onnx": Target(write_onnx, load_onnx), ".py": Target(write_pytorch, load_pytorch, training_gaps)}
 SUFFIXES = (*_TARGETS, *FORMATS, ".t7")
 
 
@@ -78,9 +66,8 @@ def convert(
 
     `dtype` is "float32" or "float64". ONNX gets the first by default, and the others keep the model's own.
     """
-    path, suffix = Path(path), Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ArgumentError(f"cannot tell what to write to {path}: end its name in one of {', '.join(SUFFIXES)}")
+    path = Path(path)
+    suffix = checked_suffix(path, SUFFIXES)
     for option, given, formats in [
         ("positional", positional, [*FORMATS]),
         ("explicit state", explicit_state, [*_TARGETS]),

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nn import ops
 from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, mapped
 from nn.core.recording import record
@@ -20,7 +19,8 @@ from nn.export.original import forward
 from nn.export.program import Program, recorded
 from nn.export.rewrite import consumers
 from nn.export.sizes import evaluated
-from nn.torch.types import kind_named
+from nn.io.networks import dtype_of
+from nn.testing.values import host_array
 from nn.trace import Dimension
 
 _STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)
@@ -51,15 +51,11 @@ def _is_size(value: Any) -> bool:
     return isinstance(value, (int, np.integer)) and bool(value > 0)
 
 
-def dtype_of(model: Module) -> Any:
-    return kind_named(model.type()).dtype
-
-
 def cast(example: Any, dtype: Any, kinds: str = "f") -> Any:
     """The example as arrays on the host, with those of NumPy's `kinds` in `dtype`."""
 
     def converted(tensor: Any) -> Any:
-        array = ops.to_device(tensor.array, "cpu")
+        array = host_array(tensor)
         return array.astype(dtype if array.dtype.kind in kinds else array.dtype)
 
     return map_tensors(converted, as_tensors(example))

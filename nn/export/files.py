@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves nothing behind, and importing the packages that exports need."""
+"""Writing files so that a failure leaves nothing behind."""
 
 from __future__ import annotations
 
@@ -6,24 +6,11 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from nn.errors import ArgumentError, missing_package
+from nn.errors import ArgumentError
 from nn.t7.files import replacing
-
-_EXTRAS = {"onnx": "onnx", "onnxruntime": "onnx", "torch": "pytorch", "safetensors": "pytorch"}
-
-
-def required(module: str, purpose: str) -> Any:
-    """An optional module, or an error that says how to install it."""
-    package = module.partition(".")[0]
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise missing_package(package, _EXTRAS[package], purpose) from error
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nn import ops
-from nn.export.sizes import identical
+from nn.export.sizes import identical, is_static
 from nn.ops import Array, Shape, Window
 
 
@@ -24,6 +24,11 @@ def _padded(x: Array, window: Window, value: float) -> Array:
 
 def _conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     return ops.conv(_padded(x, window, 0), weight, bias, _unpadded(window), groups)
+
+
+def adds_within_stride(window: Window, extra: Shape, **_: Any) -> bool:
+    """Whether a transposed convolution's extra size is one that both targets take as output padding."""
+    return is_static(*extra) and all(0 <= more < stride for more, stride in zip(extra, window.stride))
 
 
 def _conv_transpose(x: Array, weight: Array, bias: Array | None, window: Window, extra: Shape, groups: int) -> Array:

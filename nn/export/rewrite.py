@@ -62,6 +62,10 @@ def _needed(graph: Graph) -> Graph:
     return Graph(graph.inputs, kept[::-1], graph.outputs)
 
 
+def producers_of(graph: Graph) -> Producers:
+    return {value: node for node in graph.nodes for value in node.outputs}
+
+
 def consumers(graph: Graph) -> dict[Placeholder, list[Node]]:
     found = defaultdict(list)
     for node in graph.nodes:
@@ -74,6 +78,12 @@ def made_by(producers: Producers, value: Any, *names: str) -> Node | None:
     """The node that gave `value`, if its op is one of those named."""
     node = producers.get(value) if isinstance(value, Placeholder) else None
     return node if node and node.op.name in names else None
+
+
+def extreme_along(producers: Producers, value: Any, axis: int) -> Node | None:
+    """The node that gave `value` as the largest or the smallest elements along `axis`, if one did."""
+    node = made_by(producers, value, "extreme")
+    return node if node and value is node.outputs[0] and node.arguments["axis"] % value.ndim == axis else None
 
 
 def without_effect(node: Node, _: Producers) -> Any:

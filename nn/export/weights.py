@@ -13,12 +13,13 @@ import numpy as np
 from nn import ops
 from nn.core import Module, TorchObject
 from nn.errors import ArgumentError
-from nn.export.files import required, staged
+from nn.export.files import staged
 from nn.export.names import Names
 from nn.graph.node import Node
-from nn.io.data import write_output
+from nn.io.data import checked_suffix, write_output
+from nn.io.extras import required
 from nn.io.networks import check_nesting, kind_of_value
-from nn.io.places import HOLDERS, entries
+from nn.io.places import HOLDERS, members
 from nn.modules.simple import Linear
 from nn.torch import Storage, Tensor
 from nn.torch.layout import is_array
@@ -73,7 +74,7 @@ def _parts(holder: Any) -> list[tuple[Any, Any]]:
     if isinstance(holder, Node):  # its module is among the graph's `modules`, and the rest is wiring and activations
         return []
     if not isinstance(holder, TorchObject):
-        return list(entries(holder))
+        return list(members(holder))
     transient = holder.transient_fields()
     fields = [
         (name, value)
@@ -145,14 +146,13 @@ FORMATS = {
 
 
 def write_weights(value: Any, path: Path, positional: bool, dtype: Any = None) -> Weights:
-    if path.suffix.lower() not in FORMATS:
-        raise ArgumentError(f"cannot tell what to write to {path.name}: end its name in one of {', '.join(FORMATS)}")
+    write = FORMATS[checked_suffix(path, FORMATS)].write
     weights = named_weights(value, positional=positional)
     if not weights:
         raise ArgumentError(f"there are no tensors to write in {kind_of_value(value)}; `t7 inspect` shows it")
     if dtype is not None:
         weights = {name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in weights.items()}
-    FORMATS[path.suffix.lower()].write(weights, path)
+    write(weights, path)
     return weights
 
 

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from nn.core import Module, TorchObject, UnknownModule
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
 from nn.core.nested import mapped
 from nn.core.objects import StoredMethod
 from nn.core.recording import record
-from nn.errors import Error, printable
+from nn.errors import ArgumentError, Error, printable
 from nn.graph import gModule
 from nn.inspection.report import Layer, Network
-from nn.io.data import example_input
-from nn.io.networks import check_nesting
+from nn.io.networks import check_nesting, dtype_of, typename
 from nn.io.places import Place
 from nn.t7 import Record
 from nn.t7.parser import Contents
@@ -25,10 +26,6 @@ from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, Kind, default_kind
 
 _FORWARD_METHODS = ("forward", "updateOutput", "evaluate")
-
-
-def typename(value: TorchObject | Record) -> str:
-    return excerpt(value.name if isinstance(value, Record) else value.typename(), 200)
 
 
 def obstacle_in(value: TorchObject | Record) -> str | None:
@@ -60,7 +57,7 @@ def describe_network(place: Place, contents: Contents, input_shapes: Sequence[Se
             with suppress(Exception):
                 weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]
         if input_shapes:
-            _find_shapes(root, example_input(root, input_shapes), shapes)
+            _find_shapes(root, _ones(root, input_shapes), shapes)
     except Error as error:
         failure = printable(str(error).split("\n")[0])
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -162,3 +159,12 @@ def _find_shapes(network: Module, input: Any, shapes: dict[int, list[Any]]) -> N
     with running(observe, casts_input=True):
         twin.evaluate()
         twin.forward(input)
+
+
+def _ones(model: Module, shapes: Sequence[Sequence[int]]) -> Any:
+    """An array of the model's type, or for several shapes a list. Ones are also valid as indices."""
+    try:
+        arrays = [np.ones(shape, dtype_of(model)) for shape in shapes]
+    except (MemoryError, ValueError) as error:
+        raise ArgumentError(f"cannot make an input of that shape: {error}") from None
+    return arrays[0] if len(arrays) == 1 else arrays

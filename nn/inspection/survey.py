@@ -7,11 +7,11 @@ from itertools import islice
 from typing import Any
 
 from nn.core import Criterion, Module, TorchObject
-from nn.inspection.layers import describe_network, obstacle_in, typename
+from nn.inspection.layers import describe_network, obstacle_in
 from nn.inspection.report import Entry, Obstacle, Report, Upgrade
 from nn.io.loading import read
-from nn.io.networks import find_networks, pick_network
-from nn.io.places import HOLDERS, Place, entries, places
+from nn.io.networks import find_networks, pick_network, typename
+from nn.io.places import HOLDERS, Place, members, places
 from nn.ops import describe
 from nn.t7 import Record
 from nn.t7.parser import Contents
@@ -56,7 +56,7 @@ def inspect(
 
 
 def _obstacle(place: Place, reason: str) -> Obstacle:
-    fields = sorted(excerpt(key) for key, _ in entries(place.value) if isinstance(key, str))
+    fields = sorted(excerpt(key) for key, _ in members(place.value) if isinstance(key, str))
     return Obstacle(place.path, typename(place.value), reason, fields)
 
 
@@ -73,9 +73,9 @@ def _tree(place: Place, depth: int, shown: dict[int, str], contents: Contents) -
     if isinstance(value, (Module, Criterion)) or depth == _MOST_DEPTH or len(shown) > _MOST_LINES:
         return
     count = _count(value)
-    is_record = count <= _MOST_ENTRIES and all(isinstance(key, str) for key, _ in entries(value))
+    is_record = count <= _MOST_ENTRIES and all(isinstance(key, str) for key, _ in members(value))
     pairs = (
-        sorted(entries(value), key=lambda pair: pair[0]) if is_record else list(islice(entries(value), _FEW_ENTRIES))
+        sorted(members(value), key=lambda pair: pair[0]) if is_record else list(islice(members(value), _FEW_ENTRIES))
     )
     for inner, item in pairs:
         yield from _tree(Place(item, inner, place), depth + 1, shown, contents)
@@ -84,7 +84,7 @@ def _tree(place: Place, depth: int, shown: dict[int, str], contents: Contents) -
 
 
 def _count(holder: Any) -> int:
-    return len(holder if isinstance(holder, (list, dict)) else list(entries(holder)))
+    return len(holder if isinstance(holder, (list, dict)) else list(members(holder)))
 
 
 def _words(value: Any, contents: Contents) -> str:

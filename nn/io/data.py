@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nn.core import Module
 from nn.core.nested import is_table, keyed_leaves, leaves, map_tensors, summary
 from nn.errors import ArgumentError, FormatError, ShapeError
 from nn.io.images import IMAGE_SUFFIXES, ImageFormat
@@ -21,7 +20,6 @@ from nn.io.saving import save
 from nn.t7.files import replacing
 from nn.t7.paths import excerpt
 from nn.torch import Tensor
-from nn.torch.types import kind_named
 
 SUFFIXES = (".npy", ".npz", ".t7", *IMAGE_SUFFIXES)
 _NUMPY_MAGIC = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
@@ -35,15 +33,6 @@ def read_inputs(paths: Sequence[Path], images: ImageFormat | None = None) -> Any
     """One file's array or table of arrays, or for several files a list of those."""
     values = [_read_input(path, images or ImageFormat()) for path in paths]
     return values[0] if len(values) == 1 else values
-
-
-def example_input(model: Module, shapes: Sequence[Sequence[int]]) -> Any:
-    """An array of the model's type, or for several shapes a list. It holds ones, which are also valid as indices."""
-    try:
-        arrays = [np.ones(shape, kind_named(model.type()).dtype) for shape in shapes]
-    except (MemoryError, ValueError) as error:
-        raise ArgumentError(f"cannot make an input of that shape: {error}") from None
-    return arrays[0] if len(arrays) == 1 else arrays
 
 
 def _read_input(path: Path, images: ImageFormat) -> Any:
@@ -93,15 +82,16 @@ def _nested(named: dict[str, Any], path: Path) -> Any:
     return [table[key] for key in sorted(table)] if table.keys() == set(range(1, len(table) + 1)) else table
 
 
-def check_output_name(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise ArgumentError(f"cannot tell what to write to {path}: end its name in one of {', '.join(SUFFIXES)}")
+def checked_suffix(path: Path, known: Collection[str] = SUFFIXES) -> str:
+    """The suffix of an output's name, in lower case, which must be one of those `known`."""
+    if path.suffix.lower() not in known:
+        raise ArgumentError(f"cannot tell what to write to {path.name}: end its name in one of {', '.join(known)}")
+    return path.suffix.lower()
 
 
 def write_output(path: Path, value: Any, images: ImageFormat | None = None) -> None:
     """Writes an array or a table of arrays in the format that the suffix names. A failure leaves the old file."""
-    check_output_name(path)
-    suffix = path.suffix.lower()
+    suffix = checked_suffix(path)
     if is_table(value) and suffix not in (".t7", ".npz"):
         arrays = leaves(value)
         if len(arrays) != 1:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from nn.core import Module
-from nn.errors import ArgumentError, FormatError, ShapeError, missing_package
+from nn.errors import ArgumentError, FormatError, ShapeError
+from nn.io.extras import required
 from nn.ops import describe
 
 Pixels = np.ndarray[Any, Any]
@@ -19,13 +20,8 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # Pillow would 
 _LUMA = np.array([0.299, 0.587, 0.114])  # as in Lua's image.rgb2y
 
 
-def _pillow() -> Any:
-    try:
-        import PIL.Image
-        import PIL.ImageOps
-    except ImportError as error:
-        raise missing_package("pillow", "image", "Reading and writing images") from error
-    return PIL
+def _pillow(module: str = "Image") -> Any:
+    return required(f"PIL.{module}", "Reading and writing images")
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,7 @@ class ImageFormat:
             raise ArgumentError("the output holds NaN, which an image cannot show; write it to a .npy file")
         mean, std = self._statistics(len(planes))
         levels = np.rint(np.clip(self._ordered((planes * std + mean) / self.scale), 0, 1) * 255).astype(np.uint8)
-        _pillow().Image.fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0)).save(path, quality=95)
+        _pillow().fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0)).save(path, quality=95)
 
     def _ordered(self, planes: Pixels) -> Pixels:
         return np.concatenate([planes[2::-1], planes[3:]]) if self.bgr and len(planes) >= 3 else planes
@@ -99,10 +95,10 @@ class ImageFormat:
 
 def _decoded(path: Path) -> Pixels:
     """Red, green, blue and alpha planes from 0 to 1, however the file stores them."""
-    pillow = _pillow()
+    pillow, image_ops = _pillow(), _pillow("ImageOps")
     with path.open("rb") as file:
         try:
-            image = pillow.ImageOps.exif_transpose(pillow.Image.open(file, formats=_FORMATS))
+            image = image_ops.exif_transpose(pillow.open(file, formats=_FORMATS))
             if image.mode[0] not in "IF":
                 levels: Pixels = np.asarray(image.convert("RGBA"), float)
                 return levels.transpose(2, 0, 1) / 255
@@ -116,5 +112,5 @@ def _decoded(path: Path) -> Pixels:
 def _resized(plane: Pixels, width: int, height: int) -> Pixels:
     if plane.shape == (height, width):
         return plane
-    image = _pillow().Image
+    image = _pillow()
     return np.asarray(image.fromarray(plane.astype(np.float32)).resize((width, height), image.Resampling.BILINEAR))

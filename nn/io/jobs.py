@@ -10,7 +10,7 @@ from typing import Any
 
 from nn.core.nested import is_table
 from nn.errors import ArgumentError
-from nn.io.data import SUFFIXES, check_output_name
+from nn.io.data import SUFFIXES, checked_suffix
 
 
 @dataclass
@@ -34,8 +34,8 @@ def plan_jobs(model: Path, inputs: Sequence[Path], output: Path, suffix: str | N
     if output.is_dir() or not output.suffix or any(path.is_dir() for path in inputs):
         jobs = _into_folder(inputs, output, suffix)
     else:
-        check_output_name(output)
-        if suffix and output.suffix.lower() != f".{suffix}":
+        own = checked_suffix(output)
+        if suffix and own != f".{suffix}":
             raise ArgumentError(f"--format is for a folder of outputs; {output} names its own format")
         jobs = [Job(list(inputs), output)]
     read = {_identity(path) for path in (model, *(path for job in jobs for path in job.inputs))}

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from nn import t7
 from nn.errors import ArgumentError
 from nn.io.building import Notes, build
 from nn.io.devices import on_gpu
 from nn.ops.backend import Device, namespace_on
+from nn.t7 import reader
 from nn.t7.encoding import ByteOrder
 from nn.t7.source import Readable
 
@@ -22,7 +22,7 @@ class Loaded:
     """What `load` gives, with what was learned on the way: how the file was written, and each upgrade made."""
 
     value: Any
-    document: t7.Document
+    document: reader.Document
     notes: Notes
 
 
@@ -66,7 +66,7 @@ def read(filename: Readable, mode: str | None = None, *, device: Device = "cpu",
         raise ArgumentError(f"device must be 'cpu' or 'cuda', got {device!r}")
     namespace_on(device)  # fails before a long read
     with _without_collection():
-        document = t7.read(filename, mode, keep_half=device == "cuda", **options)
+        document = reader.read(filename, mode, keep_half=device == "cuda", **options)
         value, notes = build(document.contents, document.name)
     if device == "cuda":
         copies: dict[int, Any] = {}

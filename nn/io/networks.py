@@ -7,17 +7,18 @@ from typing import Any
 
 from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.errors import ArgumentError, FormatError
-from nn.io.places import entries, places
+from nn.io.places import members, places
 from nn.t7 import Record
 from nn.t7.paths import excerpt, key_path
 from nn.torch import Storage, Tensor
+from nn.torch.types import kind_named
 
 _STEP = re.compile(r'\["(.*?)"\]|\[(-?\d{1,18})\]|\.?([^.\[\]]+)')
 _MOST_CHOICES = 20
 _MOST_CALLS = 1_000_000
 
 
-def is_criterion(value: Any) -> bool:
+def _is_criterion(value: Any) -> bool:
     return isinstance(value, Criterion) or (isinstance(value, UnknownModule) and "Criterion" in value.typename())
 
 
@@ -25,7 +26,7 @@ def find_networks(checkpoint: Any) -> dict[str, Module]:
     """The outermost modules, by the key that reaches each, such as "protos.rnn". A bare module has the key ""."""
     found = places(checkpoint, lambda value: not isinstance(value, (Module, Criterion)))
     return {
-        place.path: place.value for place in found if isinstance(place.value, Module) and not is_criterion(place.value)
+        place.path: place.value for place in found if isinstance(place.value, Module) and not _is_criterion(place.value)
     }
 
 
@@ -54,7 +55,7 @@ def value_at(root: Any, key: str) -> Any:
         raise ArgumentError(f"{excerpt(key)} is not a key such as protos.rnn or nets[2]")
     value, walked = root, []
     for quoted, position, name in _STEP.findall(key):
-        table = dict(entries(value))
+        table = dict(members(value))
         step = int(position) if position else quoted or name
         if step not in table and re.fullmatch(r"\d{1,18}", name):
             step = int(name)
@@ -65,10 +66,19 @@ def value_at(root: Any, key: str) -> Any:
     return value
 
 
+def typename(value: TorchObject | Record) -> str:
+    """The name of its Lua class, safe to print."""
+    return excerpt(value.name if isinstance(value, Record) else value.typename(), 200)
+
+
+def dtype_of(model: Module) -> Any:
+    return kind_named(model.type()).dtype
+
+
 def kind_of_value(value: Any) -> str:
     """Words for a value in a message, such as "a table"."""
     if isinstance(value, (TorchObject, Record)):
-        return f"a {excerpt(value.name if isinstance(value, Record) else value.typename())}"
+        return f"a {typename(value)}"
     if isinstance(value, (Tensor, Storage)):
         return f"a {value.type()}"
     words = {type(None): "nil", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
@@ -81,7 +91,7 @@ def check_nesting(network: Module) -> None:
     pending = [(network, False)]
     while pending:
         module, counted = pending.pop()
-        children, name = module.modules, excerpt(module.typename())
+        children, name = module.modules, typename(module)
         if not isinstance(children, (list, tuple)) or not all(isinstance(child, TorchObject) for child in children):
             raise FormatError(f"the `modules` of a {name} are not a list of modules")
         if counted:

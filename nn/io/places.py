@@ -33,8 +33,8 @@ class Place:
         return "... " * bool(place.parent) + key_path(keys[::-1], _MOST_STEPS)
 
 
-def entries(value: Any) -> Iterable[tuple[Any, Any]]:
-    """The Lua keys and the values in a table or an object."""
+def members(value: Any) -> Iterable[tuple[Any, Any]]:
+    """The Lua keys and the values in a table or an object, in the file's order."""
     if isinstance(value, (list, tuple)):
         return enumerate(value, 1)
     if isinstance(value, Record):
@@ -49,7 +49,7 @@ def places(root: Any, enters: Callable[[Any], bool] = lambda value: True) -> Ite
     queue, seen = [Place(root)], {id(root)}
     for place in queue:
         yield place
-        for key, value in entries(place.value) if enters(place.value) else ():
+        for key, value in members(place.value) if enters(place.value) else ():
             if isinstance(value, HOLDERS) and id(value) not in seen:
                 seen.add(id(value))
                 queue.append(Place(value, key, place))

@@ -12,7 +12,7 @@ from nn.core import Module
 from nn.core.nested import leaves, mapped
 from nn.core.recording import record
 from nn.errors import DeviceError, Error, UnsupportedError
-from nn.torch.types import kind_named
+from nn.io.networks import dtype_of
 
 
 @dataclass
@@ -56,7 +56,7 @@ def _forms(model: Module, input: Any) -> Iterator[Any]:
     """The input itself, then with whole numbers in the model's type, and with named arrays as a list."""
     forms = [input]
     if any(isinstance(leaf, np.ndarray) and leaf.dtype.kind != "f" for leaf in leaves(input)):
-        dtype = kind_named(model.type()).dtype
+        dtype = dtype_of(model)
         forms.append(mapped(lambda leaf: leaf.astype(dtype) if isinstance(leaf, np.ndarray) else leaf, input))
     yield from forms
     if isinstance(input, dict):

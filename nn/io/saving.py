@@ -6,9 +6,9 @@ import os
 from io import BytesIO
 from typing import IO, Any
 
-from nn import t7
 from nn.errors import ArgumentError
-from nn.t7.encoding import ByteOrder, Mode
+from nn.t7 import writer
+from nn.t7.encoding import ByteOrder, Encoding, Mode
 from nn.t7.files import FilePath
 
 
@@ -28,8 +28,8 @@ def save(
     """
     if not (isinstance(filename, (str, os.PathLike)) or hasattr(filename, "write")):
         raise ArgumentError(f"save takes the file first and then the object, got a {type(filename).__name__} first")
-    encoding = t7.Encoding("binary" if mode is None else mode, long_size, byte_order)
-    t7.save(filename, object, encoding, referenced=referenced is not False)
+    encoding = Encoding("binary" if mode is None else mode, long_size, byte_order)
+    writer.save(filename, object, encoding, referenced=referenced is not False)
 
 
 def serialize(object: Any, mode: Mode | None = None, *, long_size: int = 8, byte_order: ByteOrder = "little") -> bytes:

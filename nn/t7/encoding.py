@@ -56,6 +56,3 @@ class Encoding:
     def stored(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The type in which a binary file holds elements of `dtype`."""
         return np.dtype(f"i{self.long_size}" if dtype == LONG else dtype).newbyteorder(self.prefix)
-
-    def __str__(self) -> str:
-        return "ASCII" if self.mode == "ascii" else f"binary, {self.byte_order}-endian, {self.long_size}-byte longs"

@@ -8,12 +8,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nn.core.nested import entries, is_table, leaves, summary
+from nn.core.nested import entries, is_table, summary
 from nn.errors import ArgumentError, printable
-from nn.ops import describe, to_device
-from nn.torch import Tensor
+from nn.ops import describe
+from nn.testing.values import host_array, is_numeric, magnitude
 
 TOLERANCES = {"float64": 1e-8, "float32": 1e-4, "float16": 1e-2}
 FLOOR = 1e-2
@@ -75,32 +74,12 @@ def compare(got: Any, want: Any, floor: float = FLOOR, *, same_type: bool = True
     )
 
 
-def magnitude(value: Any) -> float:
-    """The largest finite size of any element."""
-    arrays = [host_array(leaf) for leaf in leaves(value) if _is_numeric(leaf)]
-    return max((float(np.abs(x[np.isfinite(x)].astype(float)).max(initial=0)) for x in arrays), default=0.0)
-
-
-def reshaped_like(value: Any, other: Any) -> Any:
-    """A tensor in the shape of another that has as many elements. Anything else is left as it is."""
-    fits = isinstance(value, Tensor) and isinstance(other, Tensor) and value.nElement() == other.nElement() > 0
-    return value.contiguous().view(other.shape) if fits else value
-
-
-def host_array(value: Any) -> NDArray[Any]:
-    return np.asarray(to_device(value.array, "cpu") if isinstance(value, Tensor) else value)
-
-
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, (Tensor, np.ndarray, np.number, Real)) and not isinstance(value, bool)
-
-
 def _unlike(got: Any, want: Any) -> Difference:
     return Difference(problem=f"got {summary(got)}, Torch7 has {summary(want)}")
 
 
 def _compare_leaves(got: Any, want: Any, floor: float, same_type: bool) -> Difference:
-    if not (_is_numeric(got) and _is_numeric(want)):
+    if not (is_numeric(got) and is_numeric(want)):
         return Difference(0.0, 0.0) if type(got) is type(want) and got == want else _unlike(got, want)
     ours, theirs = host_array(got), host_array(want)
     if ours.size == theirs.size == 0:

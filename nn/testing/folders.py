@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nn.errors import ArgumentError, missing_package
+from nn.errors import ArgumentError
+from nn.io.extras import required
 
 _ENDINGS = (".capture.t7", ".ref.t7")
 _MODEL_SUFFIXES = (".t7", ".net", ".th", ".model", ".dat", ".bin", "")
@@ -26,11 +27,7 @@ def find_captures(folder: str | os.PathLike[str]) -> list[tuple[Path, Path]]:
 
 def parametrize_captures(folder: str | os.PathLike[str]) -> Any:
     """A decorator that runs a pytest test on each pair from `find_captures`, as `model` and `reference`."""
-    try:
-        import pytest
-    except ImportError:
-        raise missing_package("pytest", "test", "parametrize_captures") from None
-    pairs = find_captures(folder)
+    pytest, pairs = required("pytest", "parametrize_captures"), find_captures(folder)
     names = [reference.relative_to(folder).as_posix().removesuffix(".t7") for _, reference in pairs]
     return pytest.mark.parametrize(("model", "reference"), pairs, ids=names)
 

@@ -13,11 +13,12 @@ from nn.core import Criterion, Module
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, entry, is_table, keyed_leaves, map_tensors, mapped, summary, tensors
 from nn.errors import ArgumentError
-from nn.testing.compare import Difference, Tolerance, compare, host_array
-from nn.testing.replay import parameter_owners, shape_of
+from nn.testing.compare import Difference, Tolerance, compare
+from nn.testing.modules import dotted, parameter_owners
 from nn.testing.report import Report, Row, judge
+from nn.testing.stream import seeded
+from nn.testing.values import converted, host_array, shape_of
 from nn.testing.verifying import asserted, require_comparison
-from nn.testing.watch import converted, dotted, seeded
 from nn.torch import Tensor
 
 Among = Literal["input", "parameters"]

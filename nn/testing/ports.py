@@ -15,17 +15,21 @@ import numpy as np
 
 from nn.core import TorchObject
 from nn.core.nested import as_tensors, leaves, map_tensors, mapped, summary, tensors
-from nn.errors import ArgumentError, FormatError, missing_package, printable
+from nn.errors import ArgumentError, Error, FormatError, printable
+from nn.io.extras import required
 from nn.testing.causes import mode_causes
-from nn.testing.compare import compare, host_array
+from nn.testing.compare import compare
+from nn.testing.modules import dotted
 from nn.testing.reference import Call, Reference
-from nn.testing.replay import Settings, layer_row, shape_of, skipped_rows
 from nn.testing.report import Report, Row, judge
-from nn.testing.watch import dotted
+from nn.testing.rows import layer_row, skipped_rows
+from nn.testing.settings import Settings
+from nn.testing.values import host_array, shape_of
 
 T = TypeVar("T")
 
 _MOST_NAMES = 12
+_FATAL_ONLY = 4
 
 
 @dataclass
@@ -177,29 +181,30 @@ def _run_pytorch(module: Any, input: Any, names: Collection[str], mode: str) -> 
         return Run(_taken(module(*arguments)), seen)
 
 
-def _run_onnx(source: Any, input: Any, names: Collection[str]) -> Run:
-    try:
-        import onnx
-        import onnxruntime
-    except ImportError as error:
-        raise missing_package(error.name or "onnx", "onnx", "Verifying an ONNX model") from None
+def onnx_session(model: str | bytes) -> Any:
+    """A session of ONNX Runtime on the CPU, for a path or a serialized model."""
+    runtime = required("onnxruntime", "Running an ONNX model")
+    options = runtime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY  # an error is raised as well as logged
+    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
+
+def _run_onnx(source: Any, input: Any, names: Collection[str]) -> Run:
+    onnx = required("onnx", "Verifying an ONNX model")
     is_file = not isinstance(source, onnx.ModelProto)
     try:
         model = onnx.load(os.fspath(source)) if is_file else copy.deepcopy(source)
         _require_known(names, [name for node in model.graph.node for name in node.output], "the ONNX graph")
         outputs = [value.name for value in model.graph.output]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in outputs)
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # the error is raised as well
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        session = onnx_session(model.SerializeToString())
         wanted, arrays = [value.name for value in session.get_inputs()], list(map(host_array, leaves(input)))
         if len(wanted) != len(arrays):
             raise ArgumentError(f"the ONNX model takes {len(wanted)} inputs, and the reference has {len(arrays)}")
         types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         feed = {name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name])) for name, x in zip(wanted, arrays)}
         results = dict(zip([*outputs, *names], session.run([*outputs, *names], feed)))
-    except (ArgumentError, OSError):
+    except (Error, OSError):
         raise
     except Exception as error:  # those of protobuf and ONNX Runtime have no other base in common
         raise FormatError(f"the ONNX model cannot be run on this input: {printable(str(error))}") from error

@@ -12,6 +12,7 @@ from typing import Any
 from nn.core.nested import as_tensors, entries, is_table, leaves, summary, tensors
 from nn.errors import FormatError, printable
 from nn.io import load
+from nn.testing.modules import Keys
 from nn.torch import Tensor
 from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
 
@@ -20,8 +21,6 @@ VERSION = 1
 """The newest version of the format. Every earlier one must stay readable."""
 MODES = ("evaluate", "training", "saved")
 
-Keys = tuple[int | str, ...]
-"""The way to a module: 1-based positions in `modules`, and names of fields."""
 
 _MOST_DEPTH, _MOST_ENTRIES = 50, 100_000
 

@@ -10,60 +10,28 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from nn.core import Container, Criterion, Module, named_modules
-from nn.core.nested import summary, tensors
+from nn.core import Container, Criterion, Module
+from nn.core.nested import tensors
 from nn.core.registry import CLASSES
-from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
-from nn.testing.compare import FLOOR, Difference, Tolerance, compare, default_tolerance, magnitude, reshaped_like
-from nn.testing.reference import MODES, Call, Keys, Reference
+from nn.errors import DeviceError, Error, MissingPackageError, UnsupportedError
+from nn.testing.compare import Difference, compare
+from nn.testing.modules import Keys, Place, dotted, kind_of_model, parameter_owners
+from nn.testing.reference import Call, Reference
 from nn.testing.report import Row, judge
-from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
+from nn.testing.rows import layer_row, skipped_gradients, skipped_rows
+from nn.testing.settings import Settings
+from nn.testing.stream import seeded, stream_position
+from nn.testing.values import converted, magnitude, reshaped_like, shape_of
+from nn.testing.watch import Frame, force, watching
 from nn.torch import manualSeed
-from nn.torch.types import KINDS_BY_CLASS, Kind, kind_of
+from nn.torch.types import kind_of
 
-CANNOT_RUN = (UnsupportedError, DeviceError, MissingPackageError)
+_CANNOT_RUN = (UnsupportedError, DeviceError, MissingPackageError)
 """Errors that say nothing about the numbers."""
-GPU_TOLERANCE = 1e-3
-"""For captures made on a GPU in float, where cuDNN may convolve by FFT or Winograd's method."""
-
-Place = tuple[Keys, int]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a user may choose. None leaves the choice to the reference, or to the model."""
-
-    tolerance: float | None = None
-    floor: float = FLOOR
-    mode: str | None = None
-    single_sample_uses_running_stats: bool | None = None
-
-    def tolerance_for(self, reference: Reference, *dtypes: Any) -> Tolerance:
-        if self.tolerance is not None:
-            return Tolerance(self.tolerance, self.floor)
-        usual = default_tolerance(reference.kind.dtype)
-        if reference.kind.device == "cuda" and reference.kind.dtype == "float32":
-            usual = GPU_TOLERANCE
-        coarser = [default_tolerance(dtype) for dtype in dtypes if default_tolerance(dtype) > usual]
-        return Tolerance(max([reference.tolerance or usual, *coarser]), self.floor)
-
-    def __post_init__(self) -> None:
-        if self.mode not in (None, *MODES):
-            raise ArgumentError(f"mode is one of {', '.join(MODES)}, got {summary(self.mode)}")
-
-    def applied(self, model: Any, mode: str) -> Any:
-        """A copy of the model in the chosen mode, or else in `mode`."""
-        copy, mode = model.clone(), self.mode or mode
-        if mode != "saved" and isinstance(copy, Module):
-            getattr(copy, mode)()
-        for _, module in named_modules(copy) if self.single_sample_uses_running_stats is not None else ():
-            if hasattr(module, "single_sample_uses_running_stats"):
-                module.single_sample_uses_running_stats = self.single_sample_uses_running_stats
-        return copy
 
 
 @dataclass
-class Pass:
+class _Pass:
     """What one forward pass left."""
 
     model: Any
@@ -117,9 +85,9 @@ class Replay:
         model = self.settings.applied(self.model, self.reference.mode)
         return model.type(self.kind.tensor_name) if self.reference.cast else model
 
-    def _forward(self, *, forced: bool) -> Pass:
+    def _forward(self, *, forced: bool) -> _Pass:
         model = self.prepared()
-        result = Pass(model, self._given(self.reference.input))
+        result = _Pass(model, self._given(self.reference.input))
 
         def visit(frame: Frame, input: Any, run: Callable[[], Any]) -> Any:
             call = self.calls.get(frame.place)
@@ -131,7 +99,7 @@ class Replay:
                 output = run()
                 difference = self._compare(output, call.output)
             except Error as error:
-                if not forced or isinstance(error, CANNOT_RUN):
+                if not forced or isinstance(error, _CANNOT_RUN):
                     raise
                 difference = Difference(problem=error.message)
             result.layers[frame.place] = difference
@@ -147,13 +115,13 @@ class Replay:
         try:
             with watching(visit):
                 result.output = self._compare(model.forward(result.input, *rest), self.reference.output)
-        except CANNOT_RUN:
+        except _CANNOT_RUN:
             raise
         except Error as error:
             result.output = Difference(problem=str(error))
         return result
 
-    def _fold(self, alone: Pass) -> bool:
+    def _fold(self, alone: _Pass) -> bool:
         """Forgets the calls inside each layer that works in another way than Lua's, so that it is compared whole."""
         frames = {keys: frame for (keys, _), frame in alone.frames.items()}
         for keys, _ in self.calls.keys() - alone.frames.keys():
@@ -167,7 +135,7 @@ class Replay:
         }
         return bool(self.folded)
 
-    def _forward_rows(self, whole: Pass, alone: Pass | None) -> list[Row]:
+    def _forward_rows(self, whole: _Pass, alone: _Pass | None) -> list[Row]:
         label = "loss" if isinstance(self.model, Criterion) else "output"
         output = Row("output", "", label, shape_of(self.reference.output), error=whole.output)
         if alone is None:
@@ -182,7 +150,7 @@ class Replay:
                 rows.append(row)
         return [*rows, output]
 
-    def _layer_row(self, place: Place, call: Call, whole: Pass, alone: Pass) -> Row:
+    def _layer_row(self, place: Place, call: Call, whole: _Pass, alone: _Pass) -> Row:
         row = layer_row(call)
         frame = alone.frames.get(place)
         if frame is None:
@@ -204,7 +172,7 @@ class Replay:
 
     # Backward
 
-    def _gradient_rows(self, forward: Pass) -> list[Row]:
+    def _gradient_rows(self, forward: _Pass) -> list[Row]:
         reference, model = self.reference, forward.model
         row = Row("gradient", "", "gradInput", shape_of(reference.gradInput))
         try:
@@ -217,7 +185,7 @@ class Replay:
                 return skipped_gradients(reference, "the reference has no gradOutput")
         except UnsupportedError as error:
             return skipped_gradients(reference, str(error))
-        except CANNOT_RUN:
+        except _CANNOT_RUN:
             raise
         except Error as error:
             row.error = Difference(problem=str(error))
@@ -249,53 +217,6 @@ class Replay:
             Row("state", "", str(key), shape_of(want), error=self._compare(model.fields().get(key), want))
             for key, want in self.reference.state.items()
         ]
-
-
-def shape_of(value: Any) -> str:
-    return "number" if isinstance(value, (int, float)) else summary(value)
-
-
-def layer_row(call: Call) -> Row:
-    return Row(
-        "layer",
-        dotted(call.keys),
-        call.typename.removeprefix("nn."),
-        shape_of(call.output),
-        name=call.name,
-        call=call.turn + 1,
-    )
-
-
-def skipped_gradients(reference: Reference, reason: str) -> list[Row]:
-    """A row that owns up to leaving out the reference's gradients, if it has any."""
-    has_any = reference.gradInput is not None or bool(reference.gradParameters)
-    return [Row("gradient", "", "gradients", "", "unchecked", note=reason)] * has_any
-
-
-def skipped_rows(reference: Reference, reason: str) -> list[Row]:
-    """Rows for all that the reference holds beyond the forward pass."""
-    fields = [Row("state", "", str(key), "", "unchecked", note=reason) for key in reference.state]
-    return skipped_gradients(reference, reason) + fields
-
-
-def parameter_owners(model: Module) -> dict[int, tuple[Keys, Any]]:
-    """The innermost module that holds each parameter and each gradient, by the tensor's id."""
-    owners: dict[int, tuple[Keys, Any]] = {}
-    for keys, module in held_modules(model):
-        weights, gradients = (module.parameters() or ([], [])) if isinstance(module, Module) else ([], [])
-        for tensor in *weights, *gradients:
-            if id(tensor) not in owners or keys[: len(owners[id(tensor)][0])] == owners[id(tensor)][0]:
-                owners[id(tensor)] = keys, module
-    return owners
-
-
-def kind_of_model(model: Any, expected: Kind) -> Kind:
-    """The type that a model computes in: the expected one, on any device, if some part of the model has that."""
-    modules = [module for _, module in named_modules(model)]
-    weights = [w.kind for m in modules if isinstance(m, Module) for w in m.own_parameters().values()]
-    stated = [KINDS_BY_CLASS[m._type] for m in modules if getattr(m, "_type", None) in KINDS_BY_CLASS]
-    kinds = [kind for kind in weights or stated if kind.is_floating]
-    return next((kind for kind in kinds if kind.dtype == expected.dtype), kinds[0] if kinds else expected)
 
 
 def _relays(calls: Collection[Call]) -> set[Call]:

@@ -22,10 +22,13 @@ from nn.core.buffers import emptied
 from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
-from nn.testing.compare import Difference, Tolerance, compare, default_tolerance, host_array, magnitude, reshaped_like
-from nn.testing.replay import Place, Settings, kind_of_model, shape_of
+from nn.testing.compare import Difference, Tolerance, compare, default_tolerance
+from nn.testing.modules import Place, dotted, held_modules, kind_of_model
 from nn.testing.report import Report, Row, judge
-from nn.testing.watch import Frame, converted, dotted, force, held_modules, seeded, stream_position, watching
+from nn.testing.settings import Settings, mode_in_words
+from nn.testing.stream import seeded, stream_position
+from nn.testing.values import converted, host_array, magnitude, reshaped_like, shape_of
+from nn.testing.watch import Frame, force, watching
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS
 
@@ -58,7 +61,7 @@ def stored_report(model: Any, settings: Settings) -> Report:
             break
     mode, walk = min(tries, key=lambda pair: pair[1].rank())
     walk.excuse_updates()
-    conditions = [str(walk.kind.dtype), "mode as saved" if mode == "saved" else f"{mode} mode"]
+    conditions = [str(walk.kind.dtype), mode_in_words(mode)]
     report = Report(model.typename(), "its stored activations", tolerance, conditions, walk.rows)
     weighted = [step.row for step in walk.steps if _has_weights(step.module)]
     if not report:

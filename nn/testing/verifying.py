@@ -10,14 +10,16 @@ from nn.core import Criterion, Module
 from nn.core.nested import summary
 from nn.errors import ArgumentError, printable
 from nn.io import load, pick_network
-from nn.io.places import entries
+from nn.io.places import members
 from nn.t7.paths import key_path
 from nn.testing.causes import model_causes
 from nn.testing.compare import FLOOR
+from nn.testing.modules import Keys
 from nn.testing.ports import is_port, port_report
-from nn.testing.reference import Keys, Reference, read_reference
-from nn.testing.replay import Replay, Settings
+from nn.testing.reference import Reference, read_reference
+from nn.testing.replay import Replay
 from nn.testing.report import Report
+from nn.testing.settings import Settings, mode_in_words
 from nn.testing.stored import stored_report
 from nn.testing.text import omissions
 
@@ -83,7 +85,7 @@ def _network(content: Any, key: str | None, recorded: Keys | None) -> Any:
     if key is None:
         found = content
         for part in recorded or ():
-            found = dict(entries(found)).get(part)
+            found = dict(members(found)).get(part)
         if recorded and not isinstance(found, Module) and not isinstance(content, Module):
             raise ArgumentError(
                 f"the reference is of the network at {key_path(recorded)}, and the model has none there"
@@ -94,10 +96,9 @@ def _network(content: Any, key: str | None, recorded: Keys | None) -> Any:
 
 def _replay_report(network: Any, reference: Reference, settings: Settings) -> Report:
     replay = Replay(network, reference, settings)
-    mode = settings.mode or reference.mode
     conditions = [
         str(replay.kind.dtype) + " on the GPU" * (replay.kind.device == "cuda"),
-        "mode as saved" if mode == "saved" else f"{mode} mode",
+        mode_in_words(settings.mode or reference.mode),
         f"input {summary(reference.input)}",
     ]
     report = Report(network.typename(), reference.name, replay.tolerance, conditions, replay.rows())

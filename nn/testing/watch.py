@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from nn.core import Module, TorchObject
+from nn.core import Module
 from nn.core.calls import running
-from nn.core.nested import entries, is_table, map_tensors, tensors
-from nn.ops import to_device
-from nn.ops.generator import GENERATOR
-from nn.testing.compare import host_array
-from nn.testing.reference import Keys
+from nn.core.nested import entries, is_table, tensors
+from nn.testing.modules import Keys, Place, slots
+from nn.testing.values import host_array
 from nn.torch import Tensor
 
 
@@ -33,36 +31,11 @@ class Frame:
     inner_calls: Counter[Any] = field(default_factory=Counter)
 
     @property
-    def place(self) -> tuple[Keys, int]:
+    def place(self) -> Place:
         return self.keys, self.turn
 
 
 Visitor = Callable[[Frame, Any, Callable[[], Any]], Any]
-
-
-def dotted(keys: Keys) -> str:
-    return ".".join(map(str, keys))
-
-
-def slots(module: Any) -> list[tuple[int | str, Any]]:
-    """The modules that a module holds, as capture.lua lists them: by position, then by the name of the field."""
-    listed = getattr(module, "modules", None)
-    named = [(key, value) for key, value in module.fields().items() if isinstance(key, str)]
-    found: list[tuple[Any, Any]] = list(enumerate(listed if isinstance(listed, (list, tuple)) else (), 1))
-    found += sorted(named, key=lambda pair: pair[0])
-    return [(key, value) for key, value in found if isinstance(value, TorchObject)]
-
-
-def held_modules(root: Any) -> Iterator[tuple[Keys, Any]]:
-    """`root` and every module in it, each once, under the keys that a capture gives it."""
-    pending: list[tuple[Keys, Any]] = [((), root)]
-    seen = set()
-    while pending:
-        keys, module = pending.pop()
-        if module not in seen:
-            seen.add(module)
-            yield keys, module
-            pending += [((*keys, key), child) for key, child in reversed(slots(module))]
 
 
 @contextmanager
@@ -122,31 +95,3 @@ def _layout(value: Any) -> Any:
     if is_table(value):
         return [(key, _layout(item)) for key, item in entries(value)]
     return value.shape if isinstance(value, Tensor) else (type(value), value)
-
-
-def converted(value: Any, device: Any, dtype: Any = None) -> Any:
-    """Copies of the tensors on a device, the floating-point ones in `dtype` if that is given."""
-
-    def convert(tensor: Tensor) -> Tensor:
-        array = host_array(tensor)
-        wanted = dtype if dtype is not None and tensor.kind.is_floating else array.dtype
-        return Tensor.holding(to_device(array.astype(wanted), device))
-
-    return map_tensors(convert, value)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Draws from Torch7's stream at `seed`, and then puts the caller's stream back."""
-    state = GENERATOR.state
-    GENERATOR.seed(seed)
-    try:
-        yield
-    finally:
-        GENERATOR.state = state
-
-
-def stream_position() -> Any:
-    """A value that changes whenever a random number is drawn."""
-    bits, spare, _ = GENERATOR.state
-    return bits["state"]["pos"], int(bits["state"]["key"][1]), spare

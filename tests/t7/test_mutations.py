@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import nn
 from nn import torch
+from nn.t7.reader import read
 from tests.cases.recorded import recorded_case, recorded_cases
 from tests.cli.running import t7
 
@@ -31,7 +32,7 @@ def test_damaged_bytes(number, edits):
 
 def with_a_damaged_field(path, rng):
     """The file's plain values, sound as a file, with one entry of one table replaced."""
-    contents = nn.t7.read(path).contents
+    contents = read(path).contents
     table = rng.choice([table for table in contents.tables if table])
     wrong = [None, -1, 0, 2.5, np.nan, True, "\x1b[2J", [], [1], {"a": 1}, np.ones((2, 1, 3)), torch.LongStorage(2)]
     table[rng.choice(list(table))] = rng.choice([*wrong, table, contents.value, rng.choice(contents.records)])

@@ -9,6 +9,7 @@ import pytest
 
 import nn
 from nn import t7, torch
+from nn.t7.reader import read
 from tests.cases.recorded import recorded_case, recorded_cases
 from tests.t7.spelling import NIL, header, ints, longs, number, storage, string, table, tensor
 
@@ -28,14 +29,14 @@ def test_paths_bytes_and_file_objects_compressed_or_not(name, pack, tmp_path):
 @pytest.mark.parametrize("recorded", ASCII_CASES, ids=str)
 def test_a_windows_checkout_changes_nothing(recorded):
     data = recorded.path.read_bytes()
-    converted = t7.read(data.replace(b"\n", b"\r\n"))
+    converted = read(data.replace(b"\n", b"\r\n"))
     assert converted.crlf
     assert torch.serialize(converted.contents.value) == torch.serialize(t7.load(data))
 
 
 def test_big_endian():
     names = [struct.pack(">i", len(name)) + name for name in (b"V 1", b"torch.ShortStorage")]
-    document = t7.read(struct.pack(">ii", 4, 1) + b"".join(names) + struct.pack(">qhh", 2, 1, -2))
+    document = read(struct.pack(">ii", 4, 1) + b"".join(names) + struct.pack(">qhh", 2, 1, -2))
     assert (document.encoding.byte_order, list(document.contents.value)) == ("big", [1, -2])
 
 

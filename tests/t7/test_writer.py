@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import nn
-from nn import t7, torch
+from nn import torch
+from nn.t7.reader import read
 from tests.cases.recorded import recorded_case, recorded_cases
 from tests.t7.spelling import header, number, string, table
 
@@ -50,7 +51,7 @@ def test_round_trip(value, encoding):
 @pytest.mark.parametrize("name", ["ascii-convnet-1", "ascii-convnet-2", "ascii-gModule-1", "long4-storages-1"])
 def test_plain_values_are_written_as_torch7_wrote_them(name):
     path = recorded_case(f"format/{name}").path
-    document = t7.read(path)
+    document = read(path)
     mode, long_size = document.encoding.mode, document.encoding.long_size
     assert torch.serialize(document.contents.value, mode, long_size=long_size) == path.read_bytes()
 

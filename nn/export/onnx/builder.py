@@ -10,6 +10,7 @@ import numpy as np
 
 from nn.export.constants import elements
 from nn.export.names import Names, dotted_path, word
+from nn.export.rewrite import producers_of
 from nn.export.sizes import Formula, Length, Shapes, is_static
 from nn.export.table import OpTable
 from nn.trace import Constant, Graph, Node, Placeholder, Size
@@ -31,7 +32,7 @@ class Builder:
     def __init__(self, graph: Graph, table: OpTable, inputs: list[str], outputs: list[str]) -> None:
         self.operators: list[Operator] = []
         self.initializers: dict[str, np.ndarray[Any, Any]] = {}
-        self.producers = {value: node for node in graph.nodes for value in node.outputs}
+        self.producers = producers_of(graph)
         self._names = Names([*inputs, *outputs])
         self._values: dict[Placeholder, str] = dict(zip(graph.inputs, inputs))
         self._shapes = Shapes(graph.inputs)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nn.export.constants import elements
+from nn.export.lowering import adds_within_stride
 from nn.export.onnx.builder import Builder
 from nn.export.onnx.operators import writes
 from nn.export.sizes import identical, is_static
@@ -74,11 +75,7 @@ def _conv(g: Builder, x: Array, weight: Array, bias: Array | None, window: Windo
     return g.add("Conv", x, weight, bias, group=groups, **_geometry(window))
 
 
-def _is_within_stride(window: Window, extra: Shape, **_: Any) -> bool:
-    return is_static(*extra) and all(0 <= more < stride for more, stride in zip(extra, window.stride))
-
-
-@writes("conv_transpose", when=_is_within_stride)
+@writes("conv_transpose", when=adds_within_stride)
 def _conv_transpose(g: Builder, x: Array, weight: Array, bias: Any, window: Window, extra: Shape, groups: int) -> str:
     return g.add("ConvTranspose", x, weight, bias, group=groups, output_padding=extra, **_geometry(window))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nn.export.onnx.builder import Builder
-from nn.export.rewrite import made_by
+from nn.export.rewrite import extreme_along
 from nn.export.sizes import identical, is_static, unit_axes
 from nn.export.table import OpTable
 from nn.ops import Array, Shape
@@ -139,8 +139,7 @@ def _narrow(g: Builder, x: Array, axis: int, start: int, length: int) -> str:
 @writes("select")
 def _select(g: Builder, x: Array, axis: int, index: int) -> str:
     axis %= x.ndim
-    source = made_by(g.producers, x, "extreme")
-    if source and x is source.outputs[0] and source.arguments["axis"] % x.ndim == axis:
+    if source := extreme_along(g.producers, x, axis):
         kind = "ReduceMax" if source.arguments["largest"] else "ReduceMin"
         return g.add(kind, source.arguments["x"], axes=[axis], keepdims=0)
     return g.add("Gather", x, g.operand(_from_end(index, x.shape[axis]), np.int64), axis=axis)

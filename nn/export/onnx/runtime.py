@@ -7,19 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nn.errors import ExportError
-from nn.export.files import required
-
-_FATAL_ONLY = 4
+from nn.errors import Error, ExportError
+from nn.testing.ports import onnx_session
 
 
 def load_onnx(path: Path) -> Callable[[list[Any]], list[Any]]:
     """The model as a function from its flat inputs to its flat outputs."""
-    runtime = required("onnxruntime", "Checking an ONNX file")
-    options = runtime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY  # an error is raised as well as logged
     with _as_refusal():
-        session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        session = onnx_session(str(path))
 
     def run(arrays: list[Any]) -> list[Any]:
         with _as_refusal():
@@ -32,6 +27,8 @@ def load_onnx(path: Path) -> Callable[[list[Any]], list[Any]]:
 def _as_refusal() -> Iterator[None]:
     try:
         yield
+    except Error:
+        raise
     except Exception as error:  # the runtime's errors have no base of their own
         mend = ". It lacks many operators in double, so convert to float" * ("NOT_IMPLEMENTED" in str(error))
         raise ExportError(f"ONNX Runtime cannot run the export: {error}{mend}") from error

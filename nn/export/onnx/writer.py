@@ -11,11 +11,11 @@ import numpy as np
 from nn._version import __version__
 from nn.errors import ExportError
 from nn.export.constants import folded_for_inference
-from nn.export.files import required
 from nn.export.onnx import layers  # noqa: F401 (fills the table)
 from nn.export.onnx.builder import Builder, Operator
 from nn.export.onnx.operators import OPSET, TABLE
 from nn.export.program import Port, Program
+from nn.io.extras import required
 from nn.trace import inlined
 
 _IR_VERSION = 8  # the one that came with the opset, which older runtimes can read

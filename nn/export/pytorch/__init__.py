@@ -10,18 +10,14 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 from nn.core import Module
-from nn.errors import ArgumentError
-from nn.export.files import required, staged
+from nn.export.files import staged
 from nn.export.program import Program
-from nn.export.pytorch.running import build_pytorch, load_pytorch
-from nn.export.pytorch.source import Source
+from nn.export.pytorch.running import build_pytorch
+from nn.export.pytorch.source import write_pytorch
 from nn.export.pytorch.training import training_gaps
-
-__all__ = ["build_pytorch", "load_pytorch", "to_pytorch", "to_pytorch_source", "write_pytorch"]
 
 
 def to_pytorch(
@@ -55,11 +51,3 @@ def to_pytorch_source(
     """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it."""
     with staged(path) as draft:
         write_pytorch(Program(model, example, keep_training, explicit_state, dynamic), draft)
-
-
-def write_pytorch(program: Program, path: Path) -> None:
-    if path.suffix != ".py":
-        raise ArgumentError(f"the name of a file of PyTorch source must end in .py, got {path.name}")
-    safetensors, source = required("safetensors.numpy", "Exporting to PyTorch"), Source(program)
-    safetensors.save_file(source.weights(), path.with_suffix(".safetensors"), metadata={"format": "pt"})
-    path.write_text(source.text(), encoding="utf-8", newline="\n")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nn.export.lowering import adds_within_stride
 from nn.export.pytorch.code import Code, Keyword, call, call_with, code
 from nn.export.pytorch.layers import are_parameters
 from nn.export.pytorch.steps import TABLE, Step, Writer
@@ -37,12 +38,8 @@ def _is_plain(window: Window, **_: Any) -> bool:
 # Convolution
 
 
-def _adds_within_stride(window: Window, extra: Shape, **_: Any) -> bool:
-    return is_static(*extra) and all(0 <= more < stride for more, stride in zip(extra, window.stride))
-
-
 @writes("conv", when=_is_plain)
-@writes("conv_transpose", when=_adds_within_stride)
+@writes("conv_transpose", when=adds_within_stride)
 def _conv(
     w: Writer, x: Array, weight: Array, bias: Any, window: Window, groups: int, extra: Shape = (0,)
 ) -> Code | Step:
@@ -154,13 +151,11 @@ def _pad(w: Writer, x: Array, widths: Sequence[tuple[int, int]], mode: str, valu
     rank = _padded_rank(widths) if mode == "constant" else max(_padded_rank(widths), x.ndim - 2)
     sides = [side for pair in widths[::-1][:rank] for side in pair]
     if mode == "constant":
-        kind, options, extra = (
-            "Constant" if value else "Zero",
-            {"value": Keyword(value, 0)},
-            {"value": value} if value else {},
-        )
+        kind, extra = ("Constant", {"value": value}) if value else ("Zero", {})
+        options = {"value": Keyword(value, 0)}
     else:
-        kind, options, extra = _PADDINGS[mode][0], {"mode": Keyword(code(f'"{_PADDINGS[mode][1]}"'))}, {}
+        (kind, name), extra = _PADDINGS[mode], {}
+        options = {"mode": Keyword(code(f'"{name}"'))}
     expression = call_with("F.pad", [x, w.sizes(sides)], options)
     if rank > 3 or not is_static(*sides):
         return expression

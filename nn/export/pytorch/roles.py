@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import permutations
 from typing import Any
 
-from nn.export.rewrite import Producers, made_by
+from nn.export.rewrite import Producers, made_by, producers_of
 from nn.trace import Graph, Placeholder
 
 # A pattern is a name, or (op, *operands in either order), which may start with a name for the result.
@@ -15,7 +15,7 @@ _LSTM = ("h=", "multiply", _O, ("tanh", _CELL))
 
 
 def lstm_roles(graph: Graph) -> dict[Placeholder, str]:
-    producers = {value: node for node in graph.nodes for value in node.outputs}
+    producers = producers_of(graph)
     matches = (_matched(_LSTM, value, producers) for value in producers)
     return {value: role for match in matches if match for value, role in match if role != "_"}
 

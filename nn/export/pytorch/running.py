@@ -3,38 +3,43 @@
 from __future__ import annotations
 
 import linecache
-import os
 import sys
+from collections.abc import Callable
 from functools import partialmethod
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from nn.export.files import required
+from nn.core.nested import leaves
+from nn.export.original import Arrays
 from nn.export.program import Program
 from nn.export.pytorch.source import Source
-
-_PURPOSE = "Exporting to PyTorch"
+from nn.io.extras import required
 
 
 def build_pytorch(program: Program) -> Any:
     """The module in evaluation mode, with a copy of the weights."""
-    torch, source = required("torch", _PURPOSE), Source(program)
+    torch, source = required("torch", "Exporting to PyTorch"), Source(program)
     with torch.random.fork_rng(devices=[]):  # the layers draw weights that are then overwritten
         model = _imported(source.text(with_loader=False)).Model()
     model.load_state_dict({name: torch.from_numpy(array.copy()) for name, array in source.weights().items()})
     return model.eval()
 
 
-def load_pytorch(path: str | os.PathLike[str]) -> Any:
-    """The module that a written file's `load` gives. This leaves no __pycache__ behind."""
-    required("torch", _PURPOSE)
-    required("safetensors", _PURPOSE)
-    module = ModuleType("model")
-    module.__file__ = os.fspath(path)
-    exec(compile(Path(path).read_text(encoding="utf-8"), module.__file__, "exec"), vars(module))
-    return module.load()
+def load_pytorch(path: Path) -> Callable[[Arrays], Arrays]:
+    """What a written file's `load` gives, as a function of flat arrays. This leaves no __pycache__ behind."""
+    torch, module = required("torch", "Checking PyTorch source"), ModuleType("model")
+    module.__file__ = str(path)
+    exec(compile(path.read_text(encoding="utf-8"), module.__file__, "exec"), vars(module))
+    with torch.random.fork_rng(devices=[]):
+        model = module.load()
+
+    def run(arrays: Arrays) -> Arrays:
+        with torch.no_grad():
+            return [output.numpy() for output in leaves(model(*map(torch.from_numpy, arrays)))]
+
+    return run
 
 
 def _imported(text: str) -> Any:

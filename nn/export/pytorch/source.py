@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nn.errors import ArgumentError
 from nn.export.constants import elements
 from nn.export.program import Program
 from nn.export.pytorch.classes import Classes
@@ -19,6 +21,7 @@ from nn.export.pytorch.rewrites import prepared
 from nn.export.pytorch.steps import Writer
 from nn.export.pytorch.structure import structured
 from nn.export.pytorch.training import freeze_untrained, training_gaps
+from nn.io.extras import required
 
 _HEADING = '''"""A model converted from Torch7. `load()` gives it with its weights."""'''
 _WEIGHTS = 'WEIGHTS = __file__.removesuffix(".py") + ".safetensors"'
@@ -98,3 +101,11 @@ def _extras(layer: Layer) -> Iterator[tuple[str, Any]]:
         yield "num_batches_tracked", np.zeros((), np.int64)
     for name in layer.frozen:
         yield name, np.zeros_like(elements(tensors["bias_ih_l0"]))
+
+
+def write_pytorch(program: Program, path: Path) -> None:
+    if path.suffix != ".py":
+        raise ArgumentError(f"the name of a file of PyTorch source must end in .py, got {path.name}")
+    safetensors, source = required("safetensors.numpy", "Exporting to PyTorch"), Source(program)
+    safetensors.save_file(source.weights(), path.with_suffix(".safetensors"), metadata={"format": "pt"})
+    path.write_text(source.text(), encoding="utf-8", newline="\n")

@@ -11,12 +11,30 @@ from nn.errors import ExportError
 from nn.export.names import given_name, refusal
 from nn.export.pytorch.code import Code, Keyword, Layer, binary, call, call_with, code, joined
 from nn.export.pytorch.roles import lstm_roles
-from nn.export.rewrite import consumers
+from nn.export.rewrite import consumers, producers_of
 from nn.export.sizes import Formula, Length, Shapes
 from nn.export.table import OpTable
 from nn.trace import Constant, Graph, Node, Placeholder, Scope, Size
 
 TABLE = OpTable("PyTorch")
+
+_HINTS = {
+    "add": "total",
+    "subtract": "difference",
+    "multiply": "product",
+    "divide": "ratio",
+    "greater": "mask",
+    "greater_equal": "mask",
+    "equal": "mask",
+    "concat": "joined",
+    "narrow": "part",
+    "select": "part",
+    "reshape": "view",
+    "full": "zeros",
+    "zero_based": "ids",
+    "reduce_sum": "total",
+    "reduce_mean": "mean",
+}
 
 
 class Variable(Placeholder):
@@ -65,7 +83,7 @@ class Writer:
     node: Node
 
     def __init__(self, graph: Graph, ids: list[Placeholder]) -> None:
-        self.producers = {value: node for node in graph.nodes for value in node.outputs}
+        self.producers = producers_of(graph)
         self.uses = consumers(graph)
         self.sizes_before: dict[Placeholder, Variable] = {}
         """For the indices of a pooling, the size of the maps that they point into."""
@@ -185,25 +203,6 @@ class Writer:
     def placement(self) -> dict[str, Any]:
         """The keywords of a function that makes the result from nothing."""
         return {"dtype": self.result_type(), "device": code("{}.device", self.like())}
-
-
-_HINTS = {
-    "add": "total",
-    "subtract": "difference",
-    "multiply": "product",
-    "divide": "ratio",
-    "greater": "mask",
-    "greater_equal": "mask",
-    "equal": "mask",
-    "concat": "joined",
-    "narrow": "part",
-    "select": "part",
-    "reshape": "view",
-    "full": "zeros",
-    "zero_based": "ids",
-    "reduce_sum": "total",
-    "reduce_mean": "mean",
-}
 
 
 def layer_name(scope: Scope | None) -> str | None:

@@ -92,15 +92,8 @@ def _block(steps: list[Step], scope: Scope | None, flow: Flow) -> Step | None:
         return None
     outputs.sort(key=lambda value: (value.dtype.kind != "f", isinstance(value, Variable)))
     names = variable_names([flow.input_name(value, steps) for value in inputs])
-    stem = (
-        "block"
-        if kind.endswith("Block")
-        else "cell"
-        if kind.endswith("Cell")
-        else identifier(kind.removeprefix("Spatial"), "block")
-    )
     named = _with_shortcut_named(steps, meetings[-1])
-    return _calling(block(kind, stem, named, dict(zip(inputs, names)), outputs), steps, scope, outputs, flow)
+    return _calling(block(kind, _stem(kind), named, dict(zip(inputs, names)), outputs), steps, scope, outputs, flow)
 
 
 def _calling(layer: Layer, steps: list[Step], scope: Scope | None, outputs: list[Placeholder], flow: Flow) -> Step:
@@ -150,6 +143,14 @@ def _kind(steps: list[Step], meeting: Step, inputs: list[Placeholder], scope: Sc
     if any(step.kind == "pool" for step in steps):
         return "DownsamplingBlock"
     return "ProjectionBlock" if sum(inputs[0] in step.inputs for step in steps if step.members) > 1 else "ResidualBlock"
+
+
+def _stem(kind: str) -> str:
+    """What an attribute that holds such a block is called."""
+    for ending in "Block", "Cell":
+        if kind.endswith(ending):
+            return ending.lower()
+    return identifier(kind.removeprefix("Spatial"), "block")
 
 
 def _with_shortcut_named(steps: list[Step], meeting: Step) -> list[Step]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nn.export.pytorch.code import Code, Keyword, binary, call, code, prefixed
 from nn.export.pytorch.steps import TABLE, Step, Writer
-from nn.export.rewrite import made_by
+from nn.export.rewrite import extreme_along, made_by
 from nn.export.sizes import identical, is_static, unit_axes
 from nn.ops import Array, Shape
 from nn.ops.reduce import checked_axes
@@ -96,12 +96,8 @@ def _larger(w: Writer, a: Any, b: Any) -> Code:
 
 @writes("clip", "passing_clip")
 def _clip(w: Writer, x: Array, low: float, high: float) -> Code:
-    return call(
-        "{}.clamp" if w.node.op.name == "clip" else "clamp_straight_through",
-        x,
-        _operand(w, low, x),
-        _operand(w, high, x),
-    )
+    function = "{}.clamp" if w.node.op.name == "clip" else "clamp_straight_through"
+    return call(function, x, _operand(w, low, x), _operand(w, high, x))
 
 
 @writes("where")
@@ -209,8 +205,7 @@ def _narrow(w: Writer, x: Array, axis: int, start: int, length: int) -> Code | S
 @writes("select")
 def _select(w: Writer, x: Array, axis: int, index: int) -> Code | Step:
     axis %= x.ndim
-    source = made_by(w.producers, x, "extreme")
-    if source and x is source.outputs[0] and source.arguments["axis"] % x.ndim == axis:
+    if source := extreme_along(w.producers, x, axis):
         return _extremes(source.arguments["x"], axis, source.arguments["largest"], keepdim=False)
     if parts := _equal_parts(w, x, axis, 1):
         return _parts_step(w, call("{}.unbind", x, axis), parts)
@@ -297,12 +292,10 @@ def _extremes(x: Array, axis: int, largest: bool, keepdim: bool) -> Code:
 def _reduce(w: Writer, x: Array, axes: Any, keepdims: bool) -> Code:
     name, dims = w.node.op.name.removeprefix("reduce_"), _dims(axes, x.ndim)
     keywords = {"dim": dims, "keepdim": Keyword(bool(keepdims), False)}
+    if name in ("max", "min") and isinstance(dims, int):
+        return _extremes(x, dims, name == "max", keepdims)
     if name in ("max", "min"):
-        return (
-            _extremes(x, dims, name == "max", keepdims)
-            if isinstance(dims, int)
-            else call(f"{{}}.a{name}", x, **keywords)
-        )
+        return call(f"{{}}.a{name}", x, **keywords)
     if x.dtype.kind == "f":
         return call(f"{{}}.{name}", x, **keywords)
     return call("{}.to", w.variable(call(f"{{}}.{name}", x, **keywords, dtype=np.dtype(float)), "total"), x.dtype)
