@@ -132,7 +132,5 @@ def _example(network: Any, inputs: Sequence[Path], keep_training: tuple[str, ...
 
 def _report(result: Conversion) -> None:
     say(f"Wrote {' and '.join(map(str, result.files))}")
-    for check in result.checks:
-        say(f"  Matches the original on {check.input}: error {check.error:.1e}, allowed {check.allowed:.1e}")
-    for note in result.notes:
-        say(f"  {note}")
+    for line in *result.checks, *result.notes:
+        say(f"  {line}")

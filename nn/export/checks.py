@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -13,22 +14,25 @@ import numpy as np
 
 from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
-from nn.core.copies import borrowed_copy
-from nn.core.nested import summary, tensors
+from nn.core.nested import as_tensors, map_tensors, summary, tensors
 from nn.errors import ArgumentError, ExportError
 from nn.export.examples import both_examples
 from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
 from nn.export.rewrite import rewritten
 from nn.export.sizes import evaluated
-from nn.testing.compare import Tolerance, compare, default_tolerance
+from nn.testing.compare import Tolerance, compare, default_tolerance, tells_anything
 from nn.testing.stream import seeded
-from nn.testing.values import magnitude
+from nn.testing.values import host_array, magnitude
+from nn.torch import Tensor
 from nn.trace import Graph, Node, Size
 from nn.trace.graph import substituted
 
-_JITTER = 4  # in units of the last place
-_HEADROOM = 10
+Runner = Callable[[Any], Arrays]
+"""From an input to the flat output."""
+
+_NUDGE = 1e-4  # far above rounding, and too little to move a fault to other elements
+_MOST_NUDGES = 8
 
 
 class MismatchError(ExportError):
@@ -43,19 +47,23 @@ class Target(NamedTuple):
     caveats: Callable[[Module], list[str]] = lambda model: []
 
 
-@dataclass(frozen=True)
+@dataclass
 class Check:
     """The largest error on one input, as a share of the largest output, and how large it was allowed to be."""
 
     input: str
     error: float
     allowed: float
+    remarks: list[str]
+    """Sentences on what limits the worth of the comparison."""
+
+    def __str__(self) -> str:
+        text = f"Matches the original on {self.input}: error {self.error:.1e}, allowed {self.allowed:.1e}"
+        return " ".join([f"{text}.", *self.remarks]) if self.remarks else text
 
 
-def checked(program: Program, original: Module, path: Path, target: Target, tolerance: float | None) -> list[Check]:
-    """Runs the file at `path` on the program's example, and at a second shape if there is one."""
-    examples = both_examples(program)
-    original = ExplicitState(original) if program.has_state else original
+def runner_for(program: Program, path: Path, target: Target) -> Runner:
+    """The file at `path` as a function, which draws the random numbers that `forward` does."""
     draws = [node for node in program.graph.nodes if node.op.random]
     run = target.load(path)
     if draws:
@@ -64,42 +72,75 @@ def checked(program: Program, original: Module, path: Path, target: Target, tole
         with TemporaryDirectory() as folder:
             target.write(_with_draws_as_inputs(program, draws), Path(folder, path.name))
             run = target.load(Path(folder, path.name))
-    results = [run(host_arrays(x) + _drawn(draws, x)) for x in examples]
-    return [held_against(original, x, got, program.keep_training, tolerance) for x, got in zip(examples, results)]
+    return lambda input: run(host_arrays(input) + _drawn(draws, input))
 
 
-def held_against(
-    original: Module, input: Any, got: Arrays, training: Collection[str], tolerance: float | None
-) -> Check:
-    """Raises MismatchError unless `got` is the original's output."""
-    want = forward(original, input, training)
+def checked(program: Program, original: Module, run: Runner, tolerance: float | None) -> list[Check]:
+    """Raises MismatchError unless `run` gives the original's output on the example, and at a second shape."""
+    original = ExplicitState(original) if program.has_state else original
+    expected = partial(forward, original, keep_training=program.keep_training)
+    examples = both_examples(program)
+    checks = [_check(program, input, run, expected, tolerance) for input in examples]
+    shapes = [tensor.shape for tensor in tensors(examples[-1])]
+    if kept := [name for at, name in program.axis_names.items() if shapes[at.input][at.axis] == at.example]:
+        checks[-1].remarks.append(f"No other {' or '.join(kept)} could be tried.")
+    return checks
+
+
+def _check(program: Program, input: Any, run: Runner, expected: Runner, tolerance: float | None) -> Check:
+    got, want = run(input), expected(input)
     if any(x.size for x in want) and not any(np.isfinite(x).any() for x in want):
         raise ArgumentError("the model gives only NaN or infinity, which proves nothing; give an input with --input")
-    types = [x.dtype for x in [*got, *want, *host_arrays(input)]]
-    allowed = default_tolerance(*types) if tolerance is None else tolerance
-    difference = compare(got, want, same_type=False)
-    error = difference.relative or 0.0
-    if tolerance is None and error > allowed and _are_mostly_within(got, want, allowed):
-        # Rounding is amplified in a few elements, as when two values all but tie before an unpooling.
-        jittered = forward(_jittered(original, max(np.finfo(t).eps for t in types if t.kind == "f")), input, training)
-        allowed = max(allowed, _HEADROOM * (compare(jittered, want).relative or 0))
-    if not Tolerance(allowed).allows(difference):
-        problem = difference.problem or f"off by {error:.1e} of the largest output, where {allowed:.1e} is allowed"
+    types = [x.dtype for x in [*program.graph.inputs, *program.graph.outputs]] + [x.dtype for x in want]
+    allowed = Tolerance(default_tolerance(*types) if tolerance is None else tolerance)
+    difference, remarks = compare(got, want, same_type=False), []
+    if not all(tells_anything(x, allowed) for x in want):
+        remarks.append("An output is all but zero, or not finite, so this says little; give an input with --input.")
+    if tolerance is None and not (difference.problem or allowed.allows(difference)):
+        off = _misses(got, want, allowed)
+        if _all_pass_nearby(off, ((run(x), expected(x)) for x in _nudged(program, input)), allowed):
+            remarks.append(
+                f"That leaves out {sum(map(np.count_nonzero, off)):,} of {sum(x.size for x in off):,} elements, "
+                f"off by up to {difference.relative:.1e}, which match on a nearby input, as at a near tie."
+            )
+            difference = compare(list(map(np.where, off, want, got)), want, same_type=False)
+    error, limit = difference.relative or 0.0, allowed.relative
+    if not allowed.allows(difference):
+        problem = difference.problem or f"off by {error:.1e} of the largest output, where {limit:.1e} is allowed"
         raise MismatchError(f"the result differs from the original on an input of {summary(input)}: {problem}")
-    return Check(summary(input), error, allowed)
+    return Check(summary(input), error, limit, remarks)
 
 
-def _are_mostly_within(got: Arrays, want: Arrays, allowed: float) -> bool:
-    return all(np.nanmedian(np.abs(a.astype(float) - b)) <= allowed * magnitude(b) for a, b in zip(got, want))
+def _misses(got: Arrays, want: Arrays, allowed: Tolerance) -> Arrays:
+    """Which elements of each output are not within the tolerance."""
+    limits = [allowed.relative * max(magnitude(x), allowed.floor) for x in want]
+    return [~np.isclose(a, b, 0, limit, equal_nan=True) for a, b, limit in zip(got, want, limits)]
 
 
-def _jittered(model: Module, precision: float) -> Module:
-    """A copy whose parameters are off by a few roundings."""
-    twin, random = borrowed_copy(model), np.random.default_rng(0)
-    for parameter in twin.parameters()[0]:
-        factors = 1 + _JITTER * precision * random.uniform(-1, 1, parameter.shape)
-        parameter.assign((parameter.array * factors).astype(parameter.dtype))
-    return twin
+def _all_pass_nearby(off: Arrays, nearby: Iterable[tuple[Arrays, Arrays]], allowed: Tolerance) -> bool:
+    """Whether each element that is `off` matches in one of the `nearby` results.
+
+    Where two values all but tie before an unpooling, rounding picks one, and the outputs around it change in full.
+    A nudge to the input moves such ties elsewhere, and leaves a fault where it is.
+    """
+    for got, want in nearby:
+        if compare(got, want, same_type=False).problem or [x.shape for x in want] != [x.shape for x in off]:
+            return False
+        off = [before & (now | ~np.isfinite(x)) for before, now, x in zip(off, _misses(got, want, allowed), want)]
+        if not any(x.any() for x in off):
+            return True
+    return False
+
+
+def _nudged(program: Program, input: Any) -> Iterator[Any]:
+    """Inputs close to this one, with the same ids, signs and zeros."""
+    ids, random = program.index_counts(), np.random.default_rng(0)
+    reals = {x for x, port in zip(tensors(input), program.inputs) if x.kind.is_floating and port.value not in ids}
+
+    def nudge(x: Tensor) -> Any:
+        return (host_array(x) * (1 + _NUDGE * random.random(x.shape))).astype(x.dtype) if x in reals else x
+
+    return (as_tensors(map_tensors(nudge, input)) for _ in range(_MOST_NUDGES))
 
 
 def _with_draws_as_inputs(program: Program, draws: list[Node]) -> Program:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +15,8 @@ from nn.contrib import to_stock
 from nn.core import Module
 from nn.core.copies import borrowed_copy
 from nn.errors import ArgumentError, Error, printable
-from nn.export.checks import Check, MismatchError, Target, checked, held_against
-from nn.export.examples import both_examples, cast, example_for
+from nn.export.checks import Check, MismatchError, Target, checked, runner_for
+from nn.export.examples import cast, example_for
 from nn.export.files import staged
 from nn.export.onnx.runtime import load_onnx
 from nn.export.onnx.writer import write_onnx
@@ -118,12 +119,13 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
         notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
     program = trial.program(model)
     target.write(program, path)
-    checks = checked(program, original, path, target, trial.tolerance)
+    checks = checked(program, original, runner_for(program, path, target), trial.tolerance)
     return Conversion(checks=checks, notes=notes + program.summary() + target.caveats(original))
 
 
 def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
-    for network in find_networks(value).values():
+    networks = find_networks(value)
+    for network in networks.values():
         check_nesting(network)
     stock, result = to_stock(value), Conversion()
     save(path, stock.value)
@@ -131,17 +133,16 @@ def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
     for lead, counts in ("Replaced by stock classes", stock.replaced), ("Still needs the package of", stock.kept):
         if counts:
             result.notes.append(f"{lead}: {', '.join(f'{printable(name)} ({n})' for name, n in counts.items())}.")
-    for key, network in find_networks(value).items():
+    for key, network in networks.items():
         try:
-            inputs = both_examples(trial.program(network))
+            program = trial.program(network)
         except Error as error:
             if trial.example is not None or trial.input_shapes:
                 raise
             result.notes.append(f"{key or 'The network'} was not run: {error}".partition("\n")[0])
             continue
-        for x in inputs:
-            got = forward(pick_network(written, key), x, trial.keep_training)
-            result.checks.append(held_against(network, x, got, trial.keep_training, trial.tolerance))
+        run = partial(forward, pick_network(written, key), keep_training=trial.keep_training)
+        result.checks += checked(program, network, run, trial.tolerance)
     result.notes.append(_read_back(named_weights(written), named_weights(stock.value)))
     return result
 

@@ -355,6 +355,18 @@ local function recordGradients(capture, model, modules, input, output)
    if gradParameters and torch.isTensor(gradParameters[1]) then capture.gradParameters = map(gradParameters, hostCopy) end
 end
 
+-- Writes under another name first, so that a failure leaves an earlier capture as it was.
+local function save(path, capture)
+   local draft = ('%s.%d.part'):format(path, os.time())
+   local ok, problem = pcall(torch.save, draft, capture)
+   if ok and package.config:sub(1, 1) == '\\' then os.remove(path) end  -- Windows cannot rename over a file
+   if ok then ok, problem = os.rename(draft, path) end
+   if not ok then
+      os.remove(draft)
+      fail('cannot write %s: %s', path, tostring(problem))
+   end
+end
+
 local function main(options)
    local existing = io.open(options.out, 'rb')
    if existing then
@@ -404,8 +416,7 @@ local function main(options)
       end
    end
 
-   local saved, problem = pcall(torch.save, options.out, capture)
-   if not saved then fail('cannot write %s: %s', options.out, tostring(problem)) end
+   save(options.out, capture)
    for _, text in ipairs(notes) do print(text) end
    print(('Wrote %s: %d calls of modules%s. Now, in Python:'):format(
       options.out, #calls, capture.gradOutput and ', and gradients' or ''))

@@ -48,6 +48,11 @@ class Tolerance:
         return difference.problem is None and (difference.relative or 0) <= self.relative
 
 
+def tells_anything(want: Any, tolerance: Tolerance) -> bool:
+    """Whether a match with this value shows more than that zeros, NaN or infinity came out."""
+    return magnitude(want) > tolerance.relative * tolerance.floor
+
+
 def default_tolerance(*dtypes: Any) -> float:
     """That of the coarsest floating-point type among `dtypes`."""
     return max(TOLERANCES.get(np.dtype(dtype).name, TOLERANCES["float64"]) for dtype in dtypes)

@@ -148,7 +148,7 @@ class _Walk:
     def _visit(self, frame: Frame, input: Any, run: Callable[[], Any]) -> Any:
         if not all(isinstance(caller, Container) for caller in frame.callers):
             return run()  # the helpers inside a layer need not work as Lua's did
-        first_inner, earlier = len(self.outputs), self._waiting_for(_storages(input))
+        first_inner, read = len(self.outputs), _storages(input)
         output, obstacle = self._computed(frame, input, run)
         inner = {storage for seen in list(self.outputs.values())[first_inner:] for storage in seen}
         only_hands_on = len(self.outputs) > first_inner and not obstacle and inner.issuperset(_storages(output))
@@ -156,7 +156,7 @@ class _Walk:
             row = Row("layer", dotted(frame.keys), frame.module.label(), "", "unchecked", location=frame.location)
             row.call = frame.turn + 1
             self.steps.append(_Step(row, frame.module))
-            group = [*(self._waiting_for(inner) if inner else earlier), self.steps[-1]]
+            group = [*self._waiting_for(inner or _sources(frame.module, read, output)), self.steps[-1]]
             output = self._passed(frame, row, obstacle) if obstacle else self._checked(frame, group, input, output)
         self.last_calls[frame.module] = frame.place
         self.outputs[frame.place] = {storage: storage.version for storage in _storages(output)}
@@ -240,6 +240,12 @@ class _Walk:
 
 def _storages(value: Any) -> list[Storage]:
     return [tensor.layout()[0] for tensor in tensors(value) if tensor.shape]
+
+
+def _sources(layer: Any, read: list[Storage], output: Any) -> list[Storage]:
+    """Those of the input's storages that bear on the output. A layer that picks from a table drops the rest."""
+    given = _storages(output)
+    return given if given and set(given) <= set(read) and not getattr(layer, "inplace", False) else read
 
 
 def _is_unknown(value: Any) -> bool:

@@ -13,7 +13,7 @@ from nn.io import load, pick_network
 from nn.io.places import members
 from nn.t7.paths import key_path
 from nn.testing.causes import model_causes
-from nn.testing.compare import FLOOR
+from nn.testing.compare import FLOOR, tells_anything
 from nn.testing.modules import Keys
 from nn.testing.ports import is_port, port_report
 from nn.testing.reference import Reference, read_reference
@@ -61,6 +61,8 @@ def verify(
         content = load(model) if is_path else model
         network = _network(content, key, expected.model_key if expected else None)
         report = _replay_report(network, expected, settings) if expected else stored_report(network, settings)
+    if expected and report and not tells_anything(expected.output, report.tolerance):
+        report.notes.append("Torch7's output is empty, all but zero or not finite, so a match with it says little.")
     if is_path:
         report.model = os.fsdecode(model)
     require_comparison(report, "`t7 capture` gives a script that records a reference in Torch7")

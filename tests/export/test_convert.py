@@ -10,10 +10,11 @@ from click.testing import CliRunner
 import nn
 from nn.cli import main
 from nn.export import MismatchError, convert
-from nn.export.checks import held_against
+from nn.export.checks import checked
 from nn.export.examples import example_for
 from nn.export.onnx.operators import TABLE
 from nn.export.original import forward
+from nn.export.program import Program
 from tests.cases.recorded import FIXTURES, arrays, recorded_case
 from tests.support.models import chain, mlp, randn
 
@@ -112,16 +113,50 @@ def test_a_fault_that_only_the_second_shape_shows():
     assert not listing()
 
 
-def test_only_the_models_own_rounding_widens_the_tolerance():
-    """The first output is the difference of two large numbers, and the others are small ones."""
-    model, x = chain(nn.Linear(1, 4, False), nn.Linear(4, 3, False)).float(), np.ones((1, 1), "float32")
-    model.get(1).weight.assign(np.array([[1e5], [1e5], [1], [1]], "float32"))
-    model.get(2).weight.assign(np.array([[1, -1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], "float32"))
-    assert forward(model, x, ())[0].tolist() == [[0, 1, 1]]
-    assert held_against(model, x, [np.array([[0.008, 1, 1]], "float32")], (), None).allowed > 0.008
-    for wrong, tolerance in ([0.008, 1, 1], 1e-4), ([0, 1.008, 1.008], None), ([5, 1, 1], None):
-        with pytest.raises(MismatchError):
-            held_against(model, x, [np.array([wrong], "float32")], (), tolerance)
+def with_a_tie(fault=0):
+    """A model, an input whose first two elements all but tie, and an export that rounds the other way there."""
+    pool = nn.SpatialMaxPooling(2, 1, 2, 1)
+    model, x = chain(pool, nn.SpatialMaxUnpooling(pool)), np.arange(1.0, 17).reshape(2, 1, 1, 8)
+    x[0, 0, 0, :2] = 5 + 1e-12, 5
+
+    def run(input):
+        [output] = forward(model, np.asarray(input) * (1 + 1e-12 * (np.arange(8) == 1)), ())
+        output.flat[-1] += fault
+        return [output]
+
+    return Program(model, x, dynamic=False), model, run
+
+
+def test_a_near_tie_is_excused_and_owned_up_to():
+    [check] = checked(*with_a_tie(), None)
+    assert check.error < check.allowed == 1e-8 and "leaves out 2 of 16 elements" in str(check)
+
+
+@pytest.mark.parametrize(("fault", "tolerance"), [(1e-5, None), (1, None), (np.nan, None), (0, 1e-8)])
+def test_a_near_tie_excuses_nothing_else(fault, tolerance):
+    with pytest.raises(MismatchError):
+        checked(*with_a_tie(fault), tolerance)
+
+
+def test_an_export_in_a_coarser_type_gets_no_coarser_tolerance():
+    model = mlp()
+    with pytest.raises(MismatchError):
+        checked(Program(model, randn(2, 3)), model, lambda x: [forward(model, x, ())[0].astype("float16")], None)
+
+
+def test_a_check_that_says_little_says_so():
+    assert "says little" in str(convert(chain(mlp(), nn.MulConstant(1e-9)), "out.onnx").checks[0])
+    assert [check.remarks for check in convert(mlp(), "out.onnx").checks] == [[], []]
+
+
+def test_a_size_that_could_not_be_changed_is_named():
+    class OnlyFive(nn.Layer):
+        def compute(self, x):
+            if nn.ops.example(x.shape[1]) != 5:
+                raise nn.ShapeError("expected 5 columns")
+            return x * 2
+
+    assert convert(OnlyFive(), "out.onnx", randn(2, 5)).checks[-1].remarks == ["No other dim1 could be tried."]
 
 
 def test_several_files():

@@ -155,3 +155,15 @@ def test_script_on_torch7(name, tmp_path):
         ["th", "capture.lua", case.path, "--input", "input.t7", "--out", "made.t7"], cwd=tmp_path, check=True
     )
     assert "Matches Torch7.\n" in t7("verify", case.path, tmp_path / "made.t7").output
+
+
+@pytest.mark.skipif(not shutil.which("th"), reason="needs a real Torch7")
+def test_script_that_fails_to_write_leaves_the_earlier_capture(tmp_path):
+    t7("capture", "-o", tmp_path)
+    shutil.copy(capture("lenet"), tmp_path / "made.t7")
+    (tmp_path / "full.lua").write_text("function torch.save(path) io.open(path, 'w'):close() error('disk full') end")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    options = ["--size", "1x1x28x28", "--require", "full.lua", "--out", "made.t7"]
+    run = subprocess.run(["th", "capture.lua", FIXTURES / "lenet.t7", *options], cwd=tmp_path, capture_output=True)
+    assert run.returncode == 2 and b"disk full" in run.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -294,3 +294,9 @@ def test_find_captures(tmp_path):
     (tmp_path / "b.capture.t7").touch()
     with pytest.raises(nn.ArgumentError, match="no model beside it"):
         find_captures(tmp_path)
+
+
+@pytest.mark.parametrize(("input", "is_telling"), [([1e-12, 0], False), ([np.nan, np.nan], False), ([1.0, 0], True)])
+def test_match_with_an_output_that_tells_nothing_is_noted(input, is_telling):
+    report = assert_matches(nn.Identity(), {"input": np.array(input), "output": np.array(input)})
+    assert ("says little" not in str(report)) == is_telling

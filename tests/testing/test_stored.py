@@ -6,6 +6,7 @@ import pytest
 import nn
 from nn.testing import stored, verify
 from tests.cases.recorded import recorded_case
+from tests.support.models import branches, chain, randn
 from tests.testing.captures import layer, model, notes, statuses
 
 
@@ -99,3 +100,10 @@ def test_recurrent_layer_is_not_replayed_from_the_wrong_state():
     net = nn.Sequential().add(nn.Identity()).add(case.load()).add(nn.Tanh()).type(case.ref["type"])
     net.forward(np.copy(case.ref["input"]))
     assert notes(verify(net)) == {"1": stored.NO_INPUT, "2": stored.STATEFUL}
+
+
+def test_layer_whose_output_is_dropped_is_not_checked_through_another():
+    net = chain(nn.Tanh(), branches(nn.Linear(3, 2), nn.Linear(3, 2)), nn.SelectTable(1), nn.Tanh())
+    net.forward(randn(4, 3))
+    layer(net, "2.2").clearState()
+    assert statuses(verify(net))["2.2"] == "unchecked"
