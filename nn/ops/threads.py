@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nn.errors import ArgumentError
+from nn.ops.workers import Pool
 
 T = TypeVar("T")
 
@@ -55,10 +56,8 @@ def _blas() -> Any:
 
 
 @cache
-def _pool(workers: int) -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(workers, "nn")
+def _pool(workers: int) -> Pool:
+    return Pool(workers)
 
 
 if hasattr(os, "register_at_fork"):
@@ -113,7 +112,7 @@ def for_each(task: Callable[[T], object], items: Sequence[T]) -> None:
             task(item)
         return
     with blas_limit(1):
-        helpers = [_pool(_count - 1).submit(work) for _ in range(min(_count, len(items)) - 1)]
+        helpers = _pool(_count - 1).start(work, min(_count, len(items)) - 1)
         try:
             work()
         finally:

@@ -126,7 +126,7 @@ def main(engine: str, place: str, seconds: str) -> None:
     job = ENGINES[engine](folder, nn.load(folder / "input.t7").numpy())
     output = job()
     if output is not None:
-        nn.save(folder / "output.t7", nn.torch.FloatTensor(np.array(output)))
+        nn.save(folder / "output.t7", nn.torch.FloatTensor(np.asarray(output).copy()))
     print(best_time(job, float(seconds)))
 
 
