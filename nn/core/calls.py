@@ -11,13 +11,11 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nn.core.nested import as_tensors, summary, tensors
 from nn.errors import ArgumentError, DeviceError, Error, ExportError, RangeError, TypeMismatchError
 from nn.ops.backend import gpu_error
 from nn.ops.dispatch import RECORDER
-from nn.ops.threads import within_thread_count
+from nn.ops.threads import numpy_settings, within_thread_count
 from nn.torch import Tensor
 
 Observer = Callable[[Any, Any, Callable[[], Any]], Any]
@@ -63,7 +61,7 @@ def running(observer: Observer | None = None, *, casts_input: bool = False) -> I
     """Runs modules under an observer, or with floating-point input cast to the type that each layer wants."""
     token = RUN.set(Run(observer, casts_input))
     try:
-        with np.errstate(all="ignore"), within_thread_count():
+        with numpy_settings(), within_thread_count():
             yield
     except RecursionError:
         raise Error("modules or tables are nested too deeply to run, or contain themselves") from None

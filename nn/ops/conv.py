@@ -8,10 +8,10 @@ from typing import Any
 
 from nn.ops.backend import Array, device_of, namespace
 from nn.ops.dispatch import Spec, op
-from nn.ops.linalg import product
+from nn.ops.linalg import WORTH_A_THREAD, product
 from nn.ops.shape import along_channels
 from nn.ops.sizes import Shape
-from nn.ops.threads import for_each, pool_size, shares
+from nn.ops.threads import for_each, holds_blas, pool_size, shares
 from nn.ops.window import Window, gather_patches, scatter_patches
 
 _BLOCK_BYTES = {"cpu": 1 << 20, "cuda": 1 << 29}
@@ -36,6 +36,8 @@ def _run(task: Callable[[Any], None], items: list[Any], x: Array) -> None:
 def _block_count(x: Array, depth: int, windows: int) -> int:
     """How many blocks make patches of `depth` elements fit the cache, and give each thread as many."""
     count = windows // max(_BLOCK_BYTES[device_of(x)] // (depth * x.itemsize), _FEWEST_COLUMNS)
+    if count > 1 and not holds_blas():
+        count //= 4  # its threads share each block, and meet after it
     return count + -count % _threads(x) if count > 1 else 1
 
 
@@ -95,33 +97,43 @@ def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape,
         if mirrored.output_size(grad.shape[2:]) == tuple(size):
             return conv(grad, turned.reshape(channels, -1, *window.kernel), None, mirrored, groups)
 
-    filters = weight.reshape(groups, len(weight) // groups, -1).transpose(0, 2, 1)
     result = xp.empty((len(grad), channels, *size), grad.dtype)
+    parts = _channel_parts(grad, channels, groups, work=grad.size * channels * taps)
+    count = _block_count(grad, channels * taps // len(parts), grad.size // len(weight))
 
-    def scatter(samples: slice) -> None:
+    def scatter(task: tuple[slice, slice]) -> None:
+        samples, part = task
+        filters = weight[:, part].reshape(groups, len(weight) // groups, -1).swapaxes(1, 2)
         columns = product(filters, _matrices(grad, (samples, slice(None)), groups))
-        patches = xp.moveaxis(columns.reshape(channels, *window.kernel, -1, *grad.shape[2:]), 1 + window.rank, 0)
-        result[samples] = scatter_patches(patches, window, size)
+        patches = columns.reshape(-1, *window.kernel, samples.stop - samples.start, *grad.shape[2:])
+        result[samples, part] = scatter_patches(xp.moveaxis(patches, 1 + window.rank, 0), window, size)
 
-    _run(scatter, shares(len(grad), _block_count(grad, channels * taps, grad.size // len(weight))), grad)
+    _run(scatter, [(samples, part) for samples in shares(len(grad), count) for part in parts], grad)
     return result
 
 
 def conv_weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1) -> Array:
     """The gradient of `conv` for its weight."""
-    patches = gather_patches(x, window)
-    blocks = _blocks(patches, window.rank)
-    totals: list[Any] = [None] * min(_threads(x), len(blocks))
+    result = namespace(x).empty((grad.shape[1], x.shape[1] // groups, *window.kernel), x.dtype)
 
-    def accumulate(share: int) -> None:
-        for block in blocks[share :: len(totals)]:
-            part = product(
-                _matrices(grad, block, groups), _matrices(patches, block, groups, window.rank).swapaxes(1, 2)
-            )
-            totals[share] = part if totals[share] is None else namespace(x).add(totals[share], part, out=part)
+    def accumulate(part: slice) -> None:
+        patches = gather_patches(x[:, part], window)
+        total = result[:, part].reshape(groups, len(result) // groups, -1)  # still a view
+        for number, block in enumerate(_blocks(patches, window.rank)):
+            factors = _matrices(grad, block, groups), _matrices(patches, block, groups, window.rank).swapaxes(1, 2)
+            if number:
+                total += product(*factors)
+            else:
+                product(*factors, total)
 
-    _run(accumulate, list(range(len(totals))), x)
-    return sum(totals[1:], totals[0]).reshape(grad.shape[1], x.shape[1] // groups, *window.kernel)
+    _run(accumulate, _channel_parts(x, x.shape[1], groups, work=grad.size * result[0].size), x)
+    return result
+
+
+def _channel_parts(like: Array, channels: int, groups: int, work: int) -> list[slice]:
+    """The input channels of each thread, in the adjoints. No two then read one weight or write one result."""
+    most = min(channels // 8, work // WORTH_A_THREAD) if groups == 1 else 1
+    return shares(channels, min(most, _threads(like))) if most > 1 else [slice(None)]
 
 
 def _spread_out(x: Array, weight: Array, window: Window, extra: Shape, groups: int, **_: Any) -> Spec:

@@ -11,18 +11,18 @@ from nn.ops.dispatch import Spec, op
 from nn.ops.sizes import broadcast, describe, same_size
 from nn.ops.threads import for_each, pool_size, shares
 
-_WORTH_A_THREAD = 1 << 21  # multiplications
+WORTH_A_THREAD = 1 << 21  # multiplications
 _WORTH_NUMBA = 1 << 25  # low, since a backward pass is seldom run just once
 
 
 def product(a: Array, b: Array, out: Array | None = None) -> Array:
     """a @ b. A large one runs on our own threads, since those of BLAS would go on spinning through the next layer."""
     work = a.size * b.shape[-1]
-    if work < 2 * _WORTH_A_THREAD or not isinstance(a, np.ndarray) or min(a.ndim, b.ndim) < 2 or pool_size() == 1:
+    if work < 2 * WORTH_A_THREAD or not isinstance(a, np.ndarray) or min(a.ndim, b.ndim) < 2 or pool_size() == 1:
         return a @ b if out is None else namespace(a).matmul(a, b, out=out)
     if out is None:
         out = np.empty(_product(a, b).shape, np.result_type(a, b))
-    parts, (rows, columns) = min(pool_size(), work // _WORTH_A_THREAD), out.shape[-2:]
+    parts, (rows, columns) = min(pool_size(), work // WORTH_A_THREAD), out.shape[-2:]
     if rows >= columns:  # each thread repacks the operand that is not cut, so that is the smaller one
         for_each(lambda part: np.matmul(a[..., part, :], b, out=out[..., part, :]), shares(rows, parts))
     else:
@@ -61,7 +61,7 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     """x weight^T + bias, over the last axis of `x`."""
     if x.ndim > 2:
         return linear(x.reshape(-1, x.shape[-1]), weight, bias).reshape(*x.shape[:-1], len(weight))
-    y = x.dot(weight.T) if x.size * len(weight) < _WORTH_A_THREAD else product(x, weight.T)
+    y = x.dot(weight.T) if x.size * len(weight) < WORTH_A_THREAD else product(x, weight.T)
     if bias is not None:
         y += bias
     return y

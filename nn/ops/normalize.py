@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from nn.ops.backend import Array
 from nn.ops.dispatch import composite
 from nn.ops.elementwise import sqrt
 from nn.ops.reduce import reduce_mean, reduce_sum
 from nn.ops.shape import along_channels
+
+_LONGEST_RUN = 1 << 14
 
 
 def other_axes(x: Array) -> tuple[int, ...]:
@@ -14,9 +18,14 @@ def other_axes(x: Array) -> tuple[int, ...]:
     return (0, *range(2, x.ndim))
 
 
-def channel_sums(x: Array) -> Array:
-    """Each channel's sum, for a backward pass. Along a map NumPy adds pairwise, which needs no wider type."""
-    return reduce_sum(x.reshape(*x.shape[:2], -1).sum(axis=2), 0)
+def channel_sums(x: Array, factor: Array | None = None) -> Array:
+    """Each channel's sum of `x`, or of `x * factor`, for a backward pass."""
+    if not isinstance(x, np.ndarray) or x.ndim < 3:
+        return reduce_sum(x if factor is None else x * factor, other_axes(x))
+    # Short runs are summed in one pass in their own type, and only their totals in double.
+    length = x[0, 0].size if x[0, 0].size <= _LONGEST_RUN else x.shape[-1]
+    runs = [array.reshape(*x.shape[:2], -1, length) for array in (x, factor) if array is not None]
+    return reduce_sum(np.einsum(",".join(["ncrl"] * len(runs)) + "->ncr", *runs), (0, 2))
 
 
 @composite

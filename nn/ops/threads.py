@@ -34,6 +34,10 @@ def thread_count() -> int:
     return _count
 
 
+def holds_blas() -> bool:
+    return _blas() is not None
+
+
 def pool_size() -> int:
     """How many threads `for_each` would use: just one from within a task, since the others are busy."""
     return 1 if _IN_POOL.get() or _blas() is None else _count
@@ -94,6 +98,17 @@ def within_thread_count() -> AbstractContextManager[None]:
     return blas_limit(_count) if _count < _CORES else nullcontext()
 
 
+@contextmanager
+def numpy_settings() -> Iterator[None]:
+    """No floating-point warnings, as in C. And a buffer so short that NumPy broadcasts along a map without it."""
+    with np.errstate(all="ignore"):
+        size = np.setbufsize(1024)
+        try:
+            yield
+        finally:
+            np.setbufsize(size)
+
+
 def for_each(task: Callable[[T], object], items: Sequence[T]) -> None:
     """Runs `task` on every item, on as many threads as are allowed."""
     pending = iter(items)
@@ -101,7 +116,7 @@ def for_each(task: Callable[[T], object], items: Sequence[T]) -> None:
     def work() -> None:
         token = _IN_POOL.set(True)
         try:
-            with np.errstate(all="ignore"):
+            with numpy_settings():
                 for item in pending:
                     task(item)
         finally:

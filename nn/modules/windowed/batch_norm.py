@@ -123,7 +123,7 @@ class BatchNormalization(Layer):
         if not self._uses_batch(x):
             return grad * gain
         count = x.size // x.shape[1]
-        result *= ops.along_channels(channel_sums(grad * result) * scale * scale / -count, x.ndim)
+        result *= ops.along_channels(channel_sums(grad, result) * scale * scale / -count, x.ndim)
         result += grad
         result -= ops.along_channels(channel_sums(grad) / count, x.ndim)
         result *= gain
@@ -131,7 +131,7 @@ class BatchNormalization(Layer):
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
         centred, scale = self._centred(self._batch(x))
-        return {"weight": channel_sums(grad * centred) * scale, "bias": channel_sums(grad)}
+        return {"weight": channel_sums(grad, centred) * scale, "bias": channel_sums(grad)}
 
     def __str__(self) -> str:
         return f"{self.typename()} ({self.nDim}D) ({self.running_mean.nElement()})"
