@@ -70,5 +70,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Inspect, run, verify and convert Lua Torch7 models.
 
+    Start with `t7 inspect model.t7`. `t7 COMMAND --help` lists a command's options.
+
     The exit status is 0 if all is well, 1 if results differ, and 2 if the input is unusable.
     """

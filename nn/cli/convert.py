@@ -23,8 +23,8 @@ _DIFFERS, _UNUSABLE = 1, 2
 
 
 @click.command(short_help="Convert to ONNX, PyTorch, weights or stock Torch7, and check the result.")
-@click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
-@click.argument("output", metavar="OUT", type=PATH)
+@click.argument("files", metavar="MODEL... OUT", type=PATH, nargs=-1)
+@click.option("-o", "--output", type=PATH, metavar="OUT", help="Give OUT this way, in place of the last argument.")
 @click.option(
     "--format",
     "--to",
@@ -52,12 +52,13 @@ _DIFFERS, _UNUSABLE = 1, 2
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0),
+    metavar="FLOAT",
     help="The error allowed, as a share of the largest output.  [default: 1e-4, or 1e-8 in float64]",
 )
 @reading_options
 def command(
-    models: Sequence[Path],
-    output: Path,
+    files: Sequence[Path],
+    output: Path | None,
     suffix: str | None,
     inputs: Sequence[Path],
     static: bool,
@@ -75,6 +76,10 @@ def command(
     The input's shape is inferred unless --input or --input-shape gives it. If the results differ, nothing is
     written. With several models, OUT is a folder.
     """
+    paths = [*files, output] if output else files
+    if len(paths) < 2:
+        raise click.UsageError("give a model and what to write, as in `t7 convert model.t7 model.onnx`")
+    *models, output = paths
     targets = _targets(models, output, suffix, inputs)
 
     def converted(model: Path, target: Path) -> Conversion:
@@ -107,7 +112,7 @@ def _targets(models: Sequence[Path], output: Path, suffix: str | None, inputs: S
     """Where each model goes. All is settled before anything is written."""
     is_folder = output.is_dir() or not (output.suffix or output.exists())
     if not is_folder and len(models) > 1:
-        raise ArgumentError(f"with several models, the last argument must be a folder, and {output} is not")
+        raise ArgumentError(f"with several models, OUT must be a folder, and {output} is not")
     if not is_folder and suffix and output.suffix.lower() != f".{suffix}":
         raise ArgumentError(f"--format is for a folder of outputs; {output} names its own format")
     targets = [output / f"{model.stem}.{suffix or 'onnx'}" for model in models] if is_folder else [output]

@@ -91,18 +91,19 @@ reading_options = _gathered(
 image_options = _gathered(
     "images",
     ImageFormat,
-    click.option("--resize", type=SIZES, metavar="WIDTHxHEIGHT", help="Resize images. One number gives a square."),
+    click.option(
+        "--resize", type=SIZES, metavar="WIDTHxHEIGHT", help="Images: resize them. One number gives a square."
+    ),
     click.option(
         "--channels",
         type=click.IntRange(1, 4),
-        help="1 grey, 3 colour, 2 or 4 with alpha.  [default: the first layer's]",
+        metavar="N",
+        help="Images: 1 grey, 3 colour, 2 or 4 with alpha.  [default: the first layer's]",
     ),
-    click.option("--bgr", is_flag=True, help="Put blue first, as models from Caffe expect."),
-    click.option("--scale", type=float, help="The value of white, such as 255.  [default: 1]"),
-    click.option(
-        "--mean", type=NUMBERS, help="Subtract this next: one number, or one for each of the model's channels."
-    ),
-    click.option("--std", type=NUMBERS, help="Divide by this last."),
+    click.option("--bgr", is_flag=True, help="Images: put blue first, as models from Caffe expect."),
+    click.option("--scale", type=float, help="Images: the value of white, such as 255.  [default: 1]"),
+    click.option("--mean", type=NUMBERS, help="Images: subtract this after --scale. One number, or one a channel."),
+    click.option("--std", type=NUMBERS, help="Images: divide by this after --mean, such as 0.229,0.224,0.225."),
 )
 """Gives `images: ImageFormat`."""
 

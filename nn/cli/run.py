@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nn.cli.console import explain, progress, say, warn
 from nn.cli.options import NUMBERS, PATH, Reading, device_option, image_options, keep_training_option, reading_options
+from nn.core import Module
 from nn.core.nested import summary
-from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
+from nn.core.unknown import expect_known_classes
+from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, ShapeError, UnsupportedError
 from nn.io.data import SUFFIXES, is_image, read_inputs, write_output
 from nn.io.images import ImageFormat
 from nn.io.jobs import Job, plan_jobs
@@ -60,6 +64,11 @@ def command(
 
     An INPUT is a .npy, .npz or .t7 file, or an image. Several make one table, for a model with several inputs.
     If an INPUT is a folder, or the output is, the model runs once for each file.
+
+    \b
+    t7 run model.t7 x.npy -o y.npy
+    t7 run model.t7 cat.jpg --resize 224 -o scores.npy
+    t7 run model.t7 photos/ -o painted/ --format png
     """
     jobs = plan_jobs(model, inputs, output, suffix)
     if images != ImageFormat() and not any(is_image(path) for job in jobs for path in (*job.inputs, job.output)):
@@ -71,7 +80,7 @@ def command(
     def run(job: Job) -> str:
         input = read_inputs(job.inputs, images)
         of_images = all(map(is_image, job.inputs))
-        with fast.expecting(len(jobs)):
+        with fast.expecting(len(jobs)), _advising(network, input, of_images):
             fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
         result = fitted.output if select is None else value_at(fitted.output, select)
         path = job.output_for(result)
@@ -93,3 +102,18 @@ def command(
     say(f"Wrote {len(jobs) - failures} of {len(jobs)} outputs to {output}")
     if failures:
         raise ArgumentError(f"{failures} of {len(jobs)} inputs failed")
+
+
+@contextmanager
+def _advising(network: Module, input: Any, of_images: bool) -> Iterator[None]:
+    """Adds what to try to an error about the input's shape."""
+    try:
+        yield
+    except ShapeError as error:
+        expect_known_classes(network)  # or the user would mend the input, only to be refused then
+        shape = getattr(input, "shape", ())
+        if of_images:
+            error.advice = f"The model got {summary(input)}, channels first. --resize and --channels change that."
+        elif len(shape) > 2 and shape[-1] <= 4 < shape[-3]:
+            error.advice = "If this is an image, put its channels before its height and width, as Torch7 does."
+        raise

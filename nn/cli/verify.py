@@ -73,6 +73,10 @@ def command(
     MODEL is a .t7 file, or an .onnx port of one. REFERENCE is made by the script that `t7 capture` writes. Without
     one, the activations that were saved inside MODEL are replayed.
 
+    \b
+    t7 verify model.t7 model.capture.t7
+    t7 verify model.t7
+
     The exit status is 0 if they match, 1 if they differ, and 2 if they cannot be compared.
     """
     if html and html.suffix.lower() not in (".html", ".htm"):  # or a slip could overwrite the model

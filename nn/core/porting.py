@@ -33,6 +33,7 @@ def porting_advice(classes: Mapping[str, Sightings]) -> str:
         "",
         "Write each forward pass, from its Lua source, in a file like this one. Import the file before nn.load, or",
         "give it to `t7 --plugin`. Where Lua's class only assembles known modules, subclass its parent instead.",
+        "help(nn.ops) lists the ops. Their axes count from 0, where Lua's dimensions count from 1.",
         "",
         "import nn",
         "from nn import ops",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def _slices(x: Array, dim: int, indices: Array) -> tuple[Any, ...]:
 
 def _as_slices(source: Array, x: Array, dim: int, indices: Array) -> Array:
     shape = replaced(x.shape, dim, indices.size)
-    if source.ndim <= dim or source.shape[dim] != indices.size or source.size != np.prod(shape):
+    if source.ndim <= dim or source.shape[dim] != indices.size or source.size != prod(shape):
         raise ShapeError(f"expected slices of {describe(shape)} for these indices, got {describe(source.shape)}")
     moved = namespace(x).moveaxis(source, dim, 0).reshape(indices.size, *replaced(shape, dim))
     return namespace(x).moveaxis(moved, 0, dim)

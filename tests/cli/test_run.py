@@ -55,6 +55,17 @@ def test_torch7s_numbers_through_every_format(cupy):
             assert_close(output, case.ref["output"], case.tolerance)
 
 
+def test_advice_on_a_wrong_shape():
+    np.save("last.npy", np.zeros((8, 8, 3)))
+    model = nn.SpatialConvolution(3, 2, 5, 5)
+    assert "got 3x4x6, channels first. --resize" in run(model, "x.png", status=2)
+    assert "channels before" in run(model, "last.npy", status=2)
+    assert "channels" not in run(model, "x.npy", status=2)
+    model = sequential(model)
+    model.modules.append(nn.t7.Record("my.Layer", 1, [nn.t7.Table(weight=PLANES)]))
+    assert "my.Layer" in run(model, "x.npy", status=2)
+
+
 def test_a_table_output():
     model = nn.ConcatTable().add(nn.Identity()).add(nn.ConcatTable().add(nn.MulConstant(2)).add(nn.MulConstant(3)))
     assert ".npz" in run(model, "x.npy", status=2)

@@ -171,6 +171,9 @@ def test_several_files():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["mlp.t7"], "what to write"),
+        (["-o", "out.onnx"], "give a model"),
+        (["mlp.t7", "-o", "mlp.t7"], "would be overwritten"),
         (["mlp.t7", "out.h5"], "end its name in one of"),
         (["mlp.t7", "mlp.t7"], "would be overwritten"),
         ([FIXTURES / "lenet.t7", "mlp.t7"], "may be an original"),
