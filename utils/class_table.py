@@ -20,6 +20,7 @@ FAMILIES = {
     "nn.graph": "nngraph",
 }
 ORIGINS = {
+    "nn.contrib.deepmask": "DeepMask",
     "nn.contrib.dqn": "DeepMind's DQN",
     "nn.contrib.fast_neural_style": "fast-neural-style",
     "nn.contrib.inn": "imagine-nn",

@@ -2,6 +2,7 @@
 
 from nn.contrib import cudnn, inn, w2nn
 from nn.contrib.cunn import DataParallelTable
+from nn.contrib.deepmask import SpatialConstDiagonal, SpatialSymmetricPadding
 from nn.contrib.dpnn import (
     ArgMax,
     Clip,
@@ -16,7 +17,16 @@ from nn.contrib.dpnn import (
 )
 from nn.contrib.dqn import Rectifier
 from nn.contrib.fast_neural_style import GramMatrix, ShaveImage, TotalVariation
-from nn.contrib.nnx import SpatialClassifier, SpatialNormalization, SpatialPadding
+from nn.contrib.nnx import (
+    SpatialClassifier,
+    SpatialDownSampling,
+    SpatialLinear,
+    SpatialNormalization,
+    SpatialPadding,
+    SpatialReSampling,
+    SpatialReSamplingEx,
+    SpatialUpSampling,
+)
 from nn.contrib.removed import L2Normalize, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
 from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
 from nn.contrib.stock import StockCopy, to_stock
@@ -42,13 +52,20 @@ __all__ = [
     "ShaveImage",
     "SpatialCircularPadding",
     "SpatialClassifier",
+    "SpatialConstDiagonal",
     "SpatialConvolutionCUDA",
+    "SpatialDownSampling",
     "SpatialFeatNormalization",
+    "SpatialLinear",
     "SpatialMaxPoolingCUDA",
     "SpatialNormalization",
     "SpatialPadding",
+    "SpatialReSampling",
+    "SpatialReSamplingEx",
     "SpatialRegionDropout",
+    "SpatialSymmetricPadding",
     "SpatialUniformCrop",
+    "SpatialUpSampling",
     "StockCopy",
     "TVLoss",
     "TotalDropout",

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nn import ops
+from nn.contrib.building import chain, fan
 from nn.core import Layer, Module, register
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.modules import simple, table, transfer, windowed
-from nn.modules.containers import Concat, ConcatTable, Sequential
+from nn.modules.containers import Concat, Sequential
 from nn.modules.transfer.elementwise import Activation
 from nn.modules.windowed.pooling import Pooling
 from nn.ops import Array
@@ -109,11 +110,14 @@ class SpatialSameResponseNormalization(FormerWrapper, Sequential):
         super().__init__()
         side = self["size"] = default(size, 3)
         self.alpha, self.beta = default(alpha, 5e-5), default(beta, 0.75)
-        divisor = Sequential().add(transfer.Square())
-        divisor.add(windowed.SpatialAveragePooling(side, side, 1, 1, side // 2, side // 2))
-        divisor.add(transfer.MulConstant(self.alpha, True)).add(transfer.AddConstant(1, True))
-        divisor.add(transfer.Power(self.beta))
-        self.add(ConcatTable().add(simple.Identity()).add(divisor)).add(table.CDivTable())
+        divisor = chain(
+            transfer.Square(),
+            windowed.SpatialAveragePooling(side, side, 1, 1, side // 2, side // 2),
+            transfer.MulConstant(self.alpha, True),
+            transfer.AddConstant(1, True),
+            transfer.Power(self.beta),
+        )
+        self.add(fan(simple.Identity(), divisor)).add(table.CDivTable())
 
 
 @register("inn.SpatialPyramidPooling")
@@ -124,8 +128,8 @@ class SpatialPyramidPooling(FormerWrapper, Concat):
         super().__init__(1)
         self.pyr = [list(grid) for grid in (grids[0] if isinstance(grids[0][0], Sequence) else grids)]
         for width, height in self.pyr:
-            pooling = Sequential().add(windowed.SpatialAdaptiveMaxPooling(width, height))
-            self.add(pooling.add(simple.View(-1).setNumInputDims(3)).add(simple.Contiguous()))
+            pooling = windowed.SpatialAdaptiveMaxPooling(width, height)
+            self.add(chain(pooling, simple.View(-1).setNumInputDims(3), simple.Contiguous()))
 
     def updateOutput(self, input: Any) -> Any:
         expect_rank(Layer.untyped(input), 3, 4)

@@ -42,7 +42,7 @@ def upsample_nearest_gradient(grad: Array, scale: int) -> Array:
     return reduce_sum(blocks, range(3, blocks.ndim, 2))
 
 
-def _neighbours(length: int, count: int, like: Array) -> tuple[Array, Array, Array]:
+def neighbours(length: int, count: int, like: Array) -> tuple[Array, Array, Array]:
     """For `count` points spread from the first of `length` cells to the last: the cell on either side of each, and
     the second one's weight. Torch7 works these out in float32, whatever the tensor's type.
     """
@@ -57,7 +57,7 @@ def _neighbours(length: int, count: int, like: Array) -> tuple[Array, Array, Arr
 def resize_linear(x: Array, size: Shape) -> Array:
     """Linear interpolation along every spatial axis, with the corners of input and result aligned."""
     for axis in reversed(range(2, x.ndim)):
-        lower, upper, weight = _neighbours(x.shape[axis], size[axis - 2], x)
+        lower, upper, weight = neighbours(x.shape[axis], size[axis - 2], x)
         weight = along_axis(weight, axis, x.ndim)
         x = take(x, lower, axis) * (1 - weight) + take(x, upper, axis) * weight
     return x
@@ -66,7 +66,7 @@ def resize_linear(x: Array, size: Shape) -> Array:
 def resize_linear_gradient(grad: Array, size: Shape) -> Array:
     """The gradient of `resize_linear` for an input whose maps have `size`."""
     for axis, length in enumerate(size, 2):
-        lower, upper, weight = _neighbours(length, grad.shape[axis], grad)
+        lower, upper, weight = neighbours(length, grad.shape[axis], grad)
         weight = weight[:, None]
         shares = one_hot(lower, length, grad.dtype) * (1 - weight) + one_hot(upper, length, grad.dtype) * weight
         grad = (grad.swapaxes(axis, -1) @ shares).swapaxes(axis, -1)

@@ -27,6 +27,7 @@ OTHER_GRADIENTS = {
     ],
     "Lua applies `scale` in part or not at all": ["container/DepthConcat-3", "simple/Bilinear-3", "simple/Cosine-[24]"],
     "Lua adds about 1e-7 to a divisor": ["simple/*Euclidean-*", "table/PairwiseDistance-[146]"],
+    "Lua divides by a float32 going forward only": ["packages/nnx-SpatialReSamplingEx-3"],
     "Lua masks the output and not the gradient": ["simple/Dropout-7"],
     "Lua leaves some gradients out": ["container/Concat-5", "container/MapTable-2", "core/SelectTable-13"],
     "Lua's gradInput is a dense table of pairs": ["simple/SparseLinear-[235]"],

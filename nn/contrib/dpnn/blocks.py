@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from nn.contrib.building import Block, chain
 from nn.core import Layer, Module, register
 from nn.core.conventions import default, expect_rank, lua_text
 from nn.core.nested import entry
 from nn.errors import ArgumentError
 from nn.modules import transfer, windowed
 from nn.modules.containers import Concat, Decorator, DepthConcat, Sequential
-
-
-class Block(Decorator):
-    """A decorator around a network that its constructor builds. Its other fields only describe that network."""
-
-    def children(self) -> list[tuple[Any, Any]]:
-        return list(enumerate(self.modules, 1))
 
 
 def _as_batch(maps: Any) -> Any:
@@ -93,7 +87,7 @@ class FireModule(Block):
         self.squeeze = windowed.SpatialConvolution(nInputPlane, s1x1, 1, 1)
         self.expand = Concat(2).add(windowed.SpatialConvolution(s1x1, e1x1, 1, 1))
         self.expand.add(windowed.SpatialConvolution(s1x1, e3x3, 3, 3, 1, 1, 1, 1))
-        self.module = Sequential().add(self.squeeze).add(activated()).add(self.expand).add(activated())
+        self.module = chain(self.squeeze, activated(), self.expand, activated())
         super().__init__(self.module)
 
     def __str__(self) -> str:

@@ -5,15 +5,16 @@ Where a name has two classes, the one listed here is rnn's or nn's. The others a
 """
 
 from nn.contrib.recurrent import char_rnn as char_rnn
+from nn.contrib.recurrent.rnn.bidirectional import BiSequencer, BiSequencerLM
 from nn.contrib.recurrent.rnn.criteria import MaskZeroCriterion, RepeaterCriterion, SequencerCriterion
 from nn.contrib.recurrent.rnn.feedback import Recurrence
 from nn.contrib.recurrent.rnn.gated import GRU, LSTM, FastLSTM
 from nn.contrib.recurrent.rnn.masking import LookupTableMaskZero, MaskZero, TrimZero
 from nn.contrib.recurrent.rnn.parts import CopyGrad, LinearNoBias, SAdd, SeqReverseSequence
 from nn.contrib.recurrent.rnn.recurrent import Recurrent
-from nn.contrib.recurrent.rnn.sequencers import BiSequencer, Repeater, Sequencer
-from nn.contrib.recurrent.rnn.steps import Recursor
-from nn.contrib.recurrent.rnn.whole import SeqBRNN, SeqGRU, SeqLSTM
+from nn.contrib.recurrent.rnn.sequencers import Repeater, Sequencer
+from nn.contrib.recurrent.rnn.steps import NormStabilizer, Recursor
+from nn.contrib.recurrent.rnn.whole import SeqBRNN, SeqGRU, SeqLSTM, SeqLSTMP
 from nn.contrib.recurrent.state import ExplicitState
 from nn.contrib.recurrent.torch_rnn import LanguageModel, TemporalAdapter, TemporalCrossEntropyCriterion, VanillaRNN
 
@@ -21,6 +22,7 @@ __all__ = [
     "GRU",
     "LSTM",
     "BiSequencer",
+    "BiSequencerLM",
     "CopyGrad",
     "ExplicitState",
     "FastLSTM",
@@ -29,6 +31,7 @@ __all__ = [
     "LookupTableMaskZero",
     "MaskZero",
     "MaskZeroCriterion",
+    "NormStabilizer",
     "Recurrence",
     "Recurrent",
     "Recursor",
@@ -38,6 +41,7 @@ __all__ = [
     "SeqBRNN",
     "SeqGRU",
     "SeqLSTM",
+    "SeqLSTMP",
     "SeqReverseSequence",
     "Sequencer",
     "SequencerCriterion",

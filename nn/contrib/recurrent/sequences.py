@@ -18,6 +18,11 @@ from nn.torch import Tensor
 
 S = TypeVar("S", bound="StackedLayer")
 
+_BUFFERS = ("gates", "buffer1", "buffer2", "buffer3", "grad_a_buffer", "grad_c0", "grad_h0", "grad_x")
+
+Gradients = tuple[Array, State, dict[str, Array]]
+"""Of the steps, of the first state and of the parameters."""
+
 
 def blank_rows(x: Array, rank: int) -> Array:
     """True for each sample, of `rank` dimensions, that is all zeros. The sample's axes are kept."""
@@ -26,6 +31,11 @@ def blank_rows(x: Array, rank: int) -> Array:
 
 def last_step(history: Array) -> Array:
     return ops.select(history, 0, history.shape[0] - 1)
+
+
+def first_step(time: int, like: Array) -> Array:
+    """time x 1 x 1, and true at the first step only."""
+    return ops.reshape(ops.equal(ops.arange(time, "int64", ops.device_of(like)), 0), (time, 1, 1))
 
 
 def has_elements(value: Any) -> bool:
@@ -86,20 +96,23 @@ class StackedLayer(SequenceLayer):
     cell_follows_input: ClassVar[bool] = True
     """Whether `cell` has the input's layout, or else has time first."""
 
-    scratch_fields = ("gates", "buffer1", "buffer2", "buffer3", "grad_a_buffer", "grad_c0", "grad_h0", "grad_x")
+    scratch_fields: ClassVar[tuple[str, ...]] = _BUFFERS
 
-    def __init__(self, inputs: int, hidden: int) -> None:
+    def __init__(self, inputs: int, hidden: int, outputs: int | None = None) -> None:
         super().__init__()
-        self.make_parameter("weight", inputs + hidden, self.gate_count * hidden)
+        self.make_parameter("weight", inputs + default(outputs, hidden), self.gate_count * hidden)
         self.make_parameter("bias", self.gate_count * hidden)
-        for name in *self.starts, *self.kept_fields, *StackedLayer.scratch_fields:
+        for name in *self.starts, *self.kept_fields, *_BUFFERS:
             self[name] = Tensor()
         self.reset()
 
     def sizes(self) -> tuple[int, int]:
-        """Of the input and of the state."""
-        hidden = self.weight.shape[1] // self.gate_count
-        return self.weight.shape[0] - hidden, hidden
+        """Of the input and of the output."""
+        outputs = self.state_sizes()[0]
+        return self.weight.shape[0] - outputs, outputs
+
+    def state_sizes(self) -> list[int]:
+        return [self.weight.shape[1] // self.gate_count] * len(self.starts)
 
     def reset(self: S, stdv: float | None = None) -> S:
         self.bias.zero()
@@ -130,8 +143,18 @@ class StackedLayer(SequenceLayer):
         carried = self.remembers() and all(has_elements(getattr(self, name, None)) for name in fields)
         return self.last_state() if carried else [None] * len(self.starts)
 
-    def run_backward(self, x: Array, grad: Array) -> tuple[Array, State, Weights]:
+    def run_backward(self, x: Array, grad: Array) -> Gradients:
         return self.backward_from(x, grad, [None] * len(self.starts))
+
+    def histories(self, x: Array, state: State) -> State:
+        """Each part of the state at every step."""
+        return recur(self.recurrence, x, state, self._weights(), self.blank(x))
+
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State) -> Gradients:
+        grad_x, grad_state, w = recur_gradients(
+            self.recurrence, x, state, self._weights(), grad, grad_last, self.blank(x)
+        )
+        return grad_x, grad_state, {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
 
     # Running
 
@@ -156,15 +179,20 @@ class StackedLayer(SequenceLayer):
         expect_size(x.shape[2], self.sizes()[0], "input features")
         return self.swapped(x), given[::-1]
 
+    def _or_zeros(self, parts: list[Any], x: Array) -> list[Any]:
+        sized = zip(parts, self.state_sizes())
+        return [ops.full_like(x, 0, (x.shape[1], size)) if part is None else part for part, size in sized]
+
+    def _checked(self, parts: list[Any], x: Array) -> State:
+        return tuple(self.state_array(part, (x.shape[1], size)) for part, size in zip(parts, self.state_sizes()))
+
     def compute(self, x: tuple[Array, list[Tensor]]) -> Array:
         steps, given = x
-        shape = steps.shape[1], self.sizes()[1]
-        own = [ops.full_like(steps, 0, shape) if part is None else part for part in self.own_state()]
-        parts = [*given, *(self.given_state(own) or own)[len(given) :]]
-        state = tuple(self.state_array(part, shape) for part in parts)
+        own = self._or_zeros(self.own_state(), steps)
+        state = self._checked([*given, *(self.given_state(own) or own)[len(given) :]], steps)
         for name, array in zip(self.starts, state):
             self.keep(name, array)
-        output, *cells = recur(self.recurrence, steps, state, self._weights(), self.blank(steps))
+        output, *cells = self.histories(steps, state)
         for name, history in zip(self.kept_fields, cells):
             self.keep(name, self._as_cell(history))
         return self.swapped(output)
@@ -172,16 +200,13 @@ class StackedLayer(SequenceLayer):
     def output_shape(self, input: Any, x: tuple[Array, list[Tensor]]) -> Array:
         return self.swapped(ops.expand(x[0][..., :1], (*x[0].shape[:2], self.sizes()[1])))
 
-    def backward_from(self, x: Array, grad: Array, grad_last: list[Any]) -> tuple[Array, State, Weights]:
-        """The gradients of the steps, of the first state and of the weights. None is a gradient of zero."""
-        shape = grad.shape[1:]
-        state = tuple(self.recall(name, shape) for name in self.starts)
-        last = [ops.full_like(grad, 0, shape) if part is None else self.state_array(part, shape) for part in grad_last]
-        return recur_gradients(self.recurrence, x, state, self._weights(), grad, tuple(last), self.blank(x))
+    def backward_from(self, x: Array, grad: Array, grad_last: list[Any]) -> Gradients:
+        """`grad_last` is the gradient of the last state, with None for zeros."""
+        state = tuple(self.recall(name, (x.shape[1], size)) for name, size in zip(self.starts, self.state_sizes()))
+        return self.history_gradients(x, state, grad, self._checked(self._or_zeros(grad_last, x), x))
 
     def gradients(self, x: tuple[Array, list[Tensor]], grad: Array) -> tuple[Any, dict[str, Array]]:
         steps, given = x
-        grad_x, grad_state, w = self.run_backward(steps, self.swapped(grad))
+        grad_x, grad_state, parameters = self.run_backward(steps, self.swapped(grad))
         grad_input = [*grad_state[: len(given)][::-1], self.swapped(grad_x)]
-        parameters = {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
         return grad_input if given else grad_input[0], parameters

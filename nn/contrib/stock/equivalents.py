@@ -8,12 +8,13 @@ from typing import Any
 
 from nn import criteria
 from nn.contrib import cudnn, cunn, dpnn, dqn, fast_neural_style, inn, removed, texture_nets, w2nn
+from nn.contrib.building import chain, fan
 from nn.contrib.recurrent import char_rnn
 from nn.contrib.stock.wiring import Wiring
 from nn.core import Module
 from nn.core.buffers import emptied
 from nn.modules import containers, simple, table, transfer, windowed
-from nn.modules.containers import ConcatTable, Sequential
+from nn.modules.containers import Sequential
 from nn.modules.windowed.pooling import AveragePooling
 from nn.torch import LongTensor
 
@@ -41,9 +42,7 @@ def _as(cls: type[Module], old: Module, **changes: Any) -> Any:
 
 def _in_place_of(old: Any, *steps: Any) -> Any:
     """New modules in a row, with the type and the name of the one that they replace."""
-    new = Sequential() if len(steps) > 1 else steps[0]
-    for step in steps if len(steps) > 1 else ():
-        new.add(step)
+    new = chain(*steps) if len(steps) > 1 else steps[0]
     new["name"] = getattr(old, "name", None)
     return new.type(old.type())
 
@@ -58,10 +57,7 @@ def _built(build: Callable[[Any], Any]) -> Equivalent:
 
 def _side_by_side(branches: list[Module], dimension: int, sample_rank: int) -> list[Module]:
     """Gives the input to each branch, and joins the results along a dimension of one sample."""
-    fan = ConcatTable()
-    for branch in branches:
-        fan.add(branch)
-    return [fan, table.JoinTable(dimension, sample_rank)]
+    return [fan(*branches), table.JoinTable(dimension, sample_rank)]
 
 
 def _padded(old: Any, sample_rank: int, first_dimension: int, value: float = 0) -> list[Module]:
@@ -174,7 +170,7 @@ def _softmax(old: Any, wiring: Wiring) -> Any:
     widened = [step for rank in (2, 3) for step in (simple.Replicate(1, 1, rank), simple.Transpose([1, 2]))]
     flat = _in_place_of(old, *widened, simple.View(-1).setNumInputDims(3), new)
     zeros = transfer.Threshold(inf, 0)  # a sum takes the shape of its first term
-    return _in_place_of(old, ConcatTable().add(zeros).add(flat), table.CAddTable())
+    return _in_place_of(old, fan(zeros, flat), table.CAddTable())
 
 
 # Other packages

@@ -10,6 +10,7 @@ from nn.contrib.dpnn.layers import MaskingDropout, SpatialUniformCrop
 from nn.contrib.fast_neural_style import TotalVariation
 from nn.contrib.recurrent.rnn.masking import MaskZero
 from nn.contrib.recurrent.rnn.parts import LazyDropout
+from nn.contrib.recurrent.rnn.steps import NormStabilizer
 from nn.contrib.texture_nets import NoiseFill, SpatialCircularPadding
 from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
@@ -30,7 +31,10 @@ class _Gap(NamedTuple):
 
 _INEXACT = "Torch7's gradient is not quite the derivative, and PyTorch's is"
 _GAPS = (
-    _Gap((simple.L1Penalty, TotalVariation), "Torch7 adds the gradient of a penalty; add that penalty to your loss"),
+    _Gap(
+        (simple.L1Penalty, TotalVariation, NormStabilizer),
+        "Torch7 adds the gradient of a penalty; add that penalty to your loss",
+    ),
     _Gap((simple.WhiteNoise, MaskingDropout), "Torch7 draws noise in training, and this model does not"),
     _Gap(SpatialUniformCrop, "Torch7 crops at random in training, and this model always crops the centre"),
     _Gap(AuxiliaryLossTable, "Torch7 gives every entry in training, and this model always gives one"),

@@ -1,5 +1,6 @@
 WAIVERS = {
     "numeric_gradient": {
+        "deepmask-SpatialSymmetricPadding-*": "Lua drops the border's gradient",
         "nnx-SpatialNormalization-[13]": "Lua takes a threshold that it found from the image for a constant",
         "old-L1Penalty-*": "it adds a penalty's gradient",
         "texturenets-TVLoss-*": "it adds a penalty's gradient",

@@ -1,4 +1,5 @@
 WAIVERS = {
+    "numeric_gradient": {"Sequencer-NormStabilizer-*": "it adds a penalty's gradient"},
     "clear_state": {"remembering-*": "it clears the remembered state"},
     "after_another_batch_size": {
         "remembering-*": "it remembers the other batch",

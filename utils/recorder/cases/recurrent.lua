@@ -105,4 +105,12 @@ return function(R)
          {target = torch.randn(N, D)})
    built('MaskZeroCriterion', function() return nn.SequencerCriterion(nn.MaskZeroCriterion(nn.ClassNLLCriterion(), 1)) end,
          list(padded()), {target = list(labels(T, N))})
+
+   -- projections, language models and penalties
+   case{class = 'SeqLSTMP', args = {D, 4, H}, input = {torch.randn(N, H), steps()}}
+   built('SeqLSTMP-masked', function() return nn.SeqLSTMP(D, 4, H) end, padded(), {setup = nn.SeqLSTMP.maskZero})
+   built('remembering-SeqLSTMP', function() return used(evaluating(nn.SeqLSTMP(D, 4, H)):remember(), steps()) end,
+         steps(), {type = DOUBLE})
+   built('BiSequencerLM', function() return nn.BiSequencerLM(nn.GRU(D, H)) end, list(torch.randn(4, N, D)), {scale = 0.5})
+   built('Sequencer-NormStabilizer', function() return nn.Sequencer(chain(nn.GRU(D, H), nn.NormStabilizer(0.7))) end, steps())
 end

@@ -14,7 +14,7 @@ from nn.contrib.recurrent.rnn.gated import Gated
 from nn.contrib.recurrent.rnn.masking import MaskZero
 from nn.contrib.recurrent.rnn.parts import LinearNoBias
 from nn.contrib.recurrent.rnn.recurrent import Recurrent
-from nn.contrib.recurrent.rnn.steps import Recursor
+from nn.contrib.recurrent.rnn.steps import NormStabilizer, Recursor
 from nn.core import Module
 from nn.graph import gModule
 from nn.modules.containers import ConcatTable, ParallelTable, Sequential
@@ -25,7 +25,7 @@ from nn.modules.transfer import AddConstant, LogSoftMax, MulConstant, ReLU, Sigm
 from nn.modules.transfer.elementwise import Elementwise, RReLU
 from nn.torch import Tensor
 
-_BY_ROW = (Linear, Elementwise, SoftMax, LogSoftMax, AddConstant, MulConstant, Identity, Dropout)
+_BY_ROW = (Linear, Elementwise, SoftMax, LogSoftMax, AddConstant, MulConstant, Identity, Dropout, NormStabilizer)
 _ROUTING = (Sequential, ConcatTable, ParallelTable, gModule, Rearrangement, Identity, Reshape, SplitTable, JoinTable)
 
 

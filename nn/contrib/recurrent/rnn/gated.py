@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from nn import ops
-from nn.contrib.recurrent.rnn.building import abreast, chain, fan
+from nn.contrib.building import abreast, chain, fan
 from nn.contrib.recurrent.rnn.feedback import CELL, OUTPUT, Feedback
 from nn.contrib.recurrent.rnn.masking import MaskZero
 from nn.contrib.recurrent.rnn.parts import LazyDropout, LinearNoBias, SAdd

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nn import ops
-from nn.contrib.recurrent.rnn.building import abreast, chain
+from nn.contrib.building import abreast, chain
 from nn.contrib.recurrent.rnn.feedback import Feedback
 from nn.contrib.recurrent.rnn.steps import step_clone, tie
+from nn.contrib.recurrent.sequences import first_step
 from nn.contrib.recurrent.state import copied
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
@@ -110,7 +111,7 @@ class Recurrent(Feedback):
             given = ops.shaped_like(self.feedbackModule.typed(previous), state.shape)
             state = given if started is None else ops.where(started, given, state)
         if previous is None or started is not None:
-            first = ops.reshape(ops.equal(ops.arange(time, "int64", ops.device_of(drive)), 0), (time, 1, 1))
+            first = first_step(time, drive)
             first = first if started is None else ops.logical_and(first, ops.logical_not(started))
             drive = drive + ops.cast(first, drive.dtype) * (start - bias)
         eye = ops.to_device(np.eye(size, dtype=drive.dtype), ops.device_of(drive))

@@ -7,8 +7,6 @@ from functools import reduce
 from typing import Any
 
 from nn import ops
-from nn.contrib.dpnn import ReverseTable
-from nn.contrib.recurrent.rnn.building import chain, fan
 from nn.contrib.recurrent.rnn.feedback import Feedback, added
 from nn.contrib.recurrent.rnn.folding import folded_output
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, Recursor
@@ -19,8 +17,6 @@ from nn.core.container import indented
 from nn.core.nested import is_table, sequence, summary
 from nn.errors import ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
-from nn.modules.containers import Decorator
-from nn.modules.table import JoinTable, ZipTable
 from nn.ops.dispatch import RECORDER
 from nn.torch import Tensor
 
@@ -193,27 +189,3 @@ class Repeater(AbstractSequencer):
             f"{self.typename()} {{\n  [  input,    input,  ...,  input  ]{arrows}{indented(self.module, '  ')}"
             f"{arrows}[output(1),output(2),...,output({self.rho})]\n}}"
         )
-
-
-@register
-class BiSequencer(Decorator):
-    """Runs one module forward and one backward over a list of steps, and merges their outputs at each step.
-
-    By default `backward` is a reset clone of `forward`, and `merge` joins vectors. A number is its nInputDim.
-    """
-
-    def __init__(self, forward: Module, backward: Module | None = None, merge: Module | int | None = None) -> None:
-        self.forwardModule = self.checked(forward)
-        self.backwardModule = forward.clone().reset() if backward is None else backward
-        self.mergeModule = merge if isinstance(merge, Module) else JoinTable(1, 1 if merge is None else merge)
-        self.fwdSeq, self.bwdSeq, self.mergeSeq = map(Sequencer, (forward, self.backwardModule, self.mergeModule))
-        both = fan(self.fwdSeq, chain(ReverseTable(), self.bwdSeq, ReverseTable()))
-        self.module = chain(both, ZipTable(), self.mergeSeq)
-        super().__init__(self.module)
-
-    def children(self) -> list[tuple[Any, Any]]:
-        return [(1, self.modules[0])]
-
-    def remember(self, remember: str = "both") -> BiSequencer:
-        """As in Lua, this does not reach the two directions: call it on `fwdSeq`."""
-        return self

@@ -9,13 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
+from nn import ops
 from nn.contrib.recurrent.rnn.masking import MaskZero, TrimZero
-from nn.core import Container, Module, register
-from nn.core.conventions import default
+from nn.contrib.recurrent.rnn.parts import CopyGrad
+from nn.core import Container, Layer, Module, register
+from nn.core.buffers import stored
+from nn.core.conventions import default, expect_rank
 from nn.core.copies import borrowed_copy
 from nn.core.module import gradient_name, named_modules
 from nn.core.nested import entries
 from nn.errors import Error, UnsupportedError
+from nn.modules.arguments import number
 from nn.ops.dispatch import RECORDER
 from nn.torch import Storage, Tensor
 
@@ -255,3 +259,31 @@ class Recursor(AbstractRecurrent):
 
     def __str__(self) -> str:
         return f"{self.typename()} @ {self.modules[0]}"
+
+
+@register
+class NormStabilizer(AbstractRecurrent):
+    """Hands on a batch of vectors. Backward, it adds the gradient of a penalty on changes in their lengths.
+
+    That is `beta` times the batch's mean of (|x(t)| - |x(t-1)|)^2, summed over the steps (Krueger and Memisevic, 2015).
+    """
+
+    def __init__(self, beta: float | None = 1) -> None:
+        super().__init__(CopyGrad(), 99999)
+        self.beta = number(self, "beta", beta, 1)
+
+    def updateOutput(self, input: Any) -> Any:
+        x, module = Layer.untyped(input), self.module_for_step()
+        expect_rank(x, 2)
+        if self.keeps_steps():
+            module.norm = stored(None, ops.sqrt(ops.reduce_sum(x * x, 1, keepdims=True)))
+        return self.finish_step(module.updateOutput(input))
+
+    def gradient_at(self, step: int, input: Any, gradOutput: Any) -> Any:
+        x, norm = Layer.untyped(input), self.module_at(step).norm.array
+        adjacent = [self.module_at(other).norm.array for other in (step - 1, step + 1) if 1 <= other < self.step]
+        pull = sum(norm - other for other in adjacent) * (2 * self.beta / len(x))
+        return stored(None, ops.shaped_like(Layer.untyped(gradOutput), x.shape) + (pull * x / norm if adjacent else 0))
+
+    def __str__(self) -> str:
+        return self.typename()

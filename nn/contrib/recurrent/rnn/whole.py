@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
-from nn.contrib.recurrent.rnn.building import chain, fan
+from nn import ops
+from nn.contrib.building import Block, chain, fan
 from nn.contrib.recurrent.rnn.parts import SeqReverseSequence
-from nn.contrib.recurrent.sequences import StackedLayer, blank_rows
+from nn.contrib.recurrent.sequences import Gradients, StackedLayer, blank_rows, first_step
 from nn.contrib.recurrent.state import Remembering
 from nn.core import Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default
-from nn.errors import UnsupportedError
+from nn.errors import ArgumentError
 from nn.modules.arguments import flag
-from nn.modules.containers import Decorator
 from nn.modules.simple import Transpose
 from nn.modules.table import CAddTable
 from nn.ops import Array
-from nn.ops.recurrent import State, Weights
+from nn.ops.recurrent import State, Weights, recur, recur_gradients
+from nn.torch import Tensor
 
 S = TypeVar("S", bound="_Seq")
 
@@ -34,8 +36,8 @@ class _Seq(Remembering, StackedLayer):
     batchfirst = maskzero = False
     userPrevOutput = userPrevCell = gradPrevOutput = userNextGradCell = None
 
-    def __init__(self, inputs: int, hidden: int) -> None:
-        super().__init__(inputs, hidden)
+    def __init__(self, inputs: int, hidden: int, outputs: int | None = None) -> None:
+        super().__init__(inputs, hidden, outputs)
         self.batchfirst = self.maskzero = False
         self.remember("neither")
 
@@ -78,7 +80,7 @@ class _Seq(Remembering, StackedLayer):
         self["_output"] = None
         return super().clearState()
 
-    def run_backward(self, x: Array, grad: Array) -> tuple[Array, State, Weights]:
+    def run_backward(self, x: Array, grad: Array) -> Gradients:
         gradients = self.backward_from(x, grad, [self.gradPrevOutput, self.userNextGradCell][: len(self.starts)])
         self.gradPrevOutput = self.userNextGradCell = None
         for name, gradient in zip(self.user_parts, gradients[1]):
@@ -94,10 +96,63 @@ class SeqLSTM(_Seq):
     starts, kept_fields, user_parts = ("h0", "c0"), ("cell",), ("Output", "Cell")
 
     def __init__(self, inputsize: int, hiddensize: int, outputsize: int | None = None) -> None:
-        if outputsize not in (None, hiddensize):
-            raise UnsupportedError("SeqLSTM: outputsize must equal hiddensize")
-        super().__init__(inputsize, hiddensize)
-        self.inputsize, self.hiddensize, self.outputsize = inputsize, hiddensize, hiddensize
+        self.inputsize, self.hiddensize, self.outputsize = inputsize, hiddensize, default(outputsize, hiddensize)
+        if self.outputsize != hiddensize and "weightO" not in self:
+            raise ArgumentError("SeqLSTM: outputsize must equal hiddensize; SeqLSTMP has a projection")
+        super().__init__(inputsize, hiddensize, outputsize)
+
+
+@register
+class SeqLSTMP(SeqLSTM):
+    """A SeqLSTM whose output, which is also fed back, is h = m weightO for the usual output m (Sak and others, 2014).
+
+    It runs as a plain LSTM on m, with weightO folded into the state's matrix. The first h need not come from any m,
+    so it enters as more features of the first step.
+    """
+
+    parameter_names = ("weight", "bias", "weightO")
+    scratch_fields = (*SeqLSTM.scratch_fields, "_hidden", "next_h", "grad_next_h")
+
+    weightO: Tensor
+
+    def __init__(self, inputsize: int, hiddensize: int, outputsize: int) -> None:
+        self.make_parameter("weightO", hiddensize, outputsize)
+        super().__init__(inputsize, hiddensize, outputsize)
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        return not fields.get("v2")
+
+    def state_sizes(self) -> list[int]:
+        return list(self.weightO.shape[::-1])
+
+    def reset(self, stdv: float | None = None) -> SeqLSTMP:
+        (inputs, outputs), hidden = self.sizes(), self.weightO.shape[0]
+        self.bias.zero().narrow(1, outputs + 1, outputs).fill(1)  # as in Lua, though that is not the forget gate
+        self.weight.normal(0, default(stdv, 1 / sqrt(hidden + inputs)))
+        self.weightO.normal(0, default(stdv, 1 / sqrt(hidden + outputs)))
+        return self
+
+    def _as_plain(self, x: Array, state: State) -> tuple[Array, State, Weights]:
+        (h, c), weight = state, self.weight.array
+        widened = ops.concat([x, ops.cast(first_step(x.shape[0], x), x.dtype) * h], 2)
+        feedback = ops.matmul(self.weightO.array, ops.narrow(weight, 0, *self.sizes()))
+        return widened, (ops.full_like(c, 0), c), Weights(weight.T, feedback.T, self.bias.array)
+
+    def histories(self, x: Array, state: State) -> State:
+        m, c = recur(self.recurrence, *self._as_plain(x, state), self.blank(x))
+        return ops.matmul(m, self.weightO.array), c
+
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State) -> Gradients:
+        plain, projection, inputs = self._as_plain(x, state), self.weightO.array, self.sizes()[0]
+        grad = ops.concat([grad[:-1], grad[-1:] + grad_last[0]], 0)
+        last = ops.full_like(grad_last[1], 0), grad_last[1]
+        grad_x, (_, grad_c), w = recur_gradients(self.recurrence, *plain, grad @ projection.T, last, self.blank(x))
+        m, grad_feedback = recur(self.recurrence, *plain, self.blank(x))[0], w.weight_hh.T
+        grad_weight = w.weight_ih.T + ops.pad(projection.T @ grad_feedback, [(inputs, 0), (0, 0)])
+        grad_projection = (m.swapaxes(1, 2) @ grad).sum(axis=0) + grad_feedback @ self.weight.array[inputs:].T
+        parameters = {"weight": grad_weight, "bias": w.bias_ih, "weightO": grad_projection}
+        return grad_x[..., :inputs], (grad_x[0, :, inputs:], grad_c), parameters
 
 
 @register
@@ -112,7 +167,7 @@ class SeqGRU(_Seq):
 
 
 @register
-class SeqBRNN(Decorator):
+class SeqBRNN(Block):
     """A SeqLSTM in each direction. `merge` takes their two outputs to one, by default the sum."""
 
     def __init__(
@@ -125,6 +180,3 @@ class SeqBRNN(Decorator):
         if flag(self, "batchFirst", batchFirst):
             self.module.insert(Transpose([1, 2]), 1).add(Transpose([1, 2]))
         super().__init__(self.module)
-
-    def children(self) -> list[tuple[Any, Any]]:
-        return [(1, self.modules[0])]

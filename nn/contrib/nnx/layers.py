@@ -1,16 +1,19 @@
-"""The layers of nnx that early models hold."""
+"""nnx's padding, normalisation and classifiers of pixels."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import sqrt
 from typing import Any
 
 from nn import ops
+from nn.contrib.building import chain
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import axis_of, default, expect_rank, expect_size
 from nn.errors import ShapeError
 from nn.modules import simple, table, transfer, windowed
+from nn.modules.arguments import integer
 from nn.modules.containers import Decorator, Sequential
 from nn.modules.windowed.local_norm import backward_through, forward_through
 from nn.ops import Array
@@ -100,14 +103,50 @@ class SpatialClassifier(Decorator):
         return self.gradInput
 
 
+@register
+class SpatialLinear(Layer):
+    """A Linear on the planes of each pixel of one image."""
+
+    def __init__(self, fanin: int | None = 1, fanout: int | None = 1) -> None:
+        super().__init__()
+        self.fanin, self.fanout = integer(self, "fanin", fanin, 1), integer(self, "fanout", fanout, 1)
+        self.weightDecay = 0  # Lua needs it
+        self.make_parameter("weight", self.fanout, self.fanin)
+        self.make_parameter("bias", self.fanout)
+        self.reset()
+
+    def reset(self, stdv: float | None = None) -> SpatialLinear:
+        bound = 1 / sqrt(self.fanout) if stdv is None else stdv * sqrt(3)
+        drawn = self.weight.new(self.fanout, self.fanin + 1).uniform(-bound, bound)  # each row, and then its bias
+        self.weight.copy(drawn.narrow(2, 1, self.fanin))
+        self.bias.copy(drawn.select(2, self.fanin + 1))
+        return self
+
+    def _columns(self, x: Array) -> Array:
+        expect_rank(x, 3)
+        return ops.reshape(x, (x.shape[0], x.shape[1] * x.shape[2]))
+
+    def compute(self, x: Array) -> Array:
+        columns, (outputs, inputs) = self._columns(x), self.weight.shape
+        expect_size(x.shape[0], inputs, "input planes")
+        y = ops.matmul(self.weight.array, columns) + ops.unsqueeze(self.bias.array, 1)
+        return ops.reshape(y, (outputs, *x.shape[1:]))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return self.weight.array.T @ self._columns(grad)
+
+    def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        return {"weight": self._columns(grad) @ self._columns(x).T, "bias": ops.reduce_sum(grad, (1, 2))}
+
+
 def _weighted_sum(planes: int, kernel: Array) -> Sequential:
     """Sums over all planes and a kernel around each pixel."""
     height, width = kernel.shape
     convolution = windowed.SpatialConvolutionMap(windowed.tables.oneToOne(planes), width, height)
     convolution.weight.assign(ops.expand(kernel / kernel.sum(), (planes, height, width)))
     convolution.bias.zero()
-    steps = Sequential().add(SpatialPadding(width // 2, (width - 1) // 2, height // 2, (height - 1) // 2))
-    return steps.add(convolution).add(simple.Sum(1)).add(simple.Replicate(planes))
+    padding = SpatialPadding(width // 2, (width - 1) // 2, height // 2, (height - 1) // 2)
+    return chain(padding, convolution, simple.Sum(1), simple.Replicate(planes))
 
 
 @register
