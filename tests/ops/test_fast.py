@@ -10,6 +10,7 @@ import pytest
 
 import nn
 from nn.ops import fast
+from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.linalg import product, sparse_product
 from tests.cases.recorded import assert_close
 
@@ -170,3 +171,21 @@ def test_small_work_does_not_load_numba(monkeypatch):
         "print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("samples", "size", "stride", "groups"), [(1, 70, 1, 1), (5, 25, 2, 1), (2, 60, 1, 4), (40, 6, 1, 1)]
+)
+def test_convolution_in_blocks(threads, samples, size, stride, groups):
+    """Against the definition, on enough work to be cut up. The gradients are its adjoints."""
+    nn.torch.setnumthreads(threads)
+    x, weight = noise(samples, 40, size, size + 1).astype(float), noise(24, 40 // groups, 3, 3).astype(float)
+    window = nn.ops.Window((3, 3), (stride, stride), (1, 1))
+    patches = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0)] * 2 + [(1, 1)] * 2), (3, 3), (2, 3))
+    grouped = np.stack(np.split(patches[:, :, ::stride, ::stride], groups, 1)), np.stack(np.split(weight, groups))
+    y = np.concatenate(np.einsum("gncyxij,gocij->gnoyx", *grouped, optimize=True), 1)
+    assert_close(nn.ops.conv(x, weight, None, window, groups), y, 1e-12)
+    grad = noise(*y.shape).astype(float)
+    assert np.vdot(conv_input_gradient(grad, weight, window, x.shape[2:], groups), x) == pytest.approx(np.vdot(grad, y))
+    assert np.vdot(conv_weight_gradient(x, grad, window, groups), weight) == pytest.approx(np.vdot(grad, y))
