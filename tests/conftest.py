@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -40,3 +41,7 @@ def cupy(request):
     """The stand-in, or under `pytest -m gpu` the real CuPy, which raises an error if there is no GPU."""
     fake_cupy.gpu.reset()
     return request.getfixturevalue("stand_in") if request.param == "stand_in" else nn.ops.backend.cupy()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or else every full collection would go through twenty thousand test items
