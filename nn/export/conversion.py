@@ -26,6 +26,7 @@ from nn.export.pytorch.running import load_pytorch
 from nn.export.pytorch.source import write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.export.weights import FORMATS, Weights, named_weights, write_weights
+from nn.io.damage import refusing_damage
 from nn.io.data import checked_suffix
 from nn.io.loading import load
 from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, value_at
@@ -86,7 +87,7 @@ def convert(
         source = load(source)
 
     trial = _Trial(example, input_shapes, keep_training, explicit_state, dynamic, tolerance)
-    with staged(path) as draft:
+    with staged(path) as draft, refusing_damage():
         if suffix in _TARGETS:
             dtype = "float32" if dtype is None and suffix == ".onnx" else dtype  # runtimes lack much in double
             result = _to_program(pick_network(source, key), draft, trial, dtype)

@@ -16,6 +16,7 @@ from nn.errors import ArgumentError
 from nn.export.files import staged
 from nn.export.names import Names
 from nn.graph.node import Node
+from nn.io.damage import refusing_damage
 from nn.io.data import checked_suffix, write_output
 from nn.io.extras import required
 from nn.io.networks import check_nesting, kind_of_value
@@ -41,7 +42,8 @@ def named_weights(value: Any, *, positional: bool = False) -> Weights:
     """
     names = Names(["__metadata__"])  # reserved by safetensors
     found = _by_position(value) if positional else _by_path(value)
-    return {names.unique(".".join(map(_safe, keys)) or "tensor"): array for keys, array in found if array.size}
+    with refusing_damage():
+        return {names.unique(".".join(map(_safe, keys)) or "tensor"): array for keys, array in found if array.size}
 
 
 def _safe(key: Any) -> str:

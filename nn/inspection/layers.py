@@ -14,9 +14,10 @@ from nn.core.copies import borrowed_copy
 from nn.core.nested import mapped
 from nn.core.objects import StoredMethod
 from nn.core.recording import record
-from nn.errors import ArgumentError, Error, printable
+from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.graph import gModule
 from nn.inspection.report import Layer, Network
+from nn.io.damage import refusing_damage
 from nn.io.networks import check_nesting, dtype_of, typename
 from nn.io.places import Place
 from nn.t7 import Record
@@ -51,17 +52,16 @@ def describe_network(place: Place, contents: Contents, input_shapes: Sequence[Se
     can_run, failure = False, None
     shapes: dict[int, list[Any]] = {}
     try:
-        check_nesting(root)
-        can_run = not any(map(_cannot_forward, modules))
-        if can_run:  # then, as Lua counts: without fixed kernels, or weights that are computed from others
-            with suppress(Exception):
-                weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]
-        if input_shapes:
-            _find_shapes(root, _ones(root, input_shapes), shapes)
+        with refusing_damage():
+            check_nesting(root)
+            can_run = not any(map(_cannot_forward, modules))
+            if can_run:  # then, as Lua counts: without fixed kernels, or weights that are computed from others
+                with suppress(Exception):
+                    weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]
+            if input_shapes:
+                _find_shapes(root, _ones(root, input_shapes), shapes)
     except Error as error:
-        failure = printable(str(error).split("\n")[0])
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        can_run, failure = False, f"a field is damaged ({type(error).__name__}: {excerpt(str(error), 200)})"
+        can_run, failure = can_run and not isinstance(error, FormatError), printable(str(error).split("\n")[0])
     counts = {tensor.layout(): tensor.nElement() for tensor in weights}
     for module, layer in listed:
         layer.parameters = sum(counts.get(tensor.layout(), 0) for tensor in _parameters(module))

@@ -10,6 +10,7 @@ from nn.core import Criterion, Module
 from nn.core.nested import summary
 from nn.errors import ArgumentError, printable
 from nn.io import load, pick_network
+from nn.io.damage import refusing_damage
 from nn.io.places import members
 from nn.t7.paths import key_path
 from nn.testing.causes import model_causes
@@ -60,7 +61,8 @@ def verify(
     else:
         content = load(model) if is_path else model
         network = _network(content, key, expected.model_key if expected else None)
-        report = _replay_report(network, expected, settings) if expected else stored_report(network, settings)
+        with refusing_damage():
+            report = _replay_report(network, expected, settings) if expected else stored_report(network, settings)
     if expected and report and not tells_anything(expected.output, report.tolerance):
         report.notes.append("Torch7's output is empty, all but zero or not finite, so a match with it says little.")
     if is_path:

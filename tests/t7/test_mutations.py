@@ -13,6 +13,7 @@ from nn import torch
 from nn.t7.reader import read
 from tests.cases.recorded import recorded_case, recorded_cases
 from tests.cli.running import t7
+from tests.support.models import chain
 
 FILES = [case.path.read_bytes() for case in recorded_cases(["format"])]
 WORDS = [bytes(4), b"\xff" * 4, b"\xff\xff\xff\x7f", b"\3\0\0\0", b"\4\0\0\0", b"\n", b"-", b"9" * 20]
@@ -56,5 +57,16 @@ def test_damaged_fields(name, tmp_path):
         for command in commands(model, case.reference_path, tmp_path):
             output = t7(*command, status=(0, 1, 2))
             assert output.replace("\n", "").isprintable()
-            if command[0] in ("inspect", "run"):  # the others look at more fields, and may only say that one is amiss
-                assert "Error: unexpected" not in output
+            assert "Error: unexpected" not in output
+
+
+def test_damage_that_only_verify_and_convert_meet(tmp_path):
+    looped, convolution = chain(nn.Tanh()), nn.SpatialConvolution(1, 1, 1, 1)
+    looped.output = []
+    looped.output.append(looped.output)
+    convolution.nInputPlane = "one"
+    with pytest.raises(nn.FormatError, match="contain themselves"):
+        nn.testing.verify(looped)
+    with pytest.raises(nn.FormatError, match="may be damaged"):
+        nn.export.convert(convolution, tmp_path / "out.t7")
+    assert not list(tmp_path.iterdir())
