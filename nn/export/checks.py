@@ -15,7 +15,7 @@ import numpy as np
 from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, summary, tensors
-from nn.errors import ArgumentError, ExportError
+from nn.errors import ArgumentError, Error, ExportError
 from nn.export.examples import both_examples
 from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
@@ -42,6 +42,7 @@ class MismatchError(ExportError):
 class Target(NamedTuple):
     """How to write a program, and how to make a function of what was written."""
 
+    runtime: str
     write: Callable[[Program, Path], None]
     load: Callable[[Path], Callable[[Arrays], Arrays]]
     caveats: Callable[[Module], list[str]] = lambda model: []
@@ -65,14 +66,27 @@ class Check:
 def runner_for(program: Program, path: Path, target: Target) -> Runner:
     """The file at `path` as a function, which draws the random numbers that `forward` does."""
     draws = [node for node in program.graph.nodes if node.op.random]
-    run = target.load(path)
+    run = _loaded(path, target)
     if draws:
         run(host_arrays(program.example))
         # No other framework has Torch7's random numbers, so a twin that takes them as inputs is compared instead.
         with TemporaryDirectory() as folder:
             target.write(_with_draws_as_inputs(program, draws), Path(folder, path.name))
-            run = target.load(Path(folder, path.name))
+            run = _loaded(Path(folder, path.name), target)
     return lambda input: run(host_arrays(input) + _drawn(draws, input))
+
+
+def _loaded(path: Path, target: Target) -> Callable[[Arrays], Arrays]:
+    def attempt(function: Callable[[Any], Any], argument: Any) -> Any:
+        try:
+            return function(argument)
+        except Error:
+            raise
+        except Exception as error:  # a runtime's errors have no base of their own
+            mend = ". It lacks many operators in double, so convert to float" * ("NOT_IMPLEMENTED" in str(error))
+            raise ExportError(f"{target.runtime} cannot run the export: {error}{mend}") from error
+
+    return partial(attempt, attempt(target.load, path))
 
 
 def checked(program: Program, original: Module, run: Runner, tolerance: float | None) -> list[Check]:

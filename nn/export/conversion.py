@@ -33,7 +33,10 @@ from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network,
 from nn.io.saving import save
 from nn.torch.types import kind_of
 
-_TARGETS = {".onnx": Target(write_onnx, load_onnx), ".py": Target(write_pytorch, load_pytorch, training_gaps)}
+_TARGETS = {
+    ".onnx": Target("ONNX Runtime", write_onnx, load_onnx),
+    ".py": Target("PyTorch", write_pytorch, load_pytorch, training_gaps),
+}
 SUFFIXES = (*_TARGETS, *FORMATS, ".t7")
 
 

@@ -15,6 +15,8 @@ from nn.export.examples import example_for
 from nn.export.onnx.operators import TABLE
 from nn.export.original import forward
 from nn.export.program import Program
+from nn.export.pytorch.code import call
+from nn.export.pytorch.steps import TABLE as PYTORCH
 from tests.cases.recorded import FIXTURES, arrays, recorded_case
 from tests.support.models import chain, mlp, randn
 
@@ -110,6 +112,21 @@ def test_a_fault_that_only_the_second_shape_shows():
 
     with pytest.raises(MismatchError, match="input of 3x"):
         convert(Averaged(), "out.onnx", randn(2, 3))
+    assert not listing()
+
+
+def test_an_export_that_onnx_runtime_rejects():
+    with pytest.raises(nn.ExportError, match=r"ONNX Runtime cannot run the export.*convert to float"):
+        convert(nn.SpatialConvolution(1, 1, 2, 2), "out.onnx", dtype="float64")
+    assert not listing()
+
+
+def test_an_export_that_pytorch_rejects(monkeypatch):
+    pytest.importorskip("torch")
+    pytest.importorskip("safetensors")
+    monkeypatch.setitem(PYTORCH.entries, "tanh", lambda w, x: call("{}.view", x, 7))
+    with pytest.raises(nn.ExportError, match="PyTorch cannot run the export"):
+        convert("mlp.t7", "out.py")
     assert not listing()
 
 
