@@ -22,6 +22,7 @@ from nn.core.buffers import emptied
 from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
+from nn.modules.transfer import LogSoftMax, SoftMax
 from nn.testing.compare import Difference, Tolerance, compare, default_tolerance
 from nn.testing.modules import Place, dotted, held_modules, kind_of_model
 from nn.testing.report import Report, Row, judge
@@ -38,12 +39,14 @@ NO_INPUT = "its input was not stored"
 CLEARED = "its output was cleared"
 OVERWRITTEN = "its output was overwritten in place, or by a later call"
 MASKED = "parts of it are zeros, as when a loss masks the output in place"
+APPROXIMATE = "it is off by as much as the approximate exponential that nn used until 2016"
 NEEDS_LUA = "it needs Lua code that has no port"
 RANDOM = "it is random"
 STATEFUL = "it is recurrent, and its earlier state is gone"
 UPDATED = "its weights seem updated since"
 
 _SAMPLE = 200
+_APPROXIMATION = Tolerance(1e-4)
 
 
 def stored_report(model: Any, settings: Settings) -> Report:
@@ -218,8 +221,11 @@ class _Walk:
             return output
         stored = reshaped_like(stored, output)  # some containers resize their modules' outputs
         difference = compare(output, stored, self.tolerance.floor, same_type=False)
-        if not self.tolerance.allows(difference) and module in self.last and _is_masked(output, stored, self.tolerance):
+        differs = not self.tolerance.allows(difference)
+        if differs and module in self.last and _is_masked(output, stored, self.tolerance):
             row.note = MASKED
+        elif differs and isinstance(module, (SoftMax, LogSoftMax)) and _APPROXIMATION.allows(difference):
+            row.note = APPROXIMATE
         else:
             self._settle(group, output, difference)
         return force(module, input, output, self._copied(stored))

@@ -57,6 +57,11 @@ def test_a_pinned_size_is_declared_and_explained(path):
     assert "Axis 0 of input is pinned to 3" in file.doc_string
 
 
+def test_one_sample_of_a_reshape_is_static_since_a_larger_one_is_a_batch(path):
+    file = exported(nn.Reshape(6, 4), single(2, 3, 4), path)
+    assert list(declared(file.graph.input).values()) == [[2, 3, 4]]
+
+
 def test_tables_are_flat_and_keep_unused_entries(path):
     example = {"b": single(1), 2: [single(2), single(3)], "a": single(4), 1: single(5)}
     file = exported(branches(nn.SelectTable("b"), nn.SelectTable(2)), example, path)

@@ -55,6 +55,18 @@ def test_one_wrong_layer_is_not_taken_for_a_training_step():
     assert verify(net).first_divergence.path == "8"
 
 
+def test_softmax_that_ran_with_the_approximate_exponential():
+    net = chain(nn.Linear(4, 5), nn.Tanh(), nn.LogSoftMax())
+    net.forward(randn(3, 4))
+    x = net.get(2).output.array
+    gap = x.max(1, keepdims=True) - x
+    terms = np.polyval([1.0172526e-5, 0.00032552083, 0.0078125, 0.125, 1], gap) ** -8  # TH's THExpMinusApprox
+    net.get(3).output.assign(-gap - np.log(terms.sum(1, keepdims=True)))
+    assert notes(verify(net)) == {"1": stored.NO_INPUT, "3": stored.APPROXIMATE}
+    net.get(3).output.add(1e-3)
+    assert verify(net).first_divergence.path == "3"
+
+
 def test_mode_that_was_changed_before_saving_is_found():
     report = verify(model("resnet").training())
     assert "evaluate mode" in report.conditions

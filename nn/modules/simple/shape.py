@@ -113,6 +113,8 @@ class Reshape(Reshaping):
         sizes, batched = self.size.totable(), self.batchMode
         if batched is None:  # what is a batch for the example is one for any number of samples
             batched = ops.example(input.nElement()) != prod(sizes) or ops.example(input.shape[0]) == 1
+            if not batched and input.dim() > 1:
+                int(input.nElement())  # but one sample may be a batch at other sizes, so they become static
         return input.contiguous().view([input.shape[0], *sizes] if batched else sizes)
 
     def __str__(self) -> str:
