@@ -1,4 +1,4 @@
-"""Casts of everything inside a model, with shared storages still shared."""
+"""What has a tensor type, as modules and criteria do, and its casts, across which shared storages stay shared."""
 
 from __future__ import annotations
 

@@ -1,14 +1,16 @@
-"""Torch7's conventions for dimensions, batches and numbers, each in one place."""
+"""Torch7's conventions for dimensions, batches, types and numbers, each in one place."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import sqrt
 from typing import Any
 
 from nn import ops
 from nn.errors import RangeError, ShapeError, printable
-from nn.ops import Array
+from nn.ops import Array, Device
 from nn.torch.storage import position
+from nn.torch.types import Kind, kind_named, kind_of
 
 
 def axis_of(dimension: int, rank: int, sample_rank: int | None = None) -> int:
@@ -41,6 +43,32 @@ def expect_rank(x: Array, *ranks: int) -> None:
 def expect_size(size: int, expected: int, what: str) -> None:
     if not ops.same_size(size, expected):
         raise ShapeError(f"expected {ops.example(expected)} {what}, got {ops.example(size)}")
+
+
+def as_kind(x: Array, kind: Kind) -> Array:
+    """`x` in a tensor type, on its device. An array that fits already adds nothing to a recording."""
+    return x if (x.dtype, ops.device_of(x)) == (kind.dtype, kind.device) else ops.cast(x, kind.dtype, kind.device)
+
+
+def converted(type_name: str | None, parts: list[Array]) -> list[Array]:
+    """The parts in the type named, or else in that of the first. Lua fills an output with `copy`, from any type."""
+    kind = kind_named(type_name) if type_name else kind_of(parts[0].dtype, ops.device_of(parts[0]))
+    return [as_kind(part, kind) for part in parts]
+
+
+def on_device(x: Array, device: Device) -> Array:
+    """Indices or a mask, moved to the device of what they address."""
+    return x if ops.device_of(x) == device else ops.cast(x, x.dtype, device)
+
+
+def scaled(gradient: Array, scale: float | None) -> Array:
+    """A gradient times the `scale` of a backward pass, for which nil is 1."""
+    return gradient if scale is None or scale == 1 else gradient * float(scale)
+
+
+def uniform_bound(stdv: float | None, fan_in: float) -> float:
+    """How far from zero `reset` draws: 1/sqrt(fan_in), or so that the standard deviation is `stdv`."""
+    return 1 / sqrt(fan_in) if stdv is None else float(stdv) * sqrt(3)
 
 
 def default(value: Any, fallback: Any) -> Any:

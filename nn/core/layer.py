@@ -9,11 +9,13 @@ from typing import Any, ClassVar, TypeVar
 from nn import ops
 from nn.core.buffers import aliased, stored
 from nn.core.calls import RUN
+from nn.core.conventions import scaled
 from nn.core.module import Module
 from nn.core.nested import (
     TABLES,
     entries,
     entry,
+    expect_tensor,
     is_table,
     map_tensors,
     mapped,
@@ -96,11 +98,7 @@ class Layer(Module):
     @staticmethod
     def untyped(tensor: Any) -> Array:
         """The array of a tensor of any type."""
-        if not isinstance(tensor, Tensor):
-            raise TypeMismatchError(f"expected a tensor or an array, got {summary(tensor)}")
-        if not tensor.shape:
-            raise ShapeError("expected a tensor with elements, got an empty one")
-        return tensor.array
+        return expect_tensor(tensor).array
 
     def array(self, name: str) -> Array | None:
         """The array of a field that may be nil, such as "bias"."""
@@ -120,6 +118,11 @@ class Layer(Module):
             return tensor.array if shape is None else ops.shaped_like(tensor.array, shape)
         except ShapeError:
             raise ShapeError(f"{name} is from another input: call forward on this one first") from None
+
+    def add_gradient(self, name: str, gradient: Array, scale: float | None = 1) -> None:
+        """Adds `scale` times an array with as many elements to a parameter's gradient."""
+        total = self.gradient_of(name).writable()
+        total += scaled(gradient, scale).reshape(total.shape)
 
     def output_shape(self, input: Any, x: Any) -> Any:
         """A tensor, array or table of them with the shape that `gradOutput` must have."""
@@ -173,8 +176,7 @@ class Layer(Module):
             return
         for name, gradient in self.parameter_gradients(*self.backward_arrays(input, gradOutput)).items():
             if name in parameters:
-                total = self.gradient_of(name).writable()
-                total += (gradient if scale in (1, None) else gradient * float(scale)).reshape(total.shape)
+                self.add_gradient(name, gradient, scale)
 
     def clearState(self: L) -> L:
         self._last_input = None
@@ -230,8 +232,7 @@ class ViewLayer(Layer):
         return self.arrange(input)
 
     def updateOutput(self, input: Any) -> Any:
-        self.untyped(input)
-        self.output = aliased(None if is_table(self.output) else self.output, self.arrange(input))
+        self.output = aliased(None if is_table(self.output) else self.output, self.arrange(expect_tensor(input)))
         return self.output
 
 

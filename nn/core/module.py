@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
-from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
 from nn.core.buffers import emptied
 from nn.core.casting import Component
+from nn.core.conventions import uniform_bound
 from nn.core.copies import borrowed_copy, detached
 from nn.core.nested import summary
 from nn.core.objects import TorchObject
@@ -151,7 +151,7 @@ class Module(Component):
 
     def draw_parameters(self: M, stdv: float | None, fan_in: float) -> M:
         """The usual `reset`: each parameter in turn uniform within 1/sqrt(fan_in), or with deviation `stdv`."""
-        bound = 1 / sqrt(fan_in) if stdv is None else stdv * sqrt(3)
+        bound = uniform_bound(stdv, fan_in)
         for parameter in self.own_parameters().values():
             parameter.uniform(-bound, bound)
         return self
@@ -230,8 +230,7 @@ class Module(Component):
         yield from super().upgrade()
         # The weights decide the type. Without any it counts only if `output` agrees, or else the input's is taken.
         stated = KINDS_BY_CLASS.get(self._type) if isinstance(self._type, str) else None
-        if stated and stated.device == "cuda":
-            stated = KINDS_BY_CLASS["torch.FloatTensor"] if stated.name == "CudaHalf" else stated.on("cpu")
+        stated = stated and stated.on_host()
         weights = list(self.own_parameters().values())
         kind = weights[0].kind if weights else stated
         if not weights and isinstance(self.output, Tensor) and self.output.kind is not stated:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from nn.errors import ShapeError, printable
+from nn.errors import ShapeError, TypeMismatchError, printable
 from nn.ops import describe
 from nn.torch import Tensor, as_tensor
 from nn.torch.layout import is_array
@@ -48,6 +48,14 @@ def sequence(table: Any, least: int = 0) -> list[Any]:
         items.append(item)
     if len(items) < least:
         raise ShapeError(f"expected a table of at least {least} entries, got {len(items)}")
+    return items
+
+
+def exactly(table: Any, count: int) -> list[Any]:
+    """The entries of a table that must have `count` of them."""
+    items = sequence(table)
+    if len(items) != count:
+        raise ShapeError(f"expected a table of {count} {'entry' if count == 1 else 'entries'}, got {len(items)}")
     return items
 
 
@@ -97,6 +105,15 @@ def as_tensors(value: Any) -> Any:
     if all(new is old for new, old in zip(converted, items)):
         return value
     return dict(zip(value, converted)) if isinstance(value, dict) else converted
+
+
+def expect_tensor(value: Any) -> Tensor:
+    """A value that must be a tensor with elements."""
+    if not isinstance(value, Tensor):
+        raise TypeMismatchError(f"expected a tensor or an array, got {summary(value)}")
+    if not value.shape:
+        raise ShapeError("expected a tensor with elements, got an empty one")
+    return value
 
 
 def summary(value: Any, depth: int = 3) -> str:

@@ -61,7 +61,7 @@ def pair(input: Any) -> list[Array]:
 
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
-    return ops.maximum(x, 0) + ops.log(1 + ops.exp(-abs(x)))
+    return -ops.log_sigmoid(-x)
 
 
 class Loss(Criterion):

@@ -8,11 +8,10 @@ from typing import Any
 from nn import ops
 from nn.core import register
 from nn.core.conventions import default
-from nn.core.nested import summary
+from nn.core.nested import exactly, summary
 from nn.criteria.base import Averaged, Loss, of_any_type, of_same_type, pair, paired, softplus
 from nn.errors import TypeMismatchError
 from nn.modules.table.distances import as_rows, cosine_gradients, cosines, signs_with_random_ties
-from nn.modules.table.structure import exactly
 from nn.ops import Array
 from nn.torch import Tensor
 from nn.torch.types import Kind

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 from nn import ops
 from nn.core import Criterion, Module, register
 from nn.core.buffers import stored
-from nn.core.nested import map_tensors, sequence, summary
+from nn.core.nested import exactly, map_tensors, sequence, summary
 from nn.errors import ShapeError, TypeMismatchError
 from nn.torch import Tensor
 
@@ -21,9 +22,7 @@ class JustElement(Module):
         self.gradInput = []
 
     def updateOutput(self, input: Any) -> Any:
-        if len(sequence(input)) != 1:
-            raise ShapeError(f"expected a table of one entry, got {summary(input)}")
-        self.output = sequence(input)[0]
+        (self.output,) = exactly(input, 1)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -62,8 +61,8 @@ class ModuleFromCriterion(Module):
     def updateOutput(self, input: Any) -> Any:
         loss = self.criterion.updateOutput(*sequence(input, 2)[:2])
         dtype, device = self.output.dtype, self.output.device
-        if getattr(loss, "shape", None) is None or isinstance(loss, float):
-            loss = ops.full((1,), loss, dtype, device)
+        if isinstance(loss, Real):  # in a recording it is an array
+            loss = ops.full((1,), float(loss), dtype, device)
         self.output = stored(self.output, ops.cast(ops.reshape(loss, (1,)), dtype))
         return self.output
 

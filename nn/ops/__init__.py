@@ -2,11 +2,30 @@
 
 Given NumPy or CuPy arrays, an op computes. While a model is recorded it adds a node to a graph instead, from
 which `predict` and the exports are made. Everything here is 0-based, and no op writes to its arguments.
+
+The names here are for ports of other classes, and stay. The kernels of backward passes are private to their files.
 """
 
-from nn.ops.activation import clip, leaky_relu, log_softmax, prelu, relu, sigmoid, softmax
+from nn.ops.activation import (
+    clip,
+    elu,
+    glu,
+    hard_shrink,
+    hard_tanh,
+    leaky_relu,
+    log_sigmoid,
+    log_softmax,
+    prelu,
+    relu,
+    sigmoid,
+    soft_shrink,
+    softmax,
+    softplus,
+    softsign,
+    tanh_shrink,
+)
 from nn.ops.backend import Array, Device, device_of, namespace, to_device
-from nn.ops.conv import conv, conv_input_gradient, conv_transpose, conv_weight_gradient
+from nn.ops.conv import conv, conv_transpose
 from nn.ops.dispatch import composite
 from nn.ops.elementwise import (
     absolute,
@@ -35,34 +54,26 @@ from nn.ops.elementwise import (
     tanh,
     where,
 )
-from nn.ops.extremes import extreme, extreme_into, spread
+from nn.ops.extremes import extreme
 from nn.ops.indexing import gather, masked, one_hot, scatter, scatter_add, take, zero_based
 from nn.ops.linalg import linear, matmul
-from nn.ops.lrn import local_response_norm, local_response_norm_gradient
+from nn.ops.lrn import local_response_norm
 from nn.ops.markers import embedding, instance_norm, scale_gradient
-from nn.ops.normalize import batch_norm, channel_moments, other_axes
-from nn.ops.norms import vector_norm
-from nn.ops.pool import avg_pool, avg_pool_gradient, max_pool, max_pool_gradient, max_unpool
+from nn.ops.normalize import batch_norm, channel_moments, other_axes, vector_norm
+from nn.ops.pool import avg_pool, max_pool, max_unpool
 from nn.ops.random import bernoulli, dropout, normal, uniform
 from nn.ops.reduce import reduce_max, reduce_max_bp, reduce_mean, reduce_min, reduce_sum, top_indices
 from nn.ops.regions import (
     adaptive_avg_pool,
-    adaptive_avg_pool_gradient,
     adaptive_max_pool,
-    adaptive_max_pool_gradient,
     fractional_max_pool,
-    region_max,
 )
 from nn.ops.resample import (
-    pad_gradient,
     pixel_shuffle,
-    pixel_shuffle_gradient,
     resize_linear,
-    resize_linear_gradient,
     upsample_nearest,
-    upsample_nearest_gradient,
 )
-from nn.ops.segments import segment_of_rows, segment_sum
+from nn.ops.segments import segment_sum
 from nn.ops.shape import (
     along_channels,
     arange,
@@ -82,8 +93,7 @@ from nn.ops.shape import (
     unsqueeze,
 )
 from nn.ops.sizes import Shape, describe, example, replaced, same_shape, same_size
-from nn.ops.transfer import elu, glu, hard_shrink, hard_tanh, log_sigmoid, soft_shrink, softplus, softsign, tanh_shrink
-from nn.ops.window import Window, gather_patches, scatter_patches
+from nn.ops.window import Window
 
 __all__ = [
     "Array",
@@ -92,14 +102,11 @@ __all__ = [
     "Window",
     "absolute",
     "adaptive_avg_pool",
-    "adaptive_avg_pool_gradient",
     "adaptive_max_pool",
-    "adaptive_max_pool_gradient",
     "add",
     "along_channels",
     "arange",
     "avg_pool",
-    "avg_pool_gradient",
     "batch_norm",
     "bernoulli",
     "cast",
@@ -108,9 +115,7 @@ __all__ = [
     "composite",
     "concat",
     "conv",
-    "conv_input_gradient",
     "conv_transpose",
-    "conv_weight_gradient",
     "cos",
     "describe",
     "device_of",
@@ -123,14 +128,12 @@ __all__ = [
     "exp",
     "expand",
     "extreme",
-    "extreme_into",
     "flip",
     "floor",
     "fractional_max_pool",
     "full",
     "full_like",
     "gather",
-    "gather_patches",
     "glu",
     "greater",
     "greater_equal",
@@ -140,7 +143,6 @@ __all__ = [
     "leaky_relu",
     "linear",
     "local_response_norm",
-    "local_response_norm_gradient",
     "log",
     "log_sigmoid",
     "log_softmax",
@@ -150,7 +152,6 @@ __all__ = [
     "masked",
     "matmul",
     "max_pool",
-    "max_pool_gradient",
     "max_unpool",
     "maximum",
     "minimum",
@@ -162,9 +163,7 @@ __all__ = [
     "one_hot",
     "other_axes",
     "pad",
-    "pad_gradient",
     "pixel_shuffle",
-    "pixel_shuffle_gradient",
     "power",
     "prelu",
     "reduce_max",
@@ -172,19 +171,15 @@ __all__ = [
     "reduce_mean",
     "reduce_min",
     "reduce_sum",
-    "region_max",
     "relu",
     "replaced",
     "reshape",
     "resize_linear",
-    "resize_linear_gradient",
     "same_shape",
     "same_size",
     "scale_gradient",
     "scatter",
     "scatter_add",
-    "scatter_patches",
-    "segment_of_rows",
     "segment_sum",
     "select",
     "shaped_like",
@@ -195,7 +190,6 @@ __all__ = [
     "softmax",
     "softplus",
     "softsign",
-    "spread",
     "sqrt",
     "stack",
     "subtract",
@@ -209,7 +203,6 @@ __all__ = [
     "uniform",
     "unsqueeze",
     "upsample_nearest",
-    "upsample_nearest_gradient",
     "vector_norm",
     "where",
     "zero_based",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nn.errors import ArgumentError, ExportError
 from nn.ops.dispatch import RECORDER
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 # Torch7's THGenerator, as a 64-bit machine lays it out.
 _TH_STATE = np.dtype(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -90,3 +91,11 @@ def index_grid(indices: Array, axis: int) -> tuple[Array, ...]:
 def one_hot(indices: Array, count: int, dtype: Any) -> Array:
     """A new last axis of `count` zeros, with a one at each index."""
     return cast(equal(unsqueeze(indices, -1), arange(count, np.int64, device_of(indices))), dtype)
+
+
+def rounds(rows: Array) -> Iterator[Array]:
+    """The places of each row's first occurrence, then of its second, and so on: what can be done at once."""
+    xp = namespace(rows)
+    order = xp.argsort(rows, kind="stable")
+    turns = xp.arange(len(rows)) - xp.searchsorted(rows[order], rows[order])
+    yield from xp.split(order[xp.argsort(turns)], xp.bincount(turns).cumsum()[:-1].tolist())

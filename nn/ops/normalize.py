@@ -1,13 +1,15 @@
-"""Normalisation over the batch. Channels lie along axis 1."""
+"""Norms of vectors, and normalisation over a batch, whose channels lie along axis 1."""
 
 from __future__ import annotations
+
+from math import inf
 
 import numpy as np
 
 from nn.ops.backend import Array
 from nn.ops.dispatch import composite
-from nn.ops.elementwise import sqrt
-from nn.ops.reduce import reduce_mean, reduce_sum
+from nn.ops.elementwise import absolute, power, sqrt
+from nn.ops.reduce import reduce_max, reduce_mean, reduce_sum
 from nn.ops.shape import along_channels
 
 _LONGEST_RUN = 1 << 14
@@ -57,3 +59,13 @@ def batch_norm(
     if bias is not None:
         y += along_channels(bias, x.ndim)
     return y
+
+
+@composite
+def vector_norm(x: Array, axis: int, p: float = 2, eps: float = 0) -> Array:
+    """(sum(|x|^p) + eps)^(1/p) along an axis, which stays with size 1. An infinite p gives max(|x|) + eps."""
+    if p == inf:
+        return reduce_max(absolute(x), axis, keepdims=True) + eps
+    total = reduce_sum(x * x if p == 2 else power(absolute(x), p), axis, keepdims=True)
+    total = total + eps if eps else total
+    return sqrt(total) if p == 2 else power(total, 1 / p)

@@ -51,6 +51,10 @@ class Kind:
     def on(self, device: Device) -> Kind:
         return _BY_DTYPE[self.dtype, device]
 
+    def on_host(self) -> Kind:
+        """The kind in which a file's tensors of this one load without a GPU. The CPU is slow at half precision."""
+        return KINDS["Float"] if self.name == "CudaHalf" else self.on("cpu")
+
     def element(self, number: Any) -> Any:
         """A number in this type, cast as C casts it: an integer type drops the fraction and wraps around."""
         if not isinstance(number, _NUMBERS):

@@ -154,6 +154,10 @@ class Cell(Tensor):
         kind = kind_named(name)
         return self if kind is self.kind else Cell.holding(ops.cast(self.array, kind.dtype, kind.device))
 
+    def marked(self, marker: Callable[[Array], Array]) -> Cell:
+        """A view through an op that changes no element, and only tells an exporter something."""
+        return self._derived(self.shape, marker, lambda _, y: y, self._outline())
+
     def isContiguous(self) -> bool:
         return self._outline().isContiguous()
 

@@ -9,11 +9,11 @@ from typing import Any
 from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import stored
-from nn.core.conventions import expect_rank
-from nn.core.nested import summary
+from nn.core.conventions import converted, expect_rank
+from nn.core.nested import expect_tensor, summary
 from nn.errors import Error, ShapeError
 from nn.modules.containers.branches import Branches
-from nn.modules.table.joining import converted, joined
+from nn.modules.table.joining import joined
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.storage import position
@@ -40,7 +40,7 @@ class Joining(Branches):
         if not all(isinstance(output, Tensor) and output.shape for output in outputs):
             raise Error("output is empty: call forward first")
         lengths = [output.size(dimension) for output in outputs]
-        if Layer.untyped(gradOutput).shape[dimension - 1 : dimension] != (sum(lengths),):
+        if expect_tensor(gradOutput).shape[dimension - 1 : dimension] != (sum(lengths),):
             raise ShapeError(f"expected a gradOutput of {summary(self.output)}, got {summary(gradOutput)}")
         return [gradOutput.narrow(dimension, end - n + 1, n) for end, n in zip(accumulate(lengths), lengths)]
 
@@ -115,8 +115,7 @@ class Parallel(Joining):
         return self.outputDimension
 
     def inputs(self, input: Any) -> list[Any]:
-        Layer.untyped(input)
-        count = int(input.size(self.inputDimension))
+        count = int(expect_tensor(input).size(self.inputDimension))
         if count > len(self.modules):
             raise ShapeError(f"expected at most {len(self.modules)} slices, one for each module, got {count}")
         return [input.select(self.inputDimension, place + 1) for place in range(count)]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from nn.core import Container, Layer, Module, register
+from nn.core import Container, Module, register
 from nn.core.buffers import aliased
 from nn.core.conventions import default
+from nn.core.nested import expect_tensor
 from nn.errors import ShapeError
 from nn.torch import Tensor
 
@@ -61,13 +62,11 @@ class Bottle(Decorator):
         self.inShape, self.outShape = Tensor(self.nInputDim), Tensor(self.nOutputDim)  # Lua fills these
 
     def _folded(self, input: Tensor) -> Tensor:
-        Layer.untyped(input)
-        count = input.dim() - self.nInputDim + 1
+        count = expect_tensor(input).dim() - self.nInputDim + 1
         return input if count <= 1 else input.contiguous().view(prod(input.shape[:count]), *input.shape[count:])
 
     def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
-        Layer.untyped(gradOutput)
-        return self._folded(input), gradOutput.contiguous().viewAs(self.modules[0].output)
+        return self._folded(input), expect_tensor(gradOutput).contiguous().viewAs(self.modules[0].output)
 
     def updateOutput(self, input: Any) -> Any:
         output = self.modules[0].updateOutput(self._folded(input))

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from numbers import Real
 from typing import Any, TypeVar
 
-from nn import ops
 from nn.core import Module, register
 from nn.core.buffers import refilled, stored
-from nn.core.conventions import default, lua_text
+from nn.core.conventions import as_kind, default, lua_text
 from nn.core.nested import entries, entry, is_table, table_like, tensors
 from nn.errors import ArgumentError
 from nn.modules.containers.decorators import Decorator
@@ -29,8 +28,7 @@ def _copied(old: Any, value: Any, type_name: Any) -> Any:
     if is_table(value):
         pairs = [(key, _copied(entry(old, key), item, type_name)) for key, item in entries(value)]
         return refilled(old, table_like(value, pairs))
-    kind = kind_named(type_name)
-    return stored(old, ops.cast(value.array, kind.dtype, kind.device), value) if isinstance(value, Tensor) else value
+    return stored(old, as_kind(value.array, kind_named(type_name)), value) if isinstance(value, Tensor) else value
 
 
 @register
@@ -61,8 +59,7 @@ class DontCast(Decorator):
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
         if self.moduleType and kind_named(self.modules[0].type()).device == "cpu":  # a GPU file loaded on the host
-            kind = kind_named(self.moduleType)
-            self.moduleType = "torch.FloatTensor" if kind.name == "CudaHalf" else kind.on("cpu").tensor_name
+            self.moduleType = kind_named(self.moduleType).on_host().tensor_name
 
     def field_kind(self, name: Any, kind: Kind) -> Kind | None:
         return kind if (name == "output" and self.castout) or (name == "gradInput" and self.castin) else None

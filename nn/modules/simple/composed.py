@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from math import prod, sqrt
+from math import sqrt
 from typing import Any
 
 from nn import ops
-from nn.core import Layer, Module, register
+from nn.core import Module, register
+from nn.core.nested import expect_tensor
 from nn.modules.arguments import flag, integer, number
 from nn.modules.containers import ConcatTable, Sequential
 from nn.modules.simple.normalize import Normalize
@@ -29,8 +30,8 @@ class CReLU(Sequential):
 
     def _rows(self, tensor: Tensor, input: Any) -> Tensor:
         """The tensor with one row for each sample of the input."""
-        rank, _ = Layer.untyped(input).ndim, Layer.untyped(tensor)
-        return tensor.contiguous().view(prod(input.shape[: rank == self.nInputDims + 1]), -1)
+        is_batch = expect_tensor(input).dim() == self.nInputDims + 1
+        return expect_tensor(tensor).contiguous().view(input.shape[0] if is_batch else 1, -1)
 
     def updateOutput(self, input: Any) -> Any:
         rows = super().updateOutput(self._rows(input, input))

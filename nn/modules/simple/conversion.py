@@ -9,7 +9,8 @@ from nn import ops
 from nn.core import Container, Layer, Module, register
 from nn.core.buffers import aliased, stored
 from nn.core.casting import TypeName
-from nn.core.conventions import default, expect_size
+from nn.core.conventions import as_kind, default, expect_size
+from nn.core.nested import expect_tensor
 from nn.core.objects import StoredMethod
 from nn.errors import ArgumentError, Error, printable
 from nn.modules.arguments import flag
@@ -25,8 +26,7 @@ _PASSING_METHODS = ("updateOutput", "updateGradInput")
 
 def _converted(old: Any, tensor: Any, kind: Kind) -> Tensor:
     """A copy of `tensor` as `kind`, in the tensor `old` if that can hold it."""
-    array = Layer.untyped(tensor)
-    copy: Tensor = stored(old, array if tensor.kind is kind else ops.cast(array, kind.dtype, kind.device), tensor)
+    copy: Tensor = stored(old, as_kind(Layer.untyped(tensor), kind), tensor)
     return copy
 
 
@@ -80,16 +80,14 @@ class Copy(Module):
 
     def updateOutput(self, input: Any) -> Any:
         if self.passes_through:
-            Layer.untyped(input)
-            self.output = aliased(self.output, input)
+            self.output = aliased(self.output, expect_tensor(input))
             return input
         self.output = _converted(self.output, input, self.output.kind)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.passes_through:
-            Layer.untyped(gradOutput)
-            self.gradInput = aliased(self.gradInput, gradOutput)
+            self.gradInput = aliased(self.gradInput, expect_tensor(gradOutput))
             return gradOutput
         self.gradInput = _converted(self.gradInput, gradOutput, default(self.gradInput, input).kind)
         return self.gradInput
@@ -144,11 +142,12 @@ class Convert(Container):
         steps: list[Module] = [Transpose([1, dim])] if dim != 1 else []
         if len(source) > 2:
             steps.append(Reshape(int(prod(ops.replaced(batch.shape, dim - 1)))))
-        return Sequential().add(steps[0]).add(steps[1]) if len(steps) == 2 else (steps or [Identity()])[0]
+        if len(steps) == 2:
+            return Sequential().add(steps[0]).add(steps[1])
+        return steps[0] if steps else Identity()
 
     def _batch(self, input: Any) -> Tensor:
-        Layer.untyped(input)
-        batch: Tensor = input.type(self.type())
+        batch = expect_tensor(input).type(self.type())
         return batch.unsqueeze(self.inputBatchDim) if batch.dim() < self.nInputDim else batch
 
     def updateOutput(self, input: Any) -> Any:
@@ -163,6 +162,6 @@ class Convert(Container):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.converter is None:
             raise Error("has no converter yet: call forward first")
-        Layer.untyped(gradOutput)
+        expect_tensor(gradOutput)
         self.gradInput = self.converter.updateGradInput(self._batch(input), gradOutput).contiguous().viewAs(input)
         return self.gradInput

@@ -10,6 +10,7 @@ from nn.core.buffers import aliased
 from nn.core.conventions import axis_of, default
 from nn.errors import ShapeError
 from nn.ops import Array
+from nn.ops.extremes import extreme_into, spread
 from nn.torch import Tensor
 from nn.torch.types import Kind, kind_of
 from nn.trace import Placeholder
@@ -43,7 +44,7 @@ class Extreme(Layer):
         else:
             shape = ops.replaced(x.shape, axis, 1)
             values = self._buffer("_output", kind_of(x.dtype, input.device), shape, input)
-            ops.extreme_into(
+            extreme_into(
                 x, axis, self.largest, values, self._buffer("_indices", kind_of("int64", input.device), shape, input)
             )
             self._input_shape = x.shape
@@ -60,7 +61,7 @@ class Extreme(Layer):
         if self._input_shape != x.shape:  # the indices come from a file, or from another input
             indices = ops.zero_based(indices, x.shape[axis]) + 1
         out = self._buffer("gradInput", input.kind, x.shape, input)
-        ops.spread(grad.reshape(shape), indices, axis, out, origin=1)
+        spread(grad.reshape(shape), indices, axis, out, origin=1)
         return self.gradInput
 
     def _buffer(self, name: str, kind: Kind, shape: ops.Shape, input: Tensor) -> Array:

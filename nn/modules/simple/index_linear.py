@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import stored
-from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.conventions import default, expect_rank, expect_size, on_device, scaled
 from nn.core.nested import is_table, sequence
 from nn.errors import ShapeError, UnsupportedError
 from nn.modules.arguments import flag, integer
-from nn.modules.simple.linear import add_gradient
-from nn.modules.simple.selection import on_device_of
 from nn.ops import Array
+from nn.ops.indexing import rounds
+from nn.ops.segments import segment_of_rows
 from nn.torch import Tensor
 from nn.torch.types import kind_of
 
@@ -29,14 +28,6 @@ class Entries(NamedTuple):
     rows: Array
     values: Array
     lengths: Array | list[int] | None
-
-
-def _rounds(rows: Array) -> Iterator[Array]:
-    """The places of each row's first occurrence, then of its second, and so on: what can be done at once."""
-    xp = ops.namespace(rows)
-    order = xp.argsort(rows, kind="stable")
-    turns = xp.arange(len(rows)) - xp.searchsorted(rows[order], rows[order])
-    yield from xp.split(order[xp.argsort(turns)], xp.bincount(turns).cumsum()[:-1].tolist())
 
 
 @register
@@ -97,7 +88,7 @@ class IndexLinear(Layer):
 
     def _joined(self, keys: list[Any], values: list[Any]) -> tuple[Array, Array, list[int]]:
         expect_size(len(values), len(keys), "tensors of values, one for each of keys")
-        pairs = [(on_device_of(self.untyped(k), self.weight.array), self.typed(v)) for k, v in zip(keys, values)]
+        pairs = [(on_device(self.untyped(k), self.weight.device), self.typed(v)) for k, v in zip(keys, values)]
         for k, v in pairs:
             expect_rank(k, 1)
             expect_rank(v, 1)
@@ -120,9 +111,9 @@ class IndexLinear(Layer):
             return Entries(rows, values, None)
         lengths = ops.full_like(rows, rest[0], (1,)) if isinstance(rest[0], (int, float)) else self.untyped(rest[0])
         expect_rank(lengths, 1)
-        return Entries(rows, values, on_device_of(lengths, values))
+        return Entries(rows, values, on_device(lengths, self.weight.device))
 
-    def _scaled(self, rows: Array, values: Array) -> Array:
+    def _limited(self, rows: Array, values: Array) -> Array:
         """The values divided by their keys' largest, limited to [-1, 1], and shifted."""
         settings = ops.take(self.weight.array, rows, 0)
         largest, inverse, shift = (ops.select(settings, 1, column) for column in (_LARGEST, _INVERSE, _SHIFT))
@@ -130,14 +121,14 @@ class IndexLinear(Layer):
 
     def _normalized(self, rows: Array, values: Array) -> Array:
         if not self.train:
-            return self._scaled(rows, values)
+            return self._limited(rows, values)
         result = ops.full_like(values, 0)
-        for places in _rounds(rows):  # a value is scaled by the largest so far
+        for places in rounds(rows):  # a value is scaled by the largest so far
             weight, used, sizes = self.weight.writable(), rows[places], abs(values[places])
             records = sizes > weight[used, _LARGEST]
             weight[used[records], _LARGEST], weight[used[records], _INVERSE] = sizes[records], 1 / sizes[records]
             weight[used, _RATE] = 1
-            result[places] = self._scaled(used, values[places])
+            result[places] = self._limited(used, values[places])
         return result
 
     def compute(self, x: Entries) -> Array:
@@ -173,8 +164,8 @@ class IndexLinear(Layer):
     def _gradients(self, input: Any, gradOutput: Any, scale: float) -> tuple[Array, Array, Array]:
         """The rows, their gradients (after those for the shift, under `normalize`), and the bias's gradient."""
         (rows, values, lengths), grad = self.backward_arrays(input, gradOutput)
-        xp, grad = ops.namespace(grad), grad.reshape(-1, self.outputSize) * float(default(scale, 1))
-        shares = grad[ops.segment_of_rows(xp.asarray([len(rows)] if lengths is None else lengths), len(rows))]
+        xp, grad = ops.namespace(grad), scaled(grad.reshape(-1, self.outputSize), scale)
+        shares = grad[segment_of_rows(xp.asarray([len(rows)] if lengths is None else lengths), len(rows))]
         if not self.normalize:
             return rows, shares * values[:, None], grad.sum(axis=0)
         values = self.recall("normalizedValues", values.shape)
@@ -187,7 +178,7 @@ class IndexLinear(Layer):
             ops.namespace(weight).add.at(weight, rows, gradients * -rate)
             return
         decay = -decay if self.normalize and self.outputSize == 1 else decay  # as THNN's IndexLinear.c has it
-        for places in _rounds(rows):
+        for places in rounds(rows):
             used, steps = rows[places], gradients[places] * rate
             weights = weight[used, self.normalize :]
             gain = weight[used, _RATE : _RATE + 1] if self.normalize else 1
@@ -205,7 +196,7 @@ class IndexLinear(Layer):
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         rows, gradients, for_bias = self._gradients(input, gradOutput, scale)
-        add_gradient(self, "bias", for_bias)
+        self.add_gradient("bias", for_bias)
         self._set_pending([*self._pending(), (Tensor.holding(rows - self.offset), Tensor.holding(gradients))])
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:

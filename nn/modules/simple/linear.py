@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from math import sqrt
 from typing import Any, TypeVar
 
 from nn import ops
 from nn.core import Layer, Module, TableLayer, register
 from nn.core.buffers import emptied
-from nn.core.conventions import default, expect_rank, expect_size
-from nn.errors import ShapeError
+from nn.core.conventions import default, expect_rank, expect_size, scaled, uniform_bound
+from nn.core.nested import exactly
 from nn.modules.arguments import flag, number
 from nn.modules.containers import ParallelTable, Sequential
 from nn.modules.simple.lookup import LookupTable
@@ -20,12 +19,6 @@ from nn.ops.linalg import sparse_product
 from nn.torch import Tensor, as_tensor
 
 L = TypeVar("L", bound="Linear")
-
-
-def add_gradient(module: Module, name: str, gradient: Array) -> None:
-    """Adds to a parameter's gradient, for the layers that Lua does not multiply by `scale` throughout."""
-    total = module.gradient_of(name).writable()
-    total += gradient.reshape(total.shape)
 
 
 def _without_bias(module: Module) -> str:
@@ -114,7 +107,7 @@ class LinearWeightNorm(Linear):
         return linear
 
     def reset(self, stdv: float | None = None) -> LinearWeightNorm:
-        bound = 1 / sqrt(self.inputSize) if stdv is None else stdv * sqrt(3)
+        bound = uniform_bound(stdv, self.inputSize)
         self.weight.resizeAs(self.v).uniform(-bound, bound)
         if self.bias is not None:
             self.bias.uniform(-bound, bound)
@@ -152,10 +145,9 @@ class LinearWeightNorm(Linear):
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         """As in Lua, gradV gathers the weight's gradient and is then converted: it must be zero beforehand."""
         gradients = self.parameter_gradients(*self.backward_arrays(input, gradOutput))
-        scale = float(default(scale, 1))
-        add_gradient(self, "v", gradients["weight"] * scale)
+        self.add_gradient("v", gradients["weight"], scale)
         if self.bias is not None:
-            add_gradient(self, "bias", gradients["bias"] * scale)
+            self.add_gradient("bias", gradients["bias"], scale)
         gradV, gradG = self.gradient_of("v").writable(), self.gradient_of("g").writable()
         norm, gain = self.recall("norm"), self.recall("scale")
         gradG[...] = ops.reduce_sum(gradV * self.v.array / norm, 1, keepdims=True)
@@ -171,7 +163,6 @@ class Bilinear(TableLayer):
     """y[k] = x1 weight[k] x2 + bias[k], for each row of the matrices {x1, x2}."""
 
     shaped_gradOutput = True
-    arity = 2
     scratch_fields = ("buff1", "buff2")
     optional_gradInput = True
 
@@ -187,9 +178,7 @@ class Bilinear(TableLayer):
         return self.draw_parameters(stdv, self.weight.shape[1])
 
     def read(self, input: Any) -> list[Array]:
-        pair: list[Array] = super().read(input)
-        if len(input) != 2:
-            raise ShapeError(f"expected a table of 2 tensors, got {len(input)}")
+        pair: list[Array] = super().read(exactly(input, 2))
         for x, size, which in zip(pair, self.weight.shape[1:], ("first", "second")):
             expect_rank(x, 2)
             expect_size(x.shape[1], size, f"features in the {which} input")
@@ -217,10 +206,9 @@ class Bilinear(TableLayer):
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         """In Lua `scale` reaches only the bias. It refuses a negative one, which here makes a true update step."""
         (first, second), grad = self.backward_arrays(input, gradOutput)
-        scale = float(default(scale, 1))
-        add_gradient(self, "weight", self._outer(first, grad).T @ second * (scale if scale < 0 else 1))
+        self.add_gradient("weight", self._outer(first, grad).T @ second, scale if default(scale, 1) < 0 else 1)
         if self.bias is not None:
-            add_gradient(self, "bias", grad.sum(axis=0) * scale)
+            self.add_gradient("bias", grad.sum(axis=0), scale)
 
     sharedAccUpdateGradParameters = Layer.defaultAccUpdateGradParameters
 
@@ -279,13 +267,13 @@ class PartialLinear(Layer):
 
     def _add_gradients(self, input: Any, gradOutput: Any, scale: float, totals: list[Tensor]) -> None:
         x, grad = self.backward_arrays(input, gradOutput)
-        grad, add_at = grad * float(scale), ops.namespace(x).add.at
+        grad, add_at = scaled(grad, scale), ops.namespace(x).add.at
         add_at(totals[0].writable(), self._rows(), grad.T @ x)
         if self.bias is not None:
             add_at(totals[1].writable()[0], self._rows(), grad.sum(axis=0))
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        self._add_gradients(input, gradOutput, default(scale, 1), self.parameters()[1])
+        self._add_gradients(input, gradOutput, scale, self.parameters()[1])
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
         self._add_gradients(input, gradOutput, -lr, [self._table().weight, self.bias])

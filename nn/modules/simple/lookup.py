@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import stored
-from nn.core.conventions import default, expect_rank
+from nn.core.conventions import default, expect_rank, on_device, scaled
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError
 from nn.modules.arguments import integer, number
-from nn.modules.simple.selection import on_device_of
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
 from nn.t7 import Record
@@ -79,7 +78,7 @@ class LookupTable(Layer):
         """The 0-based rows."""
         x = self.untyped(input)
         expect_rank(x, 1, 2)
-        return ops.zero_based(on_device_of(x, self.weight.array), self.weight.shape[0])
+        return ops.zero_based(on_device(x, self.weight.device), self.weight.shape[0])
 
     def compute(self, x: Array) -> Array:
         padding = self.paddingValue - 1 if 1 <= self.paddingValue <= self.weight.shape[0] else None
@@ -109,7 +108,7 @@ class LookupTable(Layer):
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         rows, grad = self.backward_arrays(input, gradOutput)
         xp, rows = ops.namespace(rows), rows.reshape(-1)
-        grad = grad.reshape(rows.size, -1) * float(default(scale, 1))
+        grad = scaled(grad.reshape(rows.size, -1), scale)
         if self.shouldScaleGradByFreq:
             grad = grad / xp.bincount(rows)[rows, None].astype(grad.dtype)
         if self.paddingValue:
@@ -143,8 +142,7 @@ class OneHot(Layer):
         device = kind_named(self.type()).device
         if isinstance(input, Real) and not isinstance(input, bool):
             return ops.full((), float(input), "float64", device)
-        x = self.untyped(input)
-        return x if input.device == device else ops.cast(x, x.dtype, device)
+        return on_device(self.untyped(input), device)
 
     def compute(self, x: Array) -> Array:
         indices = ops.zero_based(x if x.ndim else ops.reshape(x, (1,)), self.outputSize)

@@ -6,8 +6,7 @@ from typing import Any
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import default
-from nn.modules.table.joining import converted
+from nn.core.conventions import converted, default
 from nn.ops import Array
 from nn.torch import LongStorage
 from nn.torch.storage import position

@@ -21,9 +21,7 @@ from nn.trace import Cell
 
 def _scaling_gradient(input: Tensor, factor: float) -> Tensor:
     """The input. While recording, a view of it that tells an exporter how the gradient is scaled."""
-    if not isinstance(input, Cell):
-        return input
-    return input._derived(input.shape, lambda x: ops.scale_gradient(x, factor), lambda _, y: y, input._outline())
+    return input.marked(lambda x: ops.scale_gradient(x, factor)) if isinstance(input, Cell) else input
 
 
 class Stopping(Layer):

@@ -6,7 +6,7 @@ from typing import Any
 
 from nn import ops
 from nn.core import Layer, TableLayer, register
-from nn.core.conventions import axis_of, expect_rank
+from nn.core.conventions import axis_of, expect_rank, on_device
 from nn.core.nested import sequence
 from nn.errors import RangeError, ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
@@ -15,12 +15,6 @@ from nn.ops.indexing import add_at
 from nn.torch import ByteTensor, FloatTensor, LongTensor, Tensor
 from nn.torch.storage import position
 from nn.torch.types import Kind, kind_of
-
-
-def on_device_of(x: Array, other: Array) -> Array:
-    """Indices or a mask, moved to the device of the array that they address."""
-    device = ops.device_of(other)
-    return x if ops.device_of(x) == device else ops.cast(x, x.dtype, device)
 
 
 def _embedded(grad: Array, x: Array, axis: int, start: int, length: int) -> Array:
@@ -88,7 +82,7 @@ class Addressing(TableLayer):
     def read(self, input: Any) -> Any:
         source, address = sequence(input, 2)[:2]
         x = self.typed(source)
-        return [x, on_device_of(self.untyped(address), x)]
+        return [x, on_device(self.untyped(address), source.device)]
 
 
 @register

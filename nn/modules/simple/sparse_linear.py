@@ -7,10 +7,11 @@ from typing import Any
 from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import stored
-from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.conventions import expect_rank, expect_size, scaled
 from nn.core.nested import is_table, sequence
 from nn.modules.arguments import flag
 from nn.ops import Array
+from nn.ops.segments import segment_of_rows
 
 # The values of `sparseUpdate`: how many inputs the gradient has seen since it was zeroed.
 _NONE, _ONE, _SEVERAL = range(3)
@@ -86,13 +87,13 @@ class SparseLinear(Layer):
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         x, grad = self.backward_arrays(input, gradOutput)
-        xp, grad = ops.namespace(grad), grad.reshape(-1, grad.shape[-1]) * float(default(scale, 1))
+        xp, grad = ops.namespace(grad), scaled(grad.reshape(-1, grad.shape[-1]), scale)
         samples = x if is_table(x) else list(x.reshape(-1, *x.shape[-2:]))
         if not samples:
             return
         pairs = xp.concatenate(samples)
         lengths = xp.asarray([len(sample) for sample in samples])
-        rows, (columns, values) = ops.segment_of_rows(lengths, len(pairs)), self._split(pairs)
+        rows, (columns, values) = segment_of_rows(lengths, len(pairs)), self._split(pairs)
         gradWeight, gradBias = self.gradient_of("weight").writable(), self.gradient_of("bias").writable()
         xp.add.at(gradWeight.T, columns, grad[rows] * values[:, None])
         gradBias += grad.sum(axis=0)

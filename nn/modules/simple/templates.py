@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.conventions import default, expect_rank, expect_size, uniform_bound
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import number
-from nn.modules.simple.linear import add_gradient
 from nn.modules.simple.passing import Stopping
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
@@ -42,7 +41,7 @@ class Distances(Layer):
     """Whether the backward pass trusts `output`."""
 
     def reset(self: D, stdv: float | None = None) -> D:
-        bound = self.weight.shape[0] ** -0.5 if stdv is None else stdv * 3**0.5
+        bound = uniform_bound(stdv, self.weight.shape[0])
         self.weight.uniform(-bound, bound)
         if self.diagCov is not None:
             self.diagCov.fill(1)
@@ -69,11 +68,11 @@ class Distances(Layer):
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         x, grad = self.backward_arrays(input, gradOutput)
-        scale, pulls = float(default(scale, 1)), self._pulls(x, grad)
-        for_weight = ops.reduce_sum(self._stretched(pulls), 0) * -scale
+        pulls = self._pulls(x, grad)
+        for_weight = -ops.reduce_sum(self._stretched(pulls), 0)
         if self.diagCov is not None:  # for a vector, Lua leaves `scale` out
-            add_gradient(self, "diagCov", ops.reduce_sum(pulls * self._offsets(x), 0) * (scale if x.ndim == 2 else 1))
-        add_gradient(self, "weight", for_weight)
+            self.add_gradient("diagCov", ops.reduce_sum(pulls * self._offsets(x), 0), scale if x.ndim == 2 else 1)
+        self.add_gradient("weight", for_weight, scale)
 
 
 @register
@@ -141,9 +140,9 @@ class Cosine(Layer):
         along = ops.reduce_sum(grad * self.recall("output", grad.shape), 0)[:, None]
         across = grad.T @ rows / lengths
         if x.ndim == 1:  # in a step of its own, so that `backwardUpdate` goes on from the moved weight
-            add_gradient(self, "weight", across * float(default(scale, 1)))
+            self.add_gradient("weight", across, scale)
             across = 0
-        add_gradient(self, "weight", across - self.weight.array * along / (lengths * lengths))
+        self.add_gradient("weight", across - self.weight.array * along / (lengths * lengths))
 
 
 @register
@@ -219,4 +218,4 @@ class Kmeans(Stopping):
         members = ops.one_hot(ops.zero_based(self.recall("_minIndx", (len(x),)), self.k), self.k, x.dtype)
         counts = members.sum(axis=0)
         self.keep("clusterSampleCount", counts)
-        add_gradient(self, "weight", members.T @ (members @ self.weight.array - x) * scale / (counts[:, None] + 1e-7))
+        self.add_gradient("weight", members.T @ (members @ self.weight.array - x) * scale / (counts[:, None] + 1e-7))

@@ -8,19 +8,9 @@ from typing import Any
 
 from nn import ops
 from nn.core import TableLayer, ViewLayer, register
-from nn.core.conventions import axis_of
+from nn.core.conventions import axis_of, converted
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
-from nn.torch.types import kind_named, kind_of
-
-
-def converted(type_name: str | None, parts: list[Array]) -> list[Array]:
-    """The parts in the type named, or else in that of the first. Lua fills an output with `copy`, from any type."""
-    kind = kind_named(type_name) if type_name else kind_of(parts[0].dtype, ops.device_of(parts[0]))
-    return [
-        x if (x.dtype, ops.device_of(x)) == (kind.dtype, kind.device) else ops.cast(x, kind.dtype, kind.device)
-        for x in parts
-    ]
 
 
 def joined(parts: list[Array], axis: int) -> Array:

@@ -7,9 +7,8 @@ from typing import Any
 from nn import ops
 from nn.core import TableLayer, register
 from nn.core.conventions import default, expect_rank, expect_size
-from nn.core.nested import is_table, sequence
+from nn.core.nested import exactly, is_table, sequence
 from nn.errors import ArgumentError
-from nn.modules.table.structure import exactly
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.storage import position

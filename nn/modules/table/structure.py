@@ -9,7 +9,7 @@ from nn import ops
 from nn.core import Layer, Module, register
 from nn.core.buffers import refilled, stored
 from nn.core.conventions import default, lua_text
-from nn.core.nested import entries, entry, is_table, mapped, sequence, summary, table_like
+from nn.core.nested import entries, entry, exactly, is_table, mapped, sequence, summary, table_like
 from nn.errors import RangeError, ShapeError
 from nn.torch import Tensor
 
@@ -31,14 +31,6 @@ def zeros_but_for(input: Any, grad: Any = None) -> Any:
     if not isinstance(grad, Tensor) or grad.nElement() != input.nElement():
         raise ShapeError(f"expected a gradOutput of {summary(input)}, got {summary(grad)}")
     return ops.cast(grad.array, input.dtype, input.device)
-
-
-def exactly(table: Any, count: int) -> list[Any]:
-    """The entries of a table that must have `count` of them."""
-    items = sequence(table)
-    if len(items) != count:
-        raise ShapeError(f"expected a table of {count} entries, got {len(items)}")
-    return items
 
 
 class Rearrangement(Module):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from nn import ops
 from nn.core import Layer
@@ -52,6 +52,12 @@ class MapLayer(Layer):
         return as_batch(x, len(self.axes) + 1)
 
 
+class PoolingLayer(MapLayer):
+    def empty(self) -> None:
+        """The older name of `clearState`, which Lua's pooling and unpooling layers keep."""
+        self.clearState()
+
+
 class Windowed(MapLayer):
     """A layer that slides a window: k is its size, d its stride, and pad and dilation may be absent."""
 
@@ -70,7 +76,7 @@ class Temporal(Windowed):
     def features_come_first(self) -> bool:
         return False
 
-    def maps(self, x: Any) -> tuple[Array, Restore]:
+    def maps(self, x: Array) -> tuple[Array, Restore]:
         x, unbatch = super().maps(x)
         if self.features_come_first():
             return x, unbatch

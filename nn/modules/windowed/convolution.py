@@ -11,6 +11,7 @@ from nn.core.nested import is_table, sequence
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.windowed.base import Restore, Windowed
 from nn.ops import Array, Shape
+from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.normalize import channel_sums
 from nn.torch import Tensor
 
@@ -98,10 +99,10 @@ class Convolution(Windowed):
     def gradient(self, x: Any, grad: Array) -> Any:
         x, filters, _, restore = self.operands(x)
         grad = self.maps(grad)[0]
-        return restore(ops.conv_input_gradient(grad, filters, self.window(), x.shape[2:], self.group_count()))
+        return restore(conv_input_gradient(grad, filters, self.window(), x.shape[2:], self.group_count()))
 
     def filter_gradient(self, x: Array, grad: Array) -> Array:
-        return ops.conv_weight_gradient(x, grad, self.window(), self.group_count())
+        return conv_weight_gradient(x, grad, self.window(), self.group_count())
 
     def parameter_gradients(self, x: Any, grad: Array) -> dict[str, Array]:
         x, grad = self.operands(x)[0], self.maps(grad)[0]

@@ -14,6 +14,7 @@ from nn.core.conventions import expect_size
 from nn.modules.windowed.base import Restore
 from nn.modules.windowed.spatial_convolution import PlanarConvolution
 from nn.ops import Array, Shape
+from nn.ops.window import gather_patches, scatter_patches
 
 
 @register
@@ -64,7 +65,7 @@ class SpatialConvolutionLocal(PlanarConvolution):
         # Views of patches cannot be recorded, so they are taken of the elements' numbers.
         padded = (sample[0], *[length + 2 * padding for length, padding in zip(sample[1:], window.padding)])
         numbers = np.arange(prod(padded), dtype=np.int64).reshape(1, *padded)
-        numbers = ops.gather_patches(numbers, replace(window, padding=(0, 0))).reshape(-1, prod(self._output_size()))
+        numbers = gather_patches(numbers, replace(window, padding=(0, 0))).reshape(-1, prod(self._output_size()))
         columns = ops.reshape(x, (x.shape[0], prod(padded))).T
         return ops.take(columns, ops.to_device(numbers.T.copy(), ops.device_of(x)), 0), restore
 
@@ -81,7 +82,7 @@ class SpatialConvolutionLocal(PlanarConvolution):
     def gradient(self, x: Any, grad: Array) -> Array:
         patches = (self.filters().swapaxes(1, 2) @ self._by_place(grad)).T
         patches = patches.reshape(len(patches), -1, *self.each("k"), *self._output_size())
-        return ops.scatter_patches(patches, self.window(), self.each("i"))
+        return scatter_patches(patches, self.window(), self.each("i"))
 
     def parameter_gradients(self, x: Any, grad: Array) -> dict[str, Array]:
         weight = self._by_place(grad) @ self._patches(x)[0].swapaxes(1, 2)

@@ -21,6 +21,7 @@ from nn.modules.windowed.map_convolution import SpatialConvolutionMap
 from nn.modules.windowed.padding import SpatialZeroPadding
 from nn.modules.windowed.spatial_convolution import SpatialConvolution
 from nn.ops import Array
+from nn.ops.lrn import local_response_norm_gradient
 from nn.torch import Tensor, as_tensor
 
 K = TypeVar("K", bound="KernelNormalization")
@@ -47,7 +48,7 @@ class SpatialCrossMapLRN(MapLayer):
         return restore(ops.local_response_norm(x, *self.settings()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return ops.local_response_norm_gradient(self.maps(x)[0], self.maps(grad)[0], *self.settings())
+        return local_response_norm_gradient(self.maps(x)[0], self.maps(grad)[0], *self.settings())
 
 
 def _checked_kernel(kernel: Any) -> Array:

@@ -12,6 +12,7 @@ from nn.modules import transfer
 from nn.modules.containers import Sequential
 from nn.modules.windowed.pooling import SpatialAveragePooling
 from nn.ops import Array
+from nn.ops.window import gather_patches, scatter_patches
 
 
 @register
@@ -64,9 +65,9 @@ class FeatureLPPooling(Layer):
     def gradient(self, x: Array, grad: Array) -> Array:
         y, grad = (self._as_maps(part)[:, :, None, None] for part in (self.compute(x), grad))
         x = self._as_maps(x)
-        slopes = ops.power(ops.gather_patches(x, self._window()) / y, self.power - 1)
+        slopes = ops.power(gather_patches(x, self._window()) / y, self.power - 1)
         # THNN gives no gradient to a window whose norm is 0.
-        return ops.scatter_patches(ops.where(y == 0, 0, grad * slopes), self._window(), x.shape[2:])
+        return scatter_patches(ops.where(y == 0, 0, grad * slopes), self._window(), x.shape[2:])
 
     def __str__(self) -> str:
         return f"{self.typename()}(w{int(self.width)} s{int(self.stride)} power {int(self.power)} batch {self._axis()}"

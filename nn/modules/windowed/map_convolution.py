@@ -13,6 +13,7 @@ from nn.errors import ShapeError
 from nn.modules.windowed.base import Restore
 from nn.modules.windowed.convolution import Convolution, FullConvolution
 from nn.ops import Array, Shape
+from nn.ops.indexing import rounds
 from nn.torch import as_tensor
 
 M = TypeVar("M", bound="MapConvolution")
@@ -87,10 +88,10 @@ class MapConvolution(Convolution):
 
 def _rows_by_place(places: Array, count: int) -> Array:
     """For each of `count` places, a column of the rows that name it, filled up with the number of rows."""
-    order = np.argsort(places, kind="stable")
-    repeats = np.arange(len(places)) - np.searchsorted(places[order], places[order])
-    rows = np.full((repeats.max() + 1, count), len(places), np.int64)
-    rows[repeats, places[order]] = order
+    turns = list(rounds(places))
+    rows = np.full((len(turns), count), len(places), np.int64)
+    for turn, named in enumerate(turns):
+        rows[turn, places[named]] = named
     return rows
 
 

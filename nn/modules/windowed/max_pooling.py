@@ -12,9 +12,11 @@ import numpy as np
 from nn import ops
 from nn.core import register
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.windowed.base import MapLayer, Temporal
+from nn.modules.windowed.base import PoolingLayer, Temporal
 from nn.modules.windowed.pooling import Pooling
 from nn.ops import Array, Shape
+from nn.ops.pool import max_pool_gradient
+from nn.ops.regions import region_max
 from nn.t7 import Record
 from nn.torch import LongTensor
 
@@ -47,7 +49,7 @@ class MaxPooling(Pooling):
     def gradient(self, x: Array, grad: Array) -> Array:
         places = self.maps(self.recall("indices", grad.shape))[0].astype("int64") - 1
         x, restore = self.maps(x)
-        return restore(ops.max_pool_gradient(self.maps(grad)[0], places, x.shape[2:]))
+        return restore(max_pool_gradient(self.maps(grad)[0], places, x.shape[2:]))
 
     def transient_fields(self) -> tuple[str, ...]:
         return (*super().transient_fields(), *self.size_fields)
@@ -183,7 +185,7 @@ class VolumetricDilatedMaxPooling(VolumetricMaxPooling):
             return super().maxima(x)
         size = tuple(map(int, x.shape[2:]))
         cells = [_shortened_cells(window, size, axis) for axis in range(window.rank)]
-        return ops.region_max(x, [ops.to_device(part, ops.device_of(x)) for part in cells])
+        return region_max(x, [ops.to_device(part, ops.device_of(x)) for part in cells])
 
     def __str__(self) -> str:
         return self.describe("dilation")
@@ -200,7 +202,7 @@ def _shortened_cells(window: ops.Window, size: Shape, axis: int) -> Array:
     return first[:, None] + np.minimum(np.arange(kernel), taps[:, None] - 1) * gap
 
 
-class MaxUnpooling(MapLayer):
+class MaxUnpooling(PoolingLayer):
     """Puts each element back where `poolingModule` last found a maximum, with zeros between."""
 
     scratch_fields = ("indices",)
@@ -231,10 +233,6 @@ class MaxUnpooling(MapLayer):
         x = self.maps(x)[0]
         flat = (*x.shape[:2], -1)
         return ops.gather(grad.reshape(flat), self._places(x)[0].reshape(flat), 2)
-
-    def empty(self) -> None:
-        """The older name of `clearState`."""
-        self.clearState()
 
     def children(self) -> list[tuple[Any, Any]]:
         return []  # the pooling module runs elsewhere

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from nn import ops
 from nn.core import register
-from nn.core.conventions import default
+from nn.core.conventions import converted, default
 from nn.errors import ShapeError
-from nn.modules.table.joining import converted
 from nn.modules.windowed.base import MapLayer
 from nn.ops import Array
+from nn.ops.resample import pad_gradient
 from nn.ops.shape import PadMode
 
 Widths = list[tuple[int, int]]
@@ -45,7 +45,7 @@ class MapPadding(MapLayer):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         added, cropped = self._widths(self.maps(x)[0])
-        return ops.pad_gradient(ops.pad(self.maps(grad)[0], cropped), added, self.border)
+        return pad_gradient(ops.pad(self.maps(grad)[0], cropped), added, self.border)
 
 
 class SpatialPadding(MapPadding):

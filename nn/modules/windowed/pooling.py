@@ -8,16 +8,16 @@ from typing import TypeVar
 from nn import ops
 from nn.core import register
 from nn.errors import ArgumentError
-from nn.modules.windowed.base import Windowed
+from nn.modules.windowed.base import PoolingLayer, Windowed
 from nn.ops import Array
-from nn.ops.pool import Divisor
+from nn.ops.pool import Divisor, avg_pool_gradient
 from nn.ops.window import Rounding
 
 P = TypeVar("P", bound="Pooling")
 A = TypeVar("A", bound="SpatialAveragePooling")
 
 
-class Pooling(Windowed):
+class Pooling(Windowed, PoolingLayer):
     """Reduces each window of each plane to one number."""
 
     ceil_mode: bool | None = None
@@ -41,10 +41,6 @@ class Pooling(Windowed):
         if any(padding > size // 2 for padding, size in zip(window.padding, window.kernel)):
             raise ArgumentError(f"padding {window.padding} must not exceed half the kernel {window.kernel}")
         return window
-
-    def empty(self) -> None:
-        """The older name of `clearState`."""
-        self.clearState()
 
     def describe(self, *extras: str) -> str:
         """Lua's text: kernel, stride, padding if there is any, then the fields in `extras`."""
@@ -73,7 +69,7 @@ class AveragePooling(Pooling):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         (x, restore), grad = self.maps(x), self.maps(grad)[0]
-        return restore(ops.avg_pool_gradient(grad * self.gain(), self.window(), x.shape[2:], self.divisor()))
+        return restore(avg_pool_gradient(grad * self.gain(), self.window(), x.shape[2:], self.divisor()))
 
 
 @register

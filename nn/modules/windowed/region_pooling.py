@@ -10,19 +10,15 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import default, expect_rank
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.windowed.base import MapLayer
+from nn.modules.windowed.base import PoolingLayer
 from nn.ops import Array, Shape
+from nn.ops.pool import max_pool_gradient
+from nn.ops.regions import adaptive_avg_pool_gradient, adaptive_max_pool_gradient
 
 F = TypeVar("F", bound="FractionalMaxPooling")
 
 
-class RegionPooling(MapLayer):
-    def empty(self) -> None:
-        """The older name of `clearState`."""
-        self.clearState()
-
-
-class AdaptivePooling(RegionPooling):
+class AdaptivePooling(PoolingLayer):
     """Pools maps of any size to `H` x `W`."""
 
     def __init__(self, W: int, H: int) -> None:
@@ -44,7 +40,7 @@ class SpatialAdaptiveAveragePooling(AdaptivePooling):
         return restore(ops.adaptive_avg_pool(x, self.output_size()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return ops.adaptive_avg_pool_gradient(self.maps(grad)[0], x.shape[-2:])
+        return adaptive_avg_pool_gradient(self.maps(grad)[0], x.shape[-2:])
 
 
 @register
@@ -58,10 +54,10 @@ class SpatialAdaptiveMaxPooling(AdaptivePooling):
         return restore(ops.adaptive_max_pool(x, self.output_size()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return ops.adaptive_max_pool_gradient(self.maps(x)[0], self.maps(grad)[0])
+        return adaptive_max_pool_gradient(self.maps(x)[0], self.maps(grad)[0])
 
 
-class FractionalMaxPooling(RegionPooling):
+class FractionalMaxPooling(PoolingLayer):
     """Max pooling at random, uneven steps, which are drawn in evaluate mode too.
 
     The output has the sizes given, or if they are below 1, those shares of the input's.
@@ -115,7 +111,7 @@ class FractionalMaxPooling(RegionPooling):
     def gradient(self, x: Array, grad: Array) -> Array:
         grad = self.maps(grad)[0]
         places = self.recall("indices", grad.shape).astype("int64") - 1
-        return ops.max_pool_gradient(grad, places, x.shape[-len(self.axes) :])
+        return max_pool_gradient(grad, places, x.shape[-len(self.axes) :])
 
     def clearState(self: F) -> F:
         self.indices = self.randomSamples = None  # Lua fails on empty samples

@@ -10,6 +10,7 @@ from nn.core import register
 from nn.core.conventions import expect_size
 from nn.modules.windowed.base import Restore, Temporal, Windowed
 from nn.ops import Array
+from nn.ops.pool import avg_pool_gradient
 
 S = TypeVar("S", bound="SubSampling")
 
@@ -45,7 +46,7 @@ class SubSampling(Windowed):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         (x, restore), grad = self.maps(x), self.maps(grad)[0]
-        return restore(ops.avg_pool_gradient(grad * self._gains(grad.ndim), self.window(), x.shape[2:], "none"))
+        return restore(avg_pool_gradient(grad * self._gains(grad.ndim), self.window(), x.shape[2:], "none"))
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
         grad = self.maps(grad)[0]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from nn import ops
 from nn.core import register
 from nn.modules.windowed.base import Temporal
@@ -45,8 +43,7 @@ class TemporalConvolution(FrameConvolution):
     def as_stored(self, filters: Array, biases: Array) -> dict[str, Array]:
         return super().as_stored(filters.swapaxes(1, 2), biases)
 
-    def sharedAccUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
-        self.defaultAccUpdateGradParameters(input, gradOutput, lr)
+    sharedAccUpdateGradParameters = Convolution.defaultAccUpdateGradParameters
 
 
 @register

@@ -11,6 +11,7 @@ from nn.core.conventions import expect_rank, lua_text
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.windowed.base import MapLayer, Restore
 from nn.ops import Array, Shape
+from nn.ops.resample import pixel_shuffle_gradient, resize_linear_gradient, upsample_nearest_gradient
 from nn.torch import LongStorage
 
 
@@ -58,8 +59,8 @@ class Resizing(MapLayer):
     def gradient(self, x: Array, grad: Array) -> Array:
         x, grad = self.maps(x)[0], self.maps(grad)[0]
         if self.is_linear():
-            return ops.resize_linear_gradient(grad, x.shape[2:])
-        return ops.upsample_nearest_gradient(grad, self._scale())
+            return resize_linear_gradient(grad, x.shape[2:])
+        return upsample_nearest_gradient(grad, self._scale())
 
     def transient_fields(self) -> tuple[str, ...]:
         return (*super().transient_fields(), "inputSize", "outputSize")
@@ -150,4 +151,4 @@ class PixelShuffle(MapLayer):
         return restore(ops.pixel_shuffle(x, factor))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return ops.pixel_shuffle_gradient(self.maps(grad)[0], self.whole("upscaleFactor"))
+        return pixel_shuffle_gradient(self.maps(grad)[0], self.whole("upscaleFactor"))
