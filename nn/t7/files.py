@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
-import secrets
-import shutil
+import stat
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,14 +66,14 @@ def replacing(path: FilePath) -> Iterator[Path]:
         yield given
         return
     target = given.resolve()  # through a link, not over it
-    temporary = target.with_name(f".{target.stem[:40]}-{secrets.token_hex(4)}{given.suffix}")
+    temporary = target.with_name(f".{target.stem[:40]}-{os.urandom(4).hex()}{given.suffix}")
     try:
         temporary.touch(exist_ok=False)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, temporary)
+            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             for mapped in list(_MAPPED):  # Windows cannot replace a file that is open
                 if os.path.samestat(mapped.status, target.stat()):
                     mapped.release()
