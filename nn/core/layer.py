@@ -100,10 +100,16 @@ class Layer(Module):
         """The array of a tensor of any type."""
         return expect_tensor(tensor).array
 
-    def array(self, name: str) -> Array | None:
-        """The array of a field that may be nil, such as "bias"."""
+    def array(self, name: str, shape: ops.Shape | None = None) -> Array:
+        """The array of a field, or None if that is nil. It is given `shape`, which keeps NumPy from broadcasting it."""
         tensor = getattr(self, name)
-        return None if tensor is None else tensor.array
+        if tensor is None:
+            return None
+        if shape is None or tensor.shape == shape:
+            return tensor.array
+        if tensor.nElement() != prod(shape):
+            raise ShapeError(f"expected {name} to be {ops.describe(shape)}, got {ops.describe(tensor.shape)}")
+        return ops.reshape(tensor.array, shape)
 
     def keep(self, name: str, array: Array) -> None:
         """Keeps an array in one of the `kept_fields`. It must not also be the output."""

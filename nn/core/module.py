@@ -17,7 +17,7 @@ from nn.core.predict import Predictor
 from nn.core.registry import register
 from nn.errors import Error, ShapeError, TypeMismatchError, printable
 from nn.torch import Tensor
-from nn.torch.types import KINDS_BY_CLASS, default_kind
+from nn.torch.types import KINDS_BY_CLASS, default_kind, is_number
 
 M = TypeVar("M", bound="Module")
 
@@ -158,8 +158,8 @@ class Module(Component):
 
     def make_parameter(self, name: str, *sizes: int) -> None:
         """Adds a parameter of the default type, and its gradient."""
-        if not sizes or min(sizes) < 1:
-            raise ShapeError(f"{self.label()}: the sizes of {name} must be positive, got {sizes}")
+        if not sizes or not all(is_number(size) and size >= 1 and size % 1 == 0 for size in sizes):
+            raise ShapeError(f"{self.label()}: the sizes of {name} must be positive whole numbers, got {sizes}")
         setattr(self, name, Tensor(sizes))
         setattr(self, gradient_name(name), Tensor(sizes))
 
@@ -269,9 +269,13 @@ class Module(Component):
         result = callback(self)
         if not isinstance(result, Module):
             raise TypeMismatchError(f"the callback of `replace` must return a module, got {summary(result)}")
+        self.replace_children(callback)
+        return result
+
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
+        """A class that also holds its modules in other fields extends this."""
         for place, module in enumerate(self.modules):
             self.modules[place] = module.replace(callback)
-        return result
 
 
 def _with_containers(root: Module, container: Module) -> Iterator[tuple[Module, Module]]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from nn.errors import ShapeError, TypeMismatchError, printable
 from nn.ops import describe
 from nn.torch import Tensor, as_tensor
@@ -118,6 +120,8 @@ def expect_tensor(value: Any) -> Tensor:
 
 def summary(value: Any, depth: int = 3) -> str:
     """A short account of a value for a message, such as {8x3, 8}."""
+    if isinstance(value, np.generic):
+        return str(value)
     if hasattr(value, "shape"):
         return describe(value.shape)
     if not isinstance(value, TABLES):

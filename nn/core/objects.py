@@ -8,6 +8,8 @@ from functools import cache
 from inspect import get_annotations, getattr_static
 from typing import Any, ClassVar, NoReturn, TypeVar
 
+import numpy as np
+
 from nn.core.copies import borrowed_copy, detached, equal
 from nn.errors import FormatError, UnsupportedError, printable
 from nn.t7 import Function, Record, Table
@@ -62,7 +64,7 @@ class TorchObject(Composite):
     # Fields
 
     def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, value if isinstance(value, Tensor) or not is_array(value) else as_tensor(value))
+        object.__setattr__(self, name, value if isinstance(value, Tensor) else _as_field(value))
 
     def __getitem__(self, key: Any) -> Any:
         name = attribute_name(type(self), key)
@@ -78,7 +80,7 @@ class TorchObject(Composite):
         if isinstance(value, Function) and isinstance(key, str) and _is_method(type(self), key):
             vars(self)[key] = StoredMethod(key, value, self)
         else:
-            vars(self)[attribute_name(type(self), key)] = as_tensor(value) if is_array(value) else value
+            vars(self)[attribute_name(type(self), key)] = _as_field(value)
 
     def __contains__(self, key: Any) -> bool:
         return vars(self).get(attribute_name(type(self), key)) is not None
@@ -173,6 +175,13 @@ class TorchObject(Composite):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def _as_field(value: Any) -> Any:
+    """An array as a tensor, and a NumPy scalar as Python's: it would widen a float tensor, and not be `False`."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return as_tensor(value) if is_array(value) else value
 
 
 def _is_method(cls: type, name: str) -> bool:

@@ -10,6 +10,7 @@ from nn.core import Criterion, Layer
 from nn.core.buffers import stored
 from nn.core.nested import sequence, summary, tensors
 from nn.errors import ArgumentError, DeviceError, ShapeError, TypeMismatchError
+from nn.modules.arguments import flag
 from nn.ops import Array
 from nn.torch import Tensor, as_tensor
 from nn.torch.types import kind_of
@@ -117,7 +118,7 @@ class Averaged(Loss):
 
     def __init__(self, sizeAverage: bool | None = True) -> None:
         super().__init__()
-        self.sizeAverage = sizeAverage is None or sizeAverage
+        self.sizeAverage = flag(self, "sizeAverage", sizeAverage, True)
 
     def set_weights(self, weights: Any) -> None:
         if weights is not None and as_tensor(weights).dim() != 1:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from nn.core.conventions import as_batch, default, expect_rank
 from nn.criteria.base import Averaged, floating, of_any_type, of_same_type
 from nn.criteria.pointwise import MSECriterion
 from nn.errors import ArgumentError, ShapeError
+from nn.modules.arguments import integer, number
 from nn.modules.transfer import LogSoftMax
 from nn.ops import Array
 from nn.torch import LongTensor, Tensor, as_tensor
@@ -98,7 +98,7 @@ class ClassNLLCriterion(NegativeLogLikelihood):
 
     def __init__(self, weights: Any = None, sizeAverage: bool | None = True, ignoreIndex: int | None = -100) -> None:
         super().__init__(weights, sizeAverage)
-        self.ignoreIndex = default(ignoreIndex, -100)
+        self.ignoreIndex = integer(self, "ignoreIndex", ignoreIndex, -100)
 
     def read(self, input: Any, target: Any) -> tuple[Array, Array]:
         return _scores_and_labels(input, target)
@@ -174,9 +174,9 @@ class ClassSimplexCriterion(MSECriterion):
 
     def __init__(self, nClasses: int) -> None:
         super().__init__()
-        if not isinstance(nClasses, Real) or nClasses < 2 or nClasses % 1:
-            raise ArgumentError(f"ClassSimplexCriterion: nClasses must be a whole number above 1, got {nClasses!r}")
-        self.nClasses = int(nClasses)
+        self.nClasses = integer(self, "nClasses", nClasses)
+        if self.nClasses < 2:
+            raise ArgumentError(f"ClassSimplexCriterion needs at least 2 classes, got {nClasses}")
         self.simplex, self._target = Tensor(_simplex(self.nClasses)).clone(), Tensor(self.nClasses)
 
     def targets(self, x: Array, target: Any) -> Array:
@@ -204,7 +204,7 @@ class MultiMarginCriterion(Averaged):
         super().__init__()
         if p not in (None, 1, 2):
             raise ArgumentError(f"MultiMarginCriterion: p must be 1 or 2, got {p!r}")
-        self.p, self.margin = default(p, 1), default(margin, 1)
+        self.p, self.margin = default(p, 1), number(self, "margin", margin, 1)
         self.set_weights(weights)
 
     def read(self, input: Any, target: Any) -> tuple[Array, Array]:

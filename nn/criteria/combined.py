@@ -9,6 +9,7 @@ from nn.core import Criterion, Module, register
 from nn.core.conventions import default
 from nn.core.nested import entry, sequence
 from nn.errors import TypeMismatchError
+from nn.modules.arguments import flag, number, optional
 from nn.torch import DoubleStorage, Tensor
 from nn.utils import recursiveAdd, recursiveFill, recursiveResizeAs
 
@@ -26,7 +27,7 @@ class WeightedSum(Criterion):
     def add(self: W, criterion: Criterion, weight: float | None = 1) -> W:
         if not isinstance(criterion, Criterion):
             raise TypeMismatchError(f"{self.label()} holds criteria, got {criterion!r}")
-        self.weights = type(self.weights)([*self.weights, float(default(weight, 1))])
+        self.weights = type(self.weights)([*self.weights, float(number(self, "weight", weight, 1))])
         self.criterions.append(criterion)
         return self
 
@@ -72,7 +73,7 @@ class ParallelCriterion(WeightedSum):
 
     def __init__(self, repeatTarget: bool | None = None) -> None:
         super().__init__()
-        self.gradInput, self.repeatTarget = [], repeatTarget
+        self.gradInput, self.repeatTarget = [], optional(flag, self, "repeatTarget", repeatTarget)
 
     def inputs(self, input: Any) -> list[Any]:
         return sequence(input, len(self.criterions))

@@ -7,11 +7,11 @@ from typing import Any
 
 from nn import ops
 from nn.core import register
-from nn.core.conventions import default
-from nn.core.nested import exactly, summary
+from nn.core.nested import exactly, sequence, summary
 from nn.criteria.base import Averaged, Loss, of_any_type, of_same_type, pair, paired, softplus
 from nn.errors import TypeMismatchError
-from nn.modules.table.distances import as_rows, cosine_gradients, cosines, signs_with_random_ties
+from nn.modules.arguments import number
+from nn.modules.table.distances import as_rows, cosine_gradients, cosines, expect_same_rows, signs_with_random_ties
 from nn.ops import Array
 from nn.torch import Tensor
 from nn.torch.types import Kind
@@ -23,7 +23,7 @@ class L1HingeEmbeddingCriterion(Loss):
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()
-        self.margin, self.gradInput = default(margin, 1), [Tensor(), Tensor()]
+        self.margin, self.gradInput = number(self, "margin", margin, 1), [Tensor(), Tensor()]
 
     def read(self, input: Any, target: Any) -> tuple[Array, Any]:
         a, b = pair(input)
@@ -48,13 +48,14 @@ class CosineEmbeddingCriterion(Averaged):
 
     def __init__(self, margin: float | None = 0) -> None:
         super().__init__()
-        self.margin, self.gradInput = default(margin, 0), [Tensor(), Tensor()]
+        self.margin, self.gradInput = number(self, "margin", margin, 0), [Tensor(), Tensor()]
 
     def field_kind(self, name: Any, kind: Kind) -> Kind | None:
         return None if name == "_idx" else kind  # Lua's mask, which must stay Byte
 
     def read(self, input: Any, target: Any) -> tuple[tuple[Array, Array], Array]:
         a, b = as_rows(*pair(input))
+        expect_same_rows(*[entry.shape for entry in sequence(input)[:2]])
         return (a, b), paired(ops.narrow(a, 1, 0, 1), of_any_type(target, a))
 
     def _terms(self, x: tuple[Array, Array], y: Array) -> Array:
@@ -76,7 +77,7 @@ class MarginRankingCriterion(Averaged):
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()
-        self.margin, self.gradInput = default(margin, 1), [Tensor(1), Tensor(1)]
+        self.margin, self.gradInput = number(self, "margin", margin, 1), [Tensor(1), Tensor(1)]
 
     def read(self, input: Any, target: Any) -> tuple[Array, Array]:
         """How far each pair is inside the margin, and the labels, in the target's shape."""

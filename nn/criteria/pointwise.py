@@ -7,9 +7,10 @@ from typing import Any
 from nn import ops
 from nn.core import register
 from nn.core.buffers import emptied
-from nn.core.conventions import default, expect_rank
+from nn.core.conventions import expect_rank
 from nn.criteria.base import Averaged, Loss, floating, of_any_type, of_same_type, paired, softplus
 from nn.errors import RangeError, ShapeError
+from nn.modules.arguments import number
 from nn.modules.transfer import Sigmoid
 from nn.ops import Array
 from nn.torch import as_tensor
@@ -210,7 +211,7 @@ class MarginCriterion(Pointwise):
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()
-        self.margin = default(margin, 1)
+        self.margin = number(self, "margin", margin, 1)
 
     def loss(self, x: Array, y: Array) -> Array:
         return ops.relu(ops.subtract(self.margin, x * y), keep_nan=False)
@@ -239,7 +240,7 @@ class HingeEmbeddingCriterion(Pointwise):
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()
-        self.margin = default(margin, 1)
+        self.margin = number(self, "margin", margin, 1)
 
     def targets(self, x: Array, target: Any) -> Array:
         return of_any_type(target, x)

@@ -140,13 +140,11 @@ class gModule(Container):
             error.path[0] += f" '{printable(name)}'"
         return error
 
-    def replace(self, callback: Callable[[Module], Module]) -> Module:
-        result = callback(self)
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
         replacements = {module: module.replace(callback) for module in dict.fromkeys(self._node_modules())}
         for node in self.forwardnodes:
             node.data.module = replacements.get(node.data.module)
         self.modules[:] = [replacements.get(module, module) for module in self.modules]
-        return result
 
     def map(self, gm: gModule, func: Callable[[Module, Module], Any]) -> None:
         """Calls `func` on each module and its counterpart in a graph of the same structure."""

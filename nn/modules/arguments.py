@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from numbers import Real
-from typing import Any
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, TypeVar
 
 from nn.core import TorchObject
 from nn.core.conventions import default
 from nn.core.nested import summary
 from nn.errors import ArgumentError
+from nn.torch.types import BOOLEANS
+
+T = TypeVar("T")
 
 
 def number(owner: TorchObject, name: str, value: Any, fallback: float | None = None) -> float:
-    """A plain Python number: one of NumPy's would widen a float tensor that it meets."""
     value = default(value, fallback)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ArgumentError(f"{owner.label()}: expected a number for {name}, got {summary(value)}")
-    return int(value) if isinstance(value, int) else float(value)
+    return int(value) if isinstance(value, Integral) else float(value)
 
 
 def integer(owner: TorchObject, name: str, value: Any, fallback: int | None = None) -> int:
@@ -29,6 +32,11 @@ def integer(owner: TorchObject, name: str, value: Any, fallback: int | None = No
 
 def flag(owner: TorchObject, name: str, value: Any, fallback: bool = False) -> bool:
     """True or False. A number is refused, since 0 is true in Lua and false in Python."""
-    if value is not None and not isinstance(value, bool):
+    if value is not None and not isinstance(value, BOOLEANS):
         raise ArgumentError(f"{owner.label()}: expected True or False for {name}, got {summary(value)}")
-    return fallback if value is None else value
+    return fallback if value is None else bool(value)
+
+
+def optional(check: Callable[[TorchObject, str, Any], T], owner: TorchObject, name: str, value: Any) -> T | None:
+    """One of the checks above, for an argument that stays nil if it is not given."""
+    return None if value is None or (value is False and check is not flag) else check(owner, name, value)

@@ -11,9 +11,9 @@ import numpy as np
 from nn.errors import DeviceError, RangeError, ShapeError, TypeMismatchError
 from nn.ops.backend import Array, to_device
 from nn.ops.sizes import Shape, describe
-from nn.torch.layout import Layout, as_tensor, is_array, sizes_of, whole
-from nn.torch.storage import LongStorage
-from nn.torch.types import is_number
+from nn.torch.layout import Layout, as_tensor, is_array, sizes_of
+from nn.torch.storage import LongStorage, whole
+from nn.torch.types import BOOLEANS, is_number
 
 
 @dataclass(frozen=True)
@@ -128,5 +128,5 @@ Dim = Annotated[int, Role("dimension", is_number, lambda dim, source: source.axi
 Real = Annotated[Any, Role("number", is_number, _operand)]  # cast to the source's type
 Number = Annotated[float, Role("number", is_number, lambda value, _: value)]
 Whole = Annotated[int, Role("integer", is_number, lambda value, _: whole(value))]
-Flag = Annotated[bool, Role("boolean", lambda value: isinstance(value, (bool, np.bool_)), lambda value, _: value)]
+Flag = Annotated[bool, Role("boolean", lambda value: isinstance(value, BOOLEANS), lambda value, _: value)]
 Sizes = Annotated[Shape, SIZES]  # takes all the remaining arguments

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from operator import index as as_integer
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
 from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError, TypeMismatchError
 from nn.ops.backend import Array, Device, cupy, device_of, is_cupy, namespace, strided, to_device
-from nn.ops.sizes import Shape, Symbolic, describe
-from nn.torch.storage import LongStorage, Storage, position
+from nn.ops.sizes import Shape, describe
+from nn.torch.storage import LongStorage, Storage, position, whole
 from nn.torch.types import Kind, kind_of
 
 if TYPE_CHECKING:
@@ -31,18 +30,6 @@ def sizes_of(arguments: Sequence[Any]) -> Shape:
     if len(arguments) == 1 and hasattr(arguments[0], "__iter__"):
         arguments = list(arguments[0])
     return tuple([whole(size) for size in arguments])
-
-
-def whole(number: Any) -> Any:
-    """An integer. Lua has only floats, so `6 / 2` is a fine size."""
-    if isinstance(number, (int, Symbolic)):
-        return number
-    if isinstance(number, (float, np.floating)) and float(number).is_integer():
-        return int(number)
-    try:
-        return as_integer(number)
-    except TypeError:
-        raise ArgumentError(f"expected a whole number, got {number!r}") from None
 
 
 def packed_strides(shape: Shape) -> Shape:
@@ -213,7 +200,7 @@ class Layout:
 
     def axis(self, dim: int) -> int:
         """A 1-based dimension of this tensor as a 0-based axis."""
-        return position(whole(dim), len(self.shape), "dimension")
+        return position(dim, len(self.shape), "dimension")
 
     @overload
     def size(self) -> LongStorage: ...
@@ -271,7 +258,7 @@ class Layout:
         if not isinstance(source, Storage):
             self._point(*source.layout())
             return self
-        start = position(whole(offset), max(offset, 1), "offset")
+        start = position(offset, max(offset, 1), "offset")
         if geometry and not hasattr(geometry[0], "__iter__"):  # size, stride, size, stride, ...
             geometry = geometry[::2], geometry[1::2]
         shape = sizes_of(geometry[:1]) if geometry else (source.size() - start,)

@@ -14,8 +14,9 @@ from nn.ops.backend import Array, device_of, to_device
 from nn.ops.generator import GENERATOR, Generator
 from nn.ops.sizes import describe
 from nn.torch.arguments import Flag, Floats, Sizes, Whole, concrete, is_tensor_like
-from nn.torch.layout import as_tensor, whole
+from nn.torch.layout import as_tensor
 from nn.torch.operation import constructor, fresh
+from nn.torch.storage import whole
 
 if TYPE_CHECKING:
     from nn.torch.tensor import Tensor

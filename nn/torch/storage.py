@@ -13,19 +13,50 @@ import numpy as np
 
 from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError
 from nn.ops.backend import Array, device_of, gpu_errors, is_cupy, to_device, zeros_on
+from nn.ops.sizes import Symbolic
 from nn.torch.printing import storage_text
-from nn.torch.types import KINDS, Kind, default_kind, kind_named, kind_of
+from nn.torch.types import KINDS, Kind, default_kind, is_number, kind_named, kind_of
 
 S = TypeVar("S", bound="Storage")
 _FIRST_READ = threading.RLock()
 
 
+def whole(number: Any) -> int:
+    """An integer. Lua has only floats, so `6 / 2` is a fine size. A symbol stands for one, and passes."""
+    if isinstance(number, (int, Symbolic)):
+        return number  # type: ignore[return-value]
+    if isinstance(number, (float, np.floating)) and float(number).is_integer():
+        return int(number)
+    try:
+        return as_integer(number)
+    except TypeError:
+        raise ArgumentError(f"expected a whole number, got {number!r}") from None
+
+
 def position(index: int, size: int, what: str = "index") -> int:
     """A 1-based index as a 0-based one."""
+    index = whole(index)
     if not 1 <= index <= size:
         hint = ": Torch7 counts from 1" if index == 0 else ""
         raise RangeError(f"{what} {index} is outside 1..{size}{hint}")
     return index - 1
+
+
+def numbers_in(table: Any) -> Array:
+    """Nested lists of numbers as an array."""
+    try:
+        array = np.asarray(table)
+    except ValueError:
+        raise ArgumentError("the rows of a tensor must all have the same length") from None
+    if array.dtype.kind not in "biuf":
+        raise ArgumentError(f"a tensor or a storage holds numbers, got {array.dtype}")
+    return array
+
+
+def _length(size: Any) -> int:
+    if whole(size) < 0:
+        raise ArgumentError(f"a storage cannot have {size} elements")
+    return int(size)
 
 
 class Storage:
@@ -52,12 +83,10 @@ class Storage:
         return object.__new__(default_kind().storage if cls is Storage else cls)
 
     def __init__(self, content: Any = 0) -> None:
-        if isinstance(content, (int, np.integer)):
-            if content < 0:
-                raise ArgumentError(f"a storage cannot have {content} elements")
-            self._hold(zeros_on(self.kind.device, int(content), self.kind.dtype))
+        if is_number(content):
+            self._hold(zeros_on(self.kind.device, _length(content), self.kind.dtype))
         else:
-            values = content if is_cupy(content) else np.asarray(content)
+            values = content if is_cupy(content) else numbers_in(content)
             self._hold(to_device(values.astype(self.kind.dtype).reshape(-1), self.kind.device))
 
     @staticmethod
@@ -139,8 +168,7 @@ class Storage:
 
     def resize(self: S, size: int) -> S:
         """Keeps the leading elements. Tensors follow to the new memory; earlier exports keep the old."""
-        if size < 0:
-            raise ArgumentError(f"a storage cannot have {size} elements")
+        size = _length(size)
         if size != self._count:
             memory = zeros_on(self.kind.device, size, self.kind.dtype)
             kept = min(size, self._count)
@@ -194,10 +222,10 @@ class Storage:
         return iter(self.totable())
 
     def __getitem__(self, index: int) -> Any:
-        return self.memory()[position(as_integer(index), self._count)].item()
+        return self.memory()[position(index, self._count)].item()
 
     def __setitem__(self, index: int, value: float) -> None:
-        self.writable()[position(as_integer(index), self._count)] = self.kind.element(value)
+        self.writable()[position(index, self._count)] = self.kind.element(value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if self.kind.device != "cpu":

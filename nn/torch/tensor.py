@@ -7,12 +7,11 @@ from typing import Any, overload
 
 import numpy as np
 
-from nn.errors import ArgumentError
 from nn.ops.backend import Array, device_of, namespace_on, to_device
 from nn.torch.layout import Layout, as_tensor, is_array, sizes_of
 from nn.torch.operators import Operators
 from nn.torch.printing import tensor_text
-from nn.torch.storage import LongStorage, Storage
+from nn.torch.storage import LongStorage, Storage, numbers_in
 from nn.torch.types import KINDS, default_kind, kind_named, kind_of
 
 
@@ -48,7 +47,7 @@ class Tensor(Operators):
             self.set(as_tensor(first).type(self.kind.tensor_name))
         elif isinstance(first, list):
             with np.errstate(all="ignore"):
-                self.assign(to_device(_numbers(first).astype(self.kind.dtype), self.kind.device))
+                self.assign(to_device(numbers_in(first).astype(self.kind.dtype), self.kind.device))
         else:
             self.resize(*arguments)
 
@@ -136,16 +135,6 @@ class Tensor(Operators):
 def _are_sizes(arguments: tuple[Any, ...]) -> bool:
     """A LongTensor views a lone LongStorage, but takes two for sizes and strides."""
     return len(arguments) == 2 and isinstance(arguments[1], LongStorage)
-
-
-def _numbers(table: list[Any]) -> Array:
-    try:
-        array = np.array(table)
-    except ValueError:
-        raise ArgumentError("the rows of a tensor must all have the same length") from None
-    if array.dtype.kind not in "biuf":
-        raise ArgumentError(f"a tensor holds numbers, got a list of {array.dtype}")
-    return array
 
 
 def isTensor(value: object) -> bool:

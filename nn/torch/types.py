@@ -24,13 +24,14 @@ _DTYPES = {
     "Float": np.float32,
     "Double": np.float64,
 }
+BOOLEANS = (bool, np.bool_)
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _LARGEST_HALF = 65504
 
 
 def is_number(value: object) -> bool:
     """As in Lua, a boolean is not a number."""
-    return isinstance(value, _NUMBERS) and not isinstance(value, (bool, np.bool_))
+    return isinstance(value, _NUMBERS) and not isinstance(value, BOOLEANS)
 
 
 @dataclass(eq=False)

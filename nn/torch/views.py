@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.shape import completed
 from nn.ops.sizes import Shape, describe, example, replaced, same_size
-from nn.torch.layout import Layout, as_tensor, packed_strides, sizes_of, whole
-from nn.torch.storage import Storage, position
+from nn.torch.layout import Layout, as_tensor, packed_strides, sizes_of
+from nn.torch.storage import Storage, position, whole
 
 T = TypeVar("T", bound="Views")
 
@@ -103,8 +103,10 @@ class Views(Layout):
 
     def unsqueeze(self: T, dim: int, size: int = 1) -> T:
         """A view with a new dimension `dim`, along which the tensor repeats `size` times."""
-        axis = position(whole(dim), len(self.shape) + 1, "dimension")
-        return self._expanded((*self.shape[:axis], whole(size), *self.shape[axis:]), axis)
+        axis, size = position(dim, len(self.shape) + 1, "dimension"), whole(size)
+        if not self.shape or example(size) < 1:
+            raise ShapeError(f"cannot add a dimension of {example(size)} to a tensor of {describe(self.shape)}")
+        return self._expanded((*self.shape[:axis], size, *self.shape[axis:]), axis)
 
     def unfold(self: T, dim: int, size: int, step: int) -> T:
         """Every run of `size` slices along `dim`, `step` apart, as a new last dimension."""

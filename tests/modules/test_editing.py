@@ -66,3 +66,16 @@ def test_shared_weights_survive_a_file_and_gather_both_gradients():
     gradients.zero()
     net.backward(X, X)
     assert_close(gradients, (X.T @ X @ w.T + w.T @ X.T @ X).ravel(), 1e-12)
+
+
+def test_replace_reaches_the_converter_of_convert():
+    model, x = nn.Convert("bhw", "bf"), np.ones((2, 3, 4))
+    model.forward(x)
+    model.replace(lambda module: nn.Identity() if isinstance(module, nn.Reshape) else module)
+    assert model.forward(x).shape == x.shape
+
+
+def test_a_graph_refuses_a_callback_that_gives_no_module():
+    node = nn.Tanh()()
+    with pytest.raises(nn.TypeMismatchError, match="must return a module"):
+        nn.gModule([node], [node]).replace(lambda module: None if isinstance(module, nn.gModule) else module)

@@ -36,6 +36,8 @@ def name(value):
         (nn.CSubTable(), [ones(2), ones(2, "float32")], TYPE),
         (nn.JoinTable(1), [ones((2, 3)), ones((2, 1))], SHAPE),
         (nn.MM(), [ones((2, 2, 2)), ones((1, 2, 2))], SHAPE),
+        (nn.CosineDistance(), [ones((2, 3)), ones((3, 2))], SHAPE),
+        (nn.MixtureTable(), [ones((2, 2)), [ones((2, 3)), ones((3, 2))]], SHAPE),
         (nn.PairwiseDistance(), [ones((2, 3)), ones((1, 3))], SHAPE),
         (nn.SpatialConvolution(3, 2, 1, 1), ones((1, 4, 4)), SHAPE),
         (nn.SpatialConvolution(1, 2, 3, 3, 2, 2), ones((1, 2, 2)), SHAPE),
@@ -84,6 +86,7 @@ def test_in_place_on_repeated_elements():
         (nn.SpatialClassNLLCriterion(), ones((1, 2, 2, 2)), np.zeros((1, 2, 2), int), RANGE),
         (nn.MSECriterion(), ones((2, 3)), ones(3), SHAPE),
         (nn.MSECriterion(), ones(3), ones(3, "float32"), TYPE),
+        (nn.CosineEmbeddingCriterion(), [ones((2, 3)), ones((1, 2, 3))], ones(2), SHAPE),
         (nn.BCECriterion(), 2 * ones(3), ones(3), RANGE),
     ],
     ids=name,
@@ -91,3 +94,24 @@ def test_in_place_on_repeated_elements():
 def test_target(criterion, x, target, error):
     with pytest.raises(error, match=f"^{criterion.label()}"):
         criterion.forward(x, target)
+
+
+@pytest.mark.parametrize(
+    ("module", "field", "x"),
+    [
+        (nn.Linear(3, 2), "bias", ones((2, 3))),
+        (nn.LinearWeightNorm(3, 2), "g", ones(3)),
+        (nn.Bilinear(2, 2, 2), "bias", [ones((1, 2)), ones((1, 2))]),
+        (nn.SparseLinear(3, 2), "bias", ones((1, 2))),
+        (nn.WeightedEuclidean(3, 2), "diagCov", ones(3)),
+        (nn.Kmeans(2, 3), "weight", ones((2, 3))),
+        (nn.PReLU(3), "weight", ones(3)),
+        (nn.BatchNormalization(3), "weight", ones((2, 3))),
+        (nn.BatchNormalization(3).evaluate(), "running_var", ones((2, 3))),
+    ],
+    ids=name,
+)
+def test_a_parameter_of_one_element_is_not_broadcast(module, field, x):
+    module[field] = ones(1)
+    with pytest.raises(SHAPE, match=f"^{module.label()}: expected {field} to be"):
+        module.forward(x)

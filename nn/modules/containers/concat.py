@@ -12,6 +12,7 @@ from nn.core.buffers import stored
 from nn.core.conventions import converted, expect_rank
 from nn.core.nested import expect_tensor, summary
 from nn.errors import Error, ShapeError
+from nn.modules.arguments import integer
 from nn.modules.containers.branches import Branches
 from nn.modules.table.joining import joined
 from nn.ops import Array
@@ -51,7 +52,7 @@ class Concat(Joining):
 
     def __init__(self, dimension: int) -> None:
         super().__init__()
-        self.dimension, self.outputSize = dimension, LongStorage()
+        self.dimension, self.outputSize = integer(self, "dimension", dimension), LongStorage()
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
@@ -109,7 +110,8 @@ class Parallel(Joining):
 
     def __init__(self, inputDimension: int, outputDimension: int) -> None:
         super().__init__()
-        self.inputDimension, self.outputDimension = inputDimension, outputDimension
+        self.inputDimension = integer(self, "inputDimension", inputDimension)
+        self.outputDimension = integer(self, "outputDimension", outputDimension)
 
     def joined_dimension(self) -> int:
         return self.outputDimension

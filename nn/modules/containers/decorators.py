@@ -7,9 +7,9 @@ from typing import Any
 
 from nn.core import Container, Module, register
 from nn.core.buffers import aliased
-from nn.core.conventions import default
 from nn.core.nested import expect_tensor
 from nn.errors import ShapeError
+from nn.modules.arguments import integer
 from nn.torch import Tensor
 
 
@@ -56,8 +56,8 @@ class Bottle(Decorator):
 
     def __init__(self, module: Module, nInputDim: int | None = 2, nOutputDim: int | None = None) -> None:
         super().__init__(module)
-        self.nInputDim = default(nInputDim, 2)
-        self.nOutputDim = default(nOutputDim, self.nInputDim)
+        self.nInputDim = integer(self, "nInputDim", nInputDim, 2)
+        self.nOutputDim = integer(self, "nOutputDim", nOutputDim, self.nInputDim)
         self.dimDelta = self.nInputDim - self.nOutputDim
         self.inShape, self.outShape = Tensor(self.nInputDim), Tensor(self.nOutputDim)  # Lua fills these
 

@@ -9,6 +9,7 @@ from nn.core import Module, register
 from nn.core.container import indented
 from nn.core.nested import sequence
 from nn.errors import ArgumentError, Error
+from nn.modules.arguments import flag, integer
 from nn.modules.containers.branches import Branches
 from nn.ops.dispatch import RECORDER
 from nn.t7.traverse import copy_graph
@@ -28,7 +29,7 @@ class MapTable(Branches):
 
     def __init__(self, module: Module | None = None, shared: bool | None = True) -> None:
         super().__init__()
-        self.shared = shared is None or shared
+        self.shared = flag(self, "shared", shared, True)
         self.sharedparams = list(_SHARED_FIELDS)
         self.output, self.gradInput = [], []
         if module is not None:
@@ -48,6 +49,7 @@ class MapTable(Branches):
 
     def resize(self: M, n: int) -> M:
         """Makes or drops copies, so that there are `n` modules."""
+        n = integer(self, "n", n)
         self._extend(n)
         del self.modules[n:]
         return self
@@ -91,12 +93,11 @@ class MapTable(Branches):
         del self.modules[1:]
         return super().clearState()
 
-    def replace(self, callback: Callable[[Module], Module]) -> Module:
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
         if self.shared:  # copies that were replaced one by one would no longer share
             del self.modules[1:]
-        result = super().replace(callback)
+        super().replace_children(callback)
         self.module = self.modules[0] if self.modules else self.module
-        return result
 
     def __str__(self) -> str:
         body = " " if self.module is None else f"\n  {indented(self.module, ' ' * 8)}\n"

@@ -88,10 +88,9 @@ class Profile(Decorator):
         with self._timed("backward", "numBwds", "summedBwdTime"):
             return super().updateGradInput(input, gradOutput)
 
-    def replace(self, callback: Callable[[Module], Module]) -> Module:
-        result = super().replace(callback)
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
+        super().replace_children(callback)
         self.module = self.modules[0]
-        return result
 
     def transient_fields(self) -> tuple[str, ...]:
         return (*super().transient_fields(), "numFwds", "numBwds", "summedFwdTime", "summedBwdTime", "timer")

@@ -11,6 +11,7 @@ from nn.core.buffers import refilled, stored
 from nn.core.conventions import as_kind, default, lua_text
 from nn.core.nested import entries, entry, is_table, table_like, tensors
 from nn.errors import ArgumentError
+from nn.modules.arguments import flag, optional
 from nn.modules.containers.decorators import Decorator
 from nn.t7 import Record
 from nn.torch import Tensor
@@ -50,7 +51,8 @@ class DontCast(Decorator):
         self, module: Module, castin: bool | None = None, castout: bool | None = None, moduleType: str | None = None
     ) -> None:
         super().__init__(module)
-        self.castin, self.castout, self.moduleType = castin, castin if castout is None else castout, moduleType
+        self.castin, self.moduleType = optional(flag, self, "castin", castin), moduleType
+        self.castout = self.castin if castout is None else flag(self, "castout", castout)
         if (self.castin or self.castout) and moduleType is None:
             self.moduleType = _type_in([module.output, module.parameters()])
             if self.moduleType is None:

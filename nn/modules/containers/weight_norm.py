@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from nn import ops
 from nn.core import Module, register
 from nn.core.buffers import aliased
-from nn.core.conventions import default
 from nn.errors import ArgumentError, FormatError
+from nn.modules.arguments import integer
 from nn.modules.containers.decorators import Decorator
 from nn.ops import Array
 from nn.t7 import Record
@@ -34,7 +34,7 @@ class WeightNorm(Decorator):
         self.weight, self.gradWeight = module.weight, module.gradient_of("weight")
         if module.bias is not None:
             self.bias, self.gradBias = module.bias, module.gradient_of("bias")
-        self.outputDim: int = default(outputDim, 1)
+        self.outputDim = integer(self, "outputDim", outputDim, 1)
         rows = self.weight.size(self.outputDim)
         self.otherDims = self.weight.nElement() // rows
         self.weightSize = self.weight.size()

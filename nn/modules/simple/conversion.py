@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -108,6 +109,8 @@ class Convert(Container):
 
     def __init__(self, inputShape: str | None = None, outputShape: str | None = None) -> None:
         super().__init__()
+        if not all(shape is None or isinstance(shape, str) for shape in (inputShape, outputShape)):
+            raise ArgumentError(f'Convert takes shapes such as "bchw", got {inputShape!r} and {outputShape!r}')
         if inputShape is None and outputShape is not None:
             raise ArgumentError("Convert needs an inputShape to go with its outputShape")
         inputShape = default(inputShape, "b*")
@@ -118,6 +121,10 @@ class Convert(Container):
         self.inputBatchDim, self.outputBatchDim = source.index("b") + 1, target.index("b") + 1
         self.nInputDim, self.nOutputDim = (-1, -1) if source == "b*" else (len(source), len(target))
         self.transposition = sorted(source) == sorted(target)
+
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
+        super().replace_children(callback)
+        self.converter = self.modules[0] if self.modules else None
 
     def _transposer(self) -> Module:
         letters, swaps = list(self.inputShape), []

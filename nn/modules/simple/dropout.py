@@ -8,7 +8,7 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import expect_rank
 from nn.errors import ArgumentError, Error
-from nn.modules.arguments import flag, number
+from nn.modules.arguments import flag, number, optional
 from nn.ops import Array
 from nn.torch import Tensor
 
@@ -68,7 +68,7 @@ class Dropout(Dropping):
         stochasticInference: bool | None = False,
     ) -> None:
         super().__init__(p, stochasticInference)
-        self.v2, self.inplace = not flag(self, "v1", v1), inplace
+        self.v2, self.inplace = not flag(self, "v1", v1), optional(flag, self, "inplace", inplace)
         if not 0 <= self.p < 1:
             raise ArgumentError(f"Dropout needs 0 <= p < 1, got {p}")
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import aliased
-from nn.core.conventions import axis_of, default
+from nn.core.conventions import axis_of
 from nn.errors import ShapeError
+from nn.modules.arguments import integer, optional
 from nn.ops import Array
 from nn.ops.extremes import extreme_into, spread
 from nn.torch import Tensor
@@ -33,8 +34,8 @@ class Extreme(Layer):
 
     def __init__(self, dimension: int | None = 1, nInputDims: int | None = None) -> None:
         super().__init__()
-        self.dimension = default(dimension, 1)
-        self.nInputDims = nInputDims
+        self.dimension = integer(self, "dimension", dimension, 1)
+        self.nInputDims = optional(integer, self, "nInputDims", nInputDims)
 
     def updateOutput(self, input: Any) -> Any:
         x = self.typed(input)

@@ -15,7 +15,7 @@ from nn.modules.arguments import flag, integer
 from nn.ops import Array
 from nn.ops.indexing import rounds
 from nn.ops.segments import segment_of_rows
-from nn.torch import Tensor
+from nn.torch import Tensor, as_tensor
 from nn.torch.types import kind_of
 
 # The columns that come before each key's weights under `normalize`.
@@ -63,11 +63,11 @@ class IndexLinear(Layer):
             weight = Tensor(
                 integer(self, "inputSize", inputSize), integer(self, "outputSize", outputSize) + self.normalize
             )
-        self.weight = weight
+        self.weight = as_tensor(weight)
         if self.weight.dim() != 2 or self.weight.shape[1] <= self.normalize:
             raise ShapeError(f"IndexLinear needs a weight of keys x outputs, got {ops.describe(self.weight.shape)}")
         self.inputSize, self.outputSize = self.weight.shape[0], self.weight.shape[1] - self.normalize
-        self.bias = Tensor(self.outputSize) if bias is None else bias
+        self.bias = Tensor(self.outputSize) if bias is None else as_tensor(bias)
         self.gradWeight, self.gradBias = Tensor(), Tensor(self.outputSize)
         self.gradWeightBuffer, self.valuesBuffer, self.normalizedValues = Tensor(), Tensor(), Tensor()
         self.sizesCache: list[Tensor] = []

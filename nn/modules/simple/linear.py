@@ -49,8 +49,9 @@ class Linear(Layer):
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 1, 2)
-        expect_size(x.shape[-1], self.weight.shape[1], "input features")
-        return ops.linear(x, self.weight.array, self.array("bias"))
+        weight = self.weight.array
+        expect_size(x.shape[-1], weight.shape[1], "input features")
+        return ops.linear(x, weight, self.array("bias", weight.shape[:1]))
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return sparse_product(grad, self.weight.array)
@@ -124,7 +125,7 @@ class LinearWeightNorm(Linear):
 
     def updateWeightMatrix(self) -> None:
         self.keep("norm", self._row_norms(self.v))
-        self.keep("scale", self.g.array / self.norm.array)
+        self.keep("scale", self.array("g", self.norm.shape) / self.norm.array)
         self.keep("weight", self.v.array * self.scale.array)
 
     def evaluate(self) -> LinearWeightNorm:
@@ -193,7 +194,7 @@ class Bilinear(TableLayer):
 
     def compute(self, x: list[Array]) -> Array:
         y = ops.reduce_sum(self._applied_to(x[1]) * ops.unsqueeze(x[0], 1), 2)
-        return y if self.bias is None else y + self.bias.array
+        return y if self.bias is None else y + self.array("bias", self.weight.shape[:1])
 
     def _outer(self, first: Array, grad: Array) -> Array:
         """grad[k] x1, as rows x (outputs * inputSize1)."""

@@ -11,7 +11,7 @@ from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, on_device, scaled
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError
-from nn.modules.arguments import integer, number
+from nn.modules.arguments import integer, number, optional
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
 from nn.t7 import Record
@@ -62,11 +62,11 @@ class LookupTable(Layer):
         return self
 
     def setMaxNorm(self: L, maxNorm: float | None) -> L:
-        self.maxNorm = None if maxNorm is None else number(self, "maxNorm", maxNorm)
+        self.maxNorm = optional(number, self, "maxNorm", maxNorm)
         return self
 
     def setNormType(self: L, normType: float | None) -> L:
-        self.normType = None if normType is None else number(self, "normType", normType)
+        self.normType = optional(number, self, "normType", normType)
         return self
 
     def scaleGradByFreq(self: L) -> L:

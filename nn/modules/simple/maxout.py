@@ -41,6 +41,7 @@ class Maxout(Sequential):
         if inputSize is None or outputSize is None or maxoutNumber is None or others:
             raise ArgumentError(f"wrong arguments for Maxout. {_BOTH}")
         super().__init__()
+        outputSize, maxoutNumber = integer(self, "outputSize", outputSize), integer(self, "maxoutNumber", maxoutNumber)
         self.add(Linear(inputSize, outputSize * maxoutNumber))
         self.add(View(maxoutNumber, outputSize).setNumInputDims(1))
         if preprocess is not None:

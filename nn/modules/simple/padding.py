@@ -6,7 +6,8 @@ from typing import Any
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import converted, default
+from nn.core.conventions import converted
+from nn.modules.arguments import integer, number, optional
 from nn.ops import Array
 from nn.torch import LongStorage
 from nn.torch.storage import position
@@ -23,8 +24,9 @@ class Padding(Layer):
         self, dim: int, pad: int, nInputDim: int | None = None, value: float | None = 0, index: int | None = 1
     ) -> None:
         super().__init__()
-        self.dim, self.pad, self.nInputDim = dim, pad, nInputDim
-        self.value, self.index = default(value, 0), default(index, 1)
+        self.dim, self.pad = integer(self, "dim", dim), integer(self, "pad", pad)
+        self.nInputDim = optional(integer, self, "nInputDim", nInputDim)
+        self.value, self.index = number(self, "value", value, 0), integer(self, "index", index, 1)
         self.outputSize = LongStorage()
 
     def read(self, input: Any) -> Array:

@@ -10,7 +10,7 @@ from nn.core.buffers import stored
 from nn.core.conventions import default
 from nn.core.nested import mapped, summary
 from nn.errors import printable
-from nn.modules.arguments import flag, number
+from nn.modules.arguments import flag, integer, number, optional
 from nn.modules.simple.shape import Identity
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
@@ -51,7 +51,7 @@ class Constant(Stopping):
         super().__init__()
         is_tensor = isinstance(value, Tensor) or is_array(value)
         self.value = value if is_tensor else Tensor(1).fill(number(self, "value", value))
-        self.nInputDim = nInputDim
+        self.nInputDim = optional(integer, self, "nInputDim", nInputDim)
 
     def read(self, input: Any) -> Any:
         return None if self.nInputDim is None else self.untyped(input)

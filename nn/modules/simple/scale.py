@@ -10,7 +10,7 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import expect_size
 from nn.errors import ShapeError
-from nn.modules.arguments import flag
+from nn.modules.arguments import flag, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
@@ -139,8 +139,8 @@ class Add(Shifting):
 
     def __init__(self, inputSize: Any, scalar: bool | None = None) -> None:
         super().__init__()
-        self.scalar = scalar
-        self.make_parameter("bias", *sizes_of([1 if flag(self, "scalar", scalar) else inputSize]))
+        self.scalar = optional(flag, self, "scalar", scalar)
+        self.make_parameter("bias", *sizes_of([1 if self.scalar else inputSize]))
         self._ones = Tensor(1).fill(1)  # Lua needs it, and not empty
         self.reset()
 

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 from nn import ops
 from nn.core import Layer, Module, ViewLayer, register
 from nn.core.buffers import aliased
 from nn.core.conventions import default, lua_text
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.arguments import integer
+from nn.modules.arguments import flag, integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
 from nn.torch.storage import position
+from nn.torch.types import BOOLEANS
+
+R = TypeVar("R", bound="RankAware")
 
 
 @register
@@ -29,6 +32,16 @@ class Identity(Module):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         self.gradInput = gradOutput
         return gradOutput
+
+
+class RankAware(Module):
+    """A module that can be told how many dimensions one sample has, so that it knows a batch."""
+
+    numInputDims: int | None = None
+
+    def setNumInputDims(self: R, numInputDims: int | None) -> R:
+        self.numInputDims = optional(integer, self, "numInputDims", numInputDims)
+        return self
 
 
 class Reshaping(ViewLayer):
@@ -49,13 +62,11 @@ class Contiguous(Reshaping):
 
 
 @register
-class View(Reshaping):
+class View(Reshaping, RankAware):
     """Views each sample in the given sizes, of which one may be -1.
 
     Elements left over make the batch, so a batch of one is dropped unless `setNumInputDims` was called.
     """
-
-    numInputDims: int | None = None
 
     def __init__(self, *size: Any) -> None:
         super().__init__()
@@ -67,10 +78,6 @@ class View(Reshaping):
             raise ArgumentError(f"View's sizes must be positive but for one -1, got {sizes}")
         self.size = LongStorage(sizes)
         self.numElements = abs(prod(sizes))
-        return self
-
-    def setNumInputDims(self, numInputDims: int) -> View:
-        self.numInputDims = numInputDims
         return self
 
     def arrange(self, input: Tensor) -> Tensor:
@@ -98,10 +105,10 @@ class Reshape(Reshaping):
 
     def __init__(self, *size: Any, batchMode: bool | None = None) -> None:
         super().__init__()
-        if size and isinstance(size[-1], bool):
+        if size and isinstance(size[-1], BOOLEANS):
             size, batchMode = size[:-1], size[-1]
         sizes = sizes_of(size)
-        self.batchMode, self.nelement = batchMode, prod(sizes)
+        self.batchMode, self.nelement = optional(flag, self, "batchMode", batchMode), prod(sizes)
         self.size, self.batchsize = LongStorage(sizes), LongStorage([1, *sizes])
 
     def upgrade(self) -> Iterator[str]:
@@ -137,19 +144,15 @@ class Collapse(Reshaping):
 
 
 @register
-class Squeeze(Reshaping):
+class Squeeze(Reshaping, RankAware):
     """Removes `dim` if its size is 1, or without a `dim` all such dimensions but the batch."""
 
     dim: int | None = None
-    numInputDims: int | None = None
 
     def __init__(self, dim: int | None = None, numInputDims: int | None = None) -> None:
         super().__init__()
-        self.dim, self.numInputDims = dim, numInputDims
-
-    def setNumInputDims(self, numInputDims: int | None) -> Squeeze:
-        self.numInputDims = numInputDims
-        return self
+        self.dim = optional(integer, self, "dim", dim)
+        self.setNumInputDims(numInputDims)
 
     def arrange(self, input: Tensor) -> Tensor:
         batched = self.numInputDims == input.dim() - 1
@@ -161,21 +164,16 @@ class Squeeze(Reshaping):
 
 
 @register
-class Unsqueeze(Reshaping):
+class Unsqueeze(Reshaping, RankAware):
     """Inserts a dimension of size 1 at `pos`, counted within the last `numInputDims` dimensions.
 
     As in Lua, the first input sets `numInputDims` if nothing else has.
     """
 
-    numInputDims: int | None = None
-
     def __init__(self, pos: int, numInputDims: int | None = None) -> None:
         super().__init__()
-        self.pos, self.numInputDims = integer(self, "pos", pos), numInputDims
-
-    def setNumInputDims(self, numInputDims: int | None) -> Unsqueeze:
-        self.numInputDims = numInputDims
-        return self
+        self.pos = integer(self, "pos", pos)
+        self.setNumInputDims(numInputDims)
 
     def arrange(self, input: Tensor) -> Tensor:
         rank = default(self.numInputDims, input.dim())
@@ -199,7 +197,8 @@ class Replicate(ViewLayer):
 
     def __init__(self, nf: int, dim: int | None = 1, ndim: int | None = None) -> None:
         super().__init__()
-        self.nfeatures, self.dim, self.ndim = integer(self, "nf", nf), integer(self, "dim", dim, 1), ndim
+        self.nfeatures, self.dim = integer(self, "nf", nf), integer(self, "dim", dim, 1)
+        self.ndim = optional(integer, self, "ndim", ndim)
         if self.nfeatures < 1 or self.dim < 1:
             raise ArgumentError(f"Replicate needs at least one copy and a dim counted from 1, got {nf} and {dim}")
 
@@ -214,19 +213,16 @@ class Replicate(ViewLayer):
 
 
 @register
-class Transpose(Layer):
+class Transpose(Layer, RankAware):
     """Swaps each given pair of dimensions in turn, and copies the result."""
 
     shaped_gradOutput = True
-    numInputDims: int | None = None
 
     def __init__(self, *permutations: Sequence[int]) -> None:
         super().__init__()
-        self.permutations = [list(pair) for pair in permutations]
-
-    def setNumInputDims(self, numInputDims: int) -> Transpose:
-        self.numInputDims = numInputDims
-        return self
+        if not all(isinstance(pair, Sized) and len(pair) >= 2 for pair in permutations):
+            raise ArgumentError(f"Transpose takes pairs of dimensions, as in Transpose([1, 2]), got {permutations}")
+        self.permutations = [[integer(self, "a dimension", dim) for dim in pair] for pair in permutations]
 
     def _axes(self, rank: int) -> list[int]:
         axes, shift = list(range(rank)), rank - default(self.numInputDims, rank)

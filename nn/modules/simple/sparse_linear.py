@@ -69,9 +69,10 @@ class SparseLinear(Layer):
 
     def compute(self, x: Any) -> Array:
         self.sparseUpdate = _SEVERAL if self.sparseUpdate == _ONE else self.sparseUpdate
+        bias = self.array("bias", self.weight.shape[:1])
         if not is_table(x):
-            return self._product(x) + self.bias.array
-        return ops.stack([self._product(pairs) for pairs in x], 0) + self.bias.array if x else self.bias.array
+            return self._product(x) + bias
+        return ops.stack([self._product(pairs) for pairs in x], 0) + bias if x else bias
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         x, grad = self.backward_arrays(input, gradOutput)

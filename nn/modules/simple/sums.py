@@ -5,7 +5,7 @@ from __future__ import annotations
 from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import axis_of
-from nn.modules.arguments import flag, integer
+from nn.modules.arguments import flag, integer, optional
 from nn.ops import Array
 
 
@@ -30,7 +30,10 @@ class Sum(Layer):
         squeeze: bool | None = True,
     ) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = integer(self, "dimension", dimension, 1), nInputDims
+        self.dimension, self.nInputDims = (
+            integer(self, "dimension", dimension, 1),
+            optional(integer, self, "nInputDims", nInputDims),
+        )
         self.sizeAverage, self.squeeze = flag(self, "sizeAverage", sizeAverage), flag(self, "squeeze", squeeze, True)
 
     def compute(self, x: Array) -> Array:

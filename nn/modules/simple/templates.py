@@ -10,7 +10,7 @@ from nn.core import Layer, register
 from nn.core.conventions import default, expect_rank, expect_size, uniform_bound
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.arguments import number
+from nn.modules.arguments import number, optional
 from nn.modules.simple.passing import Stopping
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
@@ -52,7 +52,7 @@ class Distances(Layer):
         return ops.unsqueeze(_rows(x, self.weight.shape[0]), 2) - self.weight.array
 
     def _stretched(self, offsets: Array) -> Array:
-        return offsets if self.diagCov is None else offsets * self.diagCov.array
+        return offsets if self.diagCov is None else offsets * self.array("diagCov", self.weight.shape)
 
     def compute(self, x: Array) -> Array:
         distances = ops.vector_norm(self._stretched(self._offsets(x)), 1)
@@ -166,7 +166,7 @@ class Kmeans(Stopping):
         super().__init__()
         self.make_parameter("weight", k, dim)
         self.k, self.dim = self.weight.shape
-        self.scale = None if scale is None else number(self, "scale", scale)
+        self.scale = optional(number, self, "scale", scale)
         self.loss, self.clusterSampleCount = 0.0, Tensor(self.k)
         self.reset()
 
@@ -203,7 +203,7 @@ class Kmeans(Stopping):
             centres[place] = x[ops.top_indices(nearest, 0, candidates)[draws[place] % candidates]]
 
     def compute(self, x: Array) -> Array:
-        offsets = ops.unsqueeze(x, 1) - self.weight.array
+        offsets = ops.unsqueeze(x, 1) - self.array("weight", (self.k, self.dim))
         scores, nearest = ops.extreme(ops.reduce_sum(offsets * offsets, 2), 1, largest=False)
         labels = ops.reshape(nearest, (x.shape[0],)) + 1
         if RECORDER.get() is None:

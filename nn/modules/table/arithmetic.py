@@ -10,6 +10,7 @@ from nn import ops
 from nn.core import TableLayer, register
 from nn.core.buffers import aliased
 from nn.core.nested import sequence
+from nn.modules.arguments import flag, optional
 from nn.ops import Array
 from nn.torch import Tensor
 from nn.torch.types import Kind
@@ -45,7 +46,7 @@ class CAddTable(Fold):
 
     def __init__(self, ip: bool | None = None) -> None:
         super().__init__()
-        self.inplace = ip
+        self.inplace = optional(flag, self, "inplace", ip)
 
     def combine(self, a: Array, b: Array) -> Array:
         return a + b

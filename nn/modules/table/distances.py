@@ -7,9 +7,9 @@ from typing import Any
 
 from nn import ops
 from nn.core import TableLayer, register
-from nn.core.conventions import default
 from nn.errors import ShapeError
-from nn.ops import Array
+from nn.modules.arguments import number
+from nn.ops import Array, Shape
 from nn.ops.generator import GENERATOR
 from nn.torch import Tensor
 
@@ -20,6 +20,12 @@ def as_rows(a: Array, b: Array) -> tuple[Array, Array]:
         raise ShapeError(f"expected vectors or batches of vectors, got {ops.describe(a.shape)}")
     shape = (1, *a.shape) if a.ndim == 1 else a.shape[:2]
     return ops.shaped_like(a, shape), ops.shaped_like(b, shape)
+
+
+def expect_same_rows(a: Shape, b: Shape) -> None:
+    """For a cosine, Lua takes the lengths of a second batch along its own rows, so those must be the first's."""
+    if len(a) > 1 and not ops.same_shape(b[:2], a[:2]):
+        raise ShapeError(f"expected a second entry of {ops.describe(a)}, got {ops.describe(b)}")
 
 
 def _dot(a: Array, b: Array) -> Array:
@@ -91,6 +97,11 @@ class CosineDistance(RowMeasure):
 
     scratch_fields = ("buffer", "w1", "w22", "w", "w32", "ones", "_input1", "_input2")
 
+    def read(self, input: Any) -> Any:
+        a, b = super().read(input)
+        expect_same_rows(a.shape, b.shape)
+        return [a, b]
+
     def measure(self, a: Array, b: Array) -> Array:
         return cosines(a, b)
 
@@ -107,7 +118,7 @@ class PairwiseDistance(RowMeasure):
     def __init__(self, p: float | None = 2) -> None:
         super().__init__()
         self.gradInput, self.diff = [], Tensor()
-        self.norm: Any = default(p, 2)
+        self.norm = number(self, "p", p, 2)
 
     def measure(self, a: Array, b: Array) -> Array:
         return ops.reduce_sum(abs(a - b) ** self.norm, 1, True) ** (1 / self.norm)

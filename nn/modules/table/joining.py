@@ -9,6 +9,7 @@ from typing import Any
 from nn import ops
 from nn.core import TableLayer, ViewLayer, register
 from nn.core.conventions import axis_of, converted
+from nn.modules.arguments import integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 
@@ -31,7 +32,10 @@ class JoinTable(TableLayer):
 
     def __init__(self, dimension: int, nInputDims: int | None = None) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = dimension, nInputDims
+        self.dimension, self.nInputDims = (
+            integer(self, "dimension", dimension),
+            optional(integer, self, "nInputDims", nInputDims),
+        )
         self.size = LongStorage()
 
     def typed(self, tensor: Any) -> Array:
@@ -56,7 +60,10 @@ class SplitTable(ViewLayer):
 
     def __init__(self, dimension: int, nInputDims: int | None = None) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = dimension, nInputDims
+        self.dimension, self.nInputDims = (
+            integer(self, "dimension", dimension),
+            optional(integer, self, "nInputDims", nInputDims),
+        )
 
     def arrange(self, input: Tensor) -> list[Tensor]:
         axis = axis_of(self.dimension, input.dim(), self.nInputDims)

@@ -8,7 +8,7 @@ from nn import ops
 from nn.core import TableLayer, register
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import exactly, is_table, sequence
-from nn.errors import ArgumentError
+from nn.modules.arguments import flag, integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.storage import position
@@ -43,7 +43,7 @@ class MM(Product):
 
     def __init__(self, transA: bool | None = False, transB: bool | None = False) -> None:
         super().__init__()
-        self.transA, self.transB = default(transA, False), default(transB, False)
+        self.transA, self.transB = flag(self, "transA", transA), flag(self, "transB", transB)
 
     def compute(self, x: list[Array]) -> Array:
         a, b = x
@@ -65,9 +65,7 @@ class MV(Product):
 
     def __init__(self, trans: bool | None = False) -> None:
         super().__init__()
-        self.trans = default(trans, False)
-        if not isinstance(self.trans, bool):
-            raise ArgumentError(f"MV: trans must be True or False, got {trans!r}")
+        self.trans = flag(self, "trans", trans)
 
     def compute(self, x: list[Array]) -> Array:
         matrix, vector = x
@@ -98,7 +96,7 @@ class MixtureTable(TableLayer):
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
-        self.dim = dim
+        self.dim = optional(integer, self, "dim", dim)
         self.size, self.size2 = LongStorage(), LongStorage()
         self.batchSize, self.backwardSetup = 0, False
 
@@ -112,7 +110,7 @@ class MixtureTable(TableLayer):
         self.dim = dim = default(self.dim, gate.ndim)
         axis = position(dim, experts[0].ndim + 1 if is_table(experts) else experts.ndim, "dimension")
         if is_table(experts):
-            experts = ops.stack([ops.shaped_like(expert, experts[0].shape) for expert in experts], axis)
+            experts = ops.stack(experts, axis)
         expect_size(gate.shape[-1], experts.shape[axis], "gate values, one for each expert")
         shape = [1] * experts.ndim
         if gate.ndim == 2:
@@ -131,5 +129,5 @@ class MixtureTable(TableLayer):
         repeated = tuple(other for other, size in enumerate(gate.shape) if size == 1)
         for_gate, for_experts = (grad * experts).sum(axis=repeated), gate * grad
         if is_table(x[1]):
-            for_experts = [ops.select(for_experts, axis, i).reshape(e.shape).copy() for i, e in enumerate(x[1])]
+            for_experts = [ops.select(for_experts, axis, place).copy() for place in range(len(x[1]))]
         return [for_gate.reshape(x[0].shape), for_experts]

@@ -8,9 +8,10 @@ from typing import Any
 from nn import ops
 from nn.core import Layer, Module, register
 from nn.core.buffers import refilled, stored
-from nn.core.conventions import default, lua_text
+from nn.core.conventions import lua_text
 from nn.core.nested import entries, entry, exactly, is_table, mapped, sequence, summary, table_like
 from nn.errors import RangeError, ShapeError
+from nn.modules.arguments import integer
 from nn.torch import Tensor
 
 
@@ -83,7 +84,7 @@ class NarrowTable(Rearrangement):
 
     def __init__(self, offset: int, length: int | None = 1) -> None:
         super().__init__()
-        self.offset, self.length = offset, default(length, 1)
+        self.offset, self.length = integer(self, "offset", offset), integer(self, "length", length, 1)
 
     def _span(self) -> slice:
         if self.offset < 1 or self.length < 0:

@@ -13,6 +13,7 @@ from nn.modules.arguments import flag, integer, number
 from nn.ops import Array
 from nn.ops.markers import randomized_relu
 from nn.torch import Tensor
+from nn.torch.types import BOOLEANS
 
 
 class Activation(Layer):
@@ -161,7 +162,7 @@ class LeakyReLU(Elementwise):
 
     def __init__(self, negval: float | None = 0.01, ip: bool | None = False) -> None:
         super().__init__()
-        self.negval = number(self, "negval", None if negval is True else negval, 0.01)
+        self.negval = number(self, "negval", None if isinstance(negval, BOOLEANS) else negval, 0.01)
         self.inplace = flag(self, "inplace", ip) and self.negval >= 0
 
     def compute(self, x: Array) -> Array:
@@ -246,7 +247,7 @@ class PReLU(Layer):
             return ops.reshape(self.compute(ops.unsqueeze(x, 0)), x.shape)
         if self.nOutputPlane:
             expect_size(x.shape[min(1, x.ndim - 1)], self.nOutputPlane, "input planes")
-        return ops.prelu(x, self.weight.array)
+        return ops.prelu(x, self.array("weight", (self.nOutputPlane or 1,)))
 
     def gradient(self, x: Array, grad: Array) -> Array:
         if self._is_image(x):

@@ -6,7 +6,7 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import default
 from nn.errors import ShapeError
-from nn.modules.arguments import integer
+from nn.modules.arguments import integer, optional
 from nn.ops import Array
 from nn.torch.storage import position
 
@@ -19,7 +19,7 @@ class GatedLinearUnit(Layer):
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
-        self.dim = None if dim is None else integer(self, "dim", dim)
+        self.dim = optional(integer, self, "dim", dim)
 
     def _axis(self, x: Array) -> int:
         axis = position(default(self.dim, x.ndim), x.ndim, "dimension")

@@ -9,6 +9,7 @@ from nn import ops
 from nn.core import Layer
 from nn.core.conventions import as_batch, default, expect_rank, lua_text
 from nn.errors import ArgumentError
+from nn.modules.arguments import number
 from nn.ops import Array, Shape, Window
 from nn.ops.window import Rounding
 
@@ -29,7 +30,7 @@ class MapLayer(Layer):
 
     def whole(self, name: str, fallback: int | None = None) -> int:
         value = default(getattr(self, name, None), fallback)
-        if value is None or isinstance(value, str):
+        if not isinstance(value, (int, float)):
             raise ArgumentError(f"{name} must be a number, got {lua_text(value)}")
         return int(value)
 
@@ -40,7 +41,7 @@ class MapLayer(Layer):
     def set_each(self, prefix: str, values: Sequence[float | None], fallback: int | str | None = None) -> None:
         """Sets fields from a constructor's arguments. A `fallback` that is text is the prefix of other fields."""
         for name, value in zip(self._argument_names(prefix), values, strict=True):
-            self[name] = default(value, self[fallback + name[-1]] if isinstance(fallback, str) else fallback)
+            self[name] = number(self, name, value, self[fallback + name[-1]] if isinstance(fallback, str) else fallback)
 
     def listed(self, prefix: str, separator: str = ",") -> str:
         return separator.join(lua_text(self[name]) for name in self._argument_names(prefix))

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, TypeVar
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.conventions import expect_rank, expect_size
+from nn.modules.arguments import flag, integer, number
 from nn.ops import Array
 from nn.ops.normalize import channel_sums
 from nn.torch import Tensor
@@ -47,8 +48,9 @@ class BatchNormalization(Layer):
         self, nOutput: int, eps: float | None = 1e-5, momentum: float | None = 0.1, affine: bool | None = True
     ) -> None:
         super().__init__()
-        self.eps, self.momentum = default(eps, 1e-5), default(momentum, 0.1)
-        self.affine, self.train = affine is not False, True
+        self.eps, self.momentum = number(self, "eps", eps, 1e-5), number(self, "momentum", momentum, 0.1)
+        self.affine, self.train = flag(self, "affine", affine, True), True
+        nOutput = integer(self, "nOutput", nOutput)
         self.running_mean, self.running_var = Tensor(nOutput), Tensor(nOutput)
         if self.affine:
             self.make_parameter("weight", nOutput)
@@ -86,11 +88,11 @@ class BatchNormalization(Layer):
         return bool(self.train) and values != 1
 
     def compute(self, x: Array) -> Array:
-        x, weight, bias = self._batch(x), self.array("weight"), self.array("bias")
+        x, features = self._batch(x), (self.running_mean.nElement(),)
+        weight, bias = self.array("weight", features), self.array("bias", features)
+        running_var = self.array("running_var", features)
         if not self._uses_batch(x):
-            return ops.batch_norm(
-                x, self.running_mean.array, self.running_var.array, weight, bias, self.eps, self.momentum
-            )
+            return ops.batch_norm(x, self.running_mean.array, running_var, weight, bias, self.eps, self.momentum)
         mean, variance = ops.channel_moments(x)
         count = ops.example(x.size // x.shape[1])
         for running, seen in (self.running_mean, mean), (self.running_var, variance * (count / (count - 1))):

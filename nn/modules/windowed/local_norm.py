@@ -14,6 +14,7 @@ from nn.core.buffers import stored
 from nn.core.conventions import default, expect_size
 from nn.errors import ArgumentError
 from nn.modules import simple, table, transfer
+from nn.modules.arguments import integer, number
 from nn.modules.containers import Sequential
 from nn.modules.windowed import tables
 from nn.modules.windowed.base import MapLayer
@@ -36,7 +37,8 @@ class SpatialCrossMapLRN(MapLayer):
 
     def __init__(self, size: int, alpha: float | None = 1e-4, beta: float | None = 0.75, k: float | None = 1) -> None:
         super().__init__()
-        self.size, self.alpha, self.beta, self.k = size, default(alpha, 1e-4), default(beta, 0.75), default(k, 1)
+        self.size, self.alpha = number(self, "size", size), number(self, "alpha", alpha, 1e-4)
+        self.beta, self.k = number(self, "beta", beta, 0.75), number(self, "k", k, 1)
 
     def settings(self) -> tuple[int, float, float, float]:
         if self.whole("size") < 1:
@@ -51,14 +53,16 @@ class SpatialCrossMapLRN(MapLayer):
         return local_response_norm_gradient(self.maps(x)[0], self.maps(grad)[0], *self.settings())
 
 
-def _checked_kernel(kernel: Any) -> Array:
+def _checked_kernel(kernel: Any, planes: int) -> Array:
+    if planes < 1:
+        raise ArgumentError(f"expected a positive nInputPlane, got {planes}")
     weights = np.ones((9, 9)) if kernel is None else ops.to_device(as_tensor(kernel).array, "cpu").astype(float)
     if weights.ndim not in (1, 2) or not all(side % 2 for side in weights.shape):
         raise ArgumentError(f"expected a 1-D or 2-D kernel with odd sizes, got {ops.describe(weights.shape)}")
     return weights
 
 
-def _as_field(array: Array) -> Tensor:
+def _in_default_type(array: Array) -> Tensor:
     return Tensor(array.shape).assign(array)
 
 
@@ -81,7 +85,7 @@ class KernelNormalization(MapLayer):
 
     def __init__(self, nInputPlane: int, kernel: Array) -> None:
         super().__init__()
-        self.nInputPlane, self.kernel = nInputPlane, _as_field(kernel)
+        self.nInputPlane, self.kernel = nInputPlane, _in_default_type(kernel)
         self.meanestimator = self.estimator()
         self.divider, self.coef = table.CDivTable(), Tensor(1, 1, 1)
 
@@ -122,7 +126,8 @@ class SpatialSubtractiveNormalization(KernelNormalization):
     """Subtracts the local mean. The kernel defaults to 9 x 9 ones."""
 
     def __init__(self, nInputPlane: int | None = 1, kernel: Any = None) -> None:
-        planes, weights = default(nInputPlane, 1), _checked_kernel(kernel)
+        planes = integer(self, "nInputPlane", nInputPlane, 1)
+        weights = _checked_kernel(kernel, planes)
         super().__init__(planes, weights / (weights.sum() * planes))
         self.subtractor = table.CSubTable()
 
@@ -147,7 +152,8 @@ class SpatialDivisiveNormalization(KernelNormalization):
         threshold: float | None = 1e-4,
         thresval: float | None = None,
     ) -> None:
-        planes, weights = default(nInputPlane, 1), _checked_kernel(kernel)
+        planes = integer(self, "nInputPlane", nInputPlane, 1)
+        weights = _checked_kernel(kernel, planes)
         super().__init__(planes, weights / (weights.sum() * (planes if weights.ndim == 2 else sqrt(planes))))
         self.threshold = default(threshold, 1e-4)
         self.thresval = default(thresval, self.threshold)

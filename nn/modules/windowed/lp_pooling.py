@@ -9,6 +9,7 @@ from nn.core import Layer, register
 from nn.core.conventions import default, expect_rank
 from nn.errors import ArgumentError
 from nn.modules import transfer
+from nn.modules.arguments import integer, number
 from nn.modules.containers import Sequential
 from nn.modules.windowed.pooling import SpatialAveragePooling
 from nn.ops import Array
@@ -40,11 +41,17 @@ class FeatureLPPooling(Layer):
 
     def __init__(self, width: int, stride: int, power: float, batch_mode: bool | int | None = False) -> None:
         super().__init__()
+        width, stride = integer(self, "width", width), integer(self, "stride", stride)
         if not (2 <= width <= 16 and 1 <= stride <= 4):
             raise ArgumentError(
                 f"FeatureLPPooling needs a width in 2..16 and a stride in 1..4, got {width} and {stride}"
             )
-        self.width, self.stride, self.power, self.batch_mode = width, stride, power, default(batch_mode, False)
+        self.width, self.stride, self.power, self.batch_mode = (
+            width,
+            stride,
+            number(self, "power", power),
+            default(batch_mode, False),
+        )
 
     def _axis(self) -> int:
         return 1 if self.batch_mode else 0

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from nn import ops
 from nn.core import Layer, register
-from nn.core.conventions import default, expect_rank
+from nn.core.conventions import expect_rank
 from nn.errors import ArgumentError, ShapeError
+from nn.modules.arguments import flag, number
 from nn.modules.windowed.base import PoolingLayer
 from nn.ops import Array, Shape
 from nn.ops.pool import max_pool_gradient
@@ -71,17 +72,18 @@ class FractionalMaxPooling(PoolingLayer):
 
     def __init__(self, kernel: Sequence[int], sizes: Sequence[float]) -> None:
         super().__init__()
+        self.set_each("poolSize", kernel)
+        sizes = [number(self, "an output size", size) for size in sizes]
         if min(kernel) < 2:
             raise ArgumentError(f"{self.label()} needs pool sizes of at least 2, got {kernel}")
         if not (min(sizes) >= 1 or all(0 < ratio < 1 for ratio in sizes)):
             raise ArgumentError(f"{self.label()} needs output sizes, or ratios that are all in (0, 1), got {sizes}")
-        self.set_each("poolSize", kernel)
         self.set_each("out" if min(sizes) >= 1 else "ratio", sizes)
         self.newRandomPool = False
 
     def fixPoolingRegions(self: F, val: bool | None = True) -> F:
         """Keeps the regions for as long as the numbers of samples and planes stay the same."""
-        self.newRandomPool = val is not False
+        self.newRandomPool = flag(self, "val", val, True)
         return self
 
     def _output_size(self, size: Shape) -> Shape:
@@ -152,7 +154,7 @@ class TemporalDynamicKMaxPooling(Layer):
 
     def __init__(self, minK: int, factor: float | None = 0) -> None:
         super().__init__()
-        self.minK, self.factor = minK, default(factor, 0)
+        self.minK, self.factor = number(self, "minK", minK), number(self, "factor", factor, 0)
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 2, 3)

@@ -36,7 +36,7 @@ class PlanarConvolution(Convolution):
         self.nInputPlane, self.nOutputPlane = nInputPlane, nOutputPlane
         self.set_each("k", (kW, kH))
         self.set_each("d", (dW, dH), 1)
-        self.set_each("pad", (padW, padH), default(padW, 0))
+        self.set_each("pad", (padW, default(padH, padW)), 0)
         self.make_parameters()
 
     def upgrade(self) -> Iterator[str]:

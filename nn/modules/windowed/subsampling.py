@@ -26,7 +26,7 @@ class SubSampling(Windowed):
         self.reset()
 
     def reset(self: S, stdv: float | None = None) -> S:
-        return self.draw_parameters(stdv, prod(self.each("k")))
+        return self.draw_parameters(stdv, prod(self.window().kernel))
 
     def _gains(self, rank: int) -> Array:
         """The oldest files have a weight of planes x kH x kW, of which THNN reads only the first elements."""

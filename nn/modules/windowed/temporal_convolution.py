@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nn import ops
 from nn.core import register
+from nn.modules.arguments import flag
 from nn.modules.windowed.base import Temporal
 from nn.modules.windowed.convolution import Convolution
 from nn.ops import Array, Shape
@@ -55,7 +56,7 @@ class TemporalRowConvolution(FrameConvolution):
 
     def __init__(self, inputFrameSize: int, kW: int, dW: int | None = 1, featFirst: bool | None = False) -> None:
         super().__init__(inputFrameSize, kW, dW)
-        self.featFirst = featFirst is not None and featFirst is not False
+        self.featFirst = flag(self, "featFirst", featFirst)
         self.make_parameters()
 
     def features_come_first(self) -> bool:

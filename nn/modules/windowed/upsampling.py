@@ -9,6 +9,7 @@ from nn import ops
 from nn.core import register
 from nn.core.conventions import expect_rank, lua_text
 from nn.errors import ArgumentError, ShapeError
+from nn.modules.arguments import number
 from nn.modules.windowed.base import MapLayer, Restore
 from nn.ops import Array, Shape
 from nn.ops.resample import pixel_shuffle_gradient, resize_linear_gradient, upsample_nearest_gradient
@@ -140,7 +141,8 @@ class PixelShuffle(MapLayer):
 
     def __init__(self, upscaleFactor: int) -> None:
         super().__init__()
-        self.upscaleFactor, self.upscaleFactorSquared = upscaleFactor, upscaleFactor * upscaleFactor
+        self.upscaleFactor = number(self, "upscaleFactor", upscaleFactor)
+        self.upscaleFactorSquared = self.upscaleFactor**2
 
     def compute(self, x: Array) -> Array:
         (x, restore), factor = self.maps(x), self.whole("upscaleFactor")
