@@ -16,6 +16,7 @@ from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import integer
 from nn.modules.windowed.base import MapLayer, Restore
 from nn.ops import Array, Shape
+from nn.ops.pool import avg_pool_gradient
 from nn.ops.resample import neighbours
 from nn.torch import LongStorage
 
@@ -95,7 +96,7 @@ class SpatialDownSampling(MapLayer):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         window = _blocks(self.each("r"))
-        return _rounded_mean(ops.avg_pool_gradient(self.maps(grad)[0], window, x.shape[1:]), window)
+        return _rounded_mean(avg_pool_gradient(self.maps(grad)[0], window, x.shape[1:]), window)
 
 
 class _AlongAnyAxes(MapLayer):
@@ -243,4 +244,4 @@ class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
         if method == "repeat":
             return restore(_block_sums(_padded(grad, tuple(map(mul, size, factors))), factors))
         covered = tuple(map(mul, grad.shape[2:], factors))
-        return restore(_padded(ops.avg_pool_gradient(grad, self._window(method, factors), covered), size))
+        return restore(_padded(avg_pool_gradient(grad, self._window(method, factors), covered), size))
