@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
@@ -140,6 +141,11 @@ class GenNoise(MapLayer):
     def __init__(self, num_planes: int) -> None:
         super().__init__()
         self.num_planes, self.mult = integer(self, "num_planes", num_planes), 1.0
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        """In March 2016 each script had its own class of this name, with no field to tell them apart."""
+        return "num_planes" in fields
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)

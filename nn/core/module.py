@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, ClassVar, TypeVar
@@ -11,7 +12,7 @@ from nn.core.casting import Component
 from nn.core.conventions import uniform_bound
 from nn.core.copies import borrowed_copy, detached
 from nn.core.nested import summary
-from nn.core.objects import TorchObject
+from nn.core.objects import StoredMethod, TorchObject
 from nn.core.parameters import flatten
 from nn.core.predict import Predictor
 from nn.core.registry import register
@@ -20,6 +21,8 @@ from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind, is_number
 
 M = TypeVar("M", bound="Module")
+
+_COMPILED_FROM_NN = re.compile(rb"[/\\]nn[/\\]\w+\.lua")  # bytecode names its source file
 
 
 @cache
@@ -228,6 +231,11 @@ class Module(Component):
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
+        update = vars(self).get("accUpdateGradParameters")
+        if isinstance(update, StoredMethod) and _COMPILED_FROM_NN.search(update.function.bytecode):
+            del vars(self)["accUpdateGradParameters"]
+            self.shared = True
+            yield "nn's own accUpdateGradParameters, which `share` stored until 2017, becomes shared"
         # The weights decide the type. Without any it counts only if `output` agrees, or else the input's is taken.
         stated = KINDS_BY_CLASS.get(self._type) if isinstance(self._type, str) else None
         stated = stated and stated.on_host()

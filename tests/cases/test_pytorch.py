@@ -29,6 +29,7 @@ OTHER_GRADIENTS = {
     "Lua adds about 1e-7 to a divisor": ["simple/*Euclidean-*", "table/PairwiseDistance-[146]"],
     "Lua divides by a float32 going forward only": ["packages/nnx-SpatialReSamplingEx-3"],
     "Lua masks the output and not the gradient": ["simple/Dropout-7"],
+    "Lua does not list the classifier's parameters": ["packages/nnx-SpatialClassifier-inside-1"],
     "Lua leaves some gradients out": ["container/Concat-5", "container/MapTable-2", "core/SelectTable-13"],
     "Lua's gradInput is a dense table of pairs": ["simple/SparseLinear-[235]"],
     "Lua divides by x or by a norm that is floored": ["transfer/Power-5", "simple/LinearWeightNorm-4"],

@@ -78,6 +78,24 @@ def test_dqn_keeps_its_agent_as_data():
     np.testing.assert_array_equal(loaded["model"].predict(np.array([[-1.0, 2], [3, -4]])), [0, 2, 3, 0])
 
 
+def test_update_that_an_old_share_stored_is_known_and_a_users_is_not():
+    def loaded(source):
+        record = nn.t7.load(nn.torch.serialize(nn.Linear(1, 1)))
+        record["accUpdateGradParameters"] = nn.t7.Function(b"\x1bLJ\x01\x00 @" + source + b"\x00", Table())
+        return nn.load(nn.torch.serialize(record))
+
+    layer, x = loaded(b"/opt/torch/share/lua/5.1/nn/Module.lua"), np.ones(1)
+    before = layer.forward(x).array.copy()
+    layer.backwardUpdate(x, x, 0.5)
+    np.testing.assert_allclose(layer.forward(x), before - 1)
+    with pytest.raises(nn.UnsupportedError, match="Lua function"):
+        loaded(b"freeze.lua").backwardUpdate(x, x, 0.5)
+
+
+def test_gen_noise_of_march_2016_is_another_class():
+    assert isinstance(nn.load(nn.torch.serialize(Record("nn.GenNoise", payload=[Table()]))), nn.UnknownModule)
+
+
 def test_data_parallel_table_is_saved_as_cunn_reads_it():
     linear = nn.Linear(3, 2)
     record = nn.t7.load(nn.torch.serialize(nn.DataParallelTable(1).add(linear, 2).add(linear.clone(), 4)))

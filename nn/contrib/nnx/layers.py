@@ -89,6 +89,10 @@ class SpatialClassifier(Decorator):
         self.classifier.add(module)
         return self
 
+    def parameters(self) -> tuple[list[Tensor], list[Tensor]]:
+        """As in Lua, none: the classifier's are left to `zeroGradParameters` and `updateParameters`."""
+        return [], []
+
     def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
         return _as_rows(input), _as_rows(gradOutput) if self.spatialOutput else gradOutput
 

@@ -99,4 +99,7 @@ return function(R)
    for _, args in ipairs{{2, torch.rand(3, 5)}, {2, torch.rand(4, 3), 0.8}, {2, {torch.rand(1, 5), torch.rand(3, 1)}}} do
       case('nnx-SpatialNormalization', {class = 'SpatialNormalization', args = args, input = torch.randn(2, 6, 7)})
    end
+   case('nnx-SpatialClassifier-inside', {input = torch.randn(2, 4, 5), note = 'it hides its parameters', build = function()
+      return sequence(nn.SpatialConvolution(2, 3, 2, 2), nn.SpatialClassifier(nn.Linear(3, 2)))
+   end})
 end
