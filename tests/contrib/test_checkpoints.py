@@ -93,7 +93,8 @@ def test_update_that_an_old_share_stored_is_known_and_a_users_is_not():
 
 
 def test_gen_noise_of_march_2016_is_another_class():
-    assert isinstance(nn.load(nn.torch.serialize(Record("nn.GenNoise", payload=[Table()]))), nn.UnknownModule)
+    old = Record("nn.GenNoise", payload=[Table(output=nn.torch.Tensor())])
+    assert isinstance(nn.load(nn.torch.serialize(old)), nn.UnknownModule)
 
 
 def test_data_parallel_table_is_saved_as_cunn_reads_it():
