@@ -85,7 +85,7 @@ def command(
         result = fitted.output if select is None else value_at(fitted.output, select)
         path = job.output_for(result)
         write_output(path, result, written_as)
-        return f"Wrote {path}: {summary(result)}, from an input of {summary(fitted.input)}"
+        return f"Wrote {path}: an output of {summary(result)}, from an input of {summary(fitted.input)}"
 
     if jobs[0].output == output:
         say(run(jobs[0]))
