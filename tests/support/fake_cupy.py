@@ -267,8 +267,15 @@ def from_dlpack(producer):
     if producer.__dlpack_device__()[0] != 2:
         raise TypeError("CPU arrays cannot be directly imported to CuPy.")
     capsule = producer.__dlpack__(stream=1)
-    host = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
-    seen = np.from_dlpack(host)  # read-only in NumPy, which CuPy's arrays never are
+
+    class Host:  # NumPy 1 looks for the methods on the class
+        def __dlpack__(self, **_):
+            return capsule
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    seen = np.from_dlpack(Host())  # read-only in NumPy, which CuPy's arrays never are
     interface = seen.__array_interface__ | {"data": (seen.ctypes.data, False)}
     return ndarray(np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=seen)))
 

@@ -54,10 +54,12 @@ def test_json(faulty):
     assert 0.005 < report["rows"][3]["alone"]["relative"] < 0.02
 
 
-def test_json_is_not_mixed_with_what_a_layer_prints(tmp_path):
+def test_json_is_not_mixed_with_what_a_layer_prints(tmp_path, capsys):
     nn.save(tmp_path / "model.t7", nn.PrintSize())
     nn.save(tmp_path / "ref.t7", {"input": np.ones(2), "output": np.ones(2)})
-    assert json.loads(t7("verify", tmp_path / "model.t7", tmp_path / "ref.t7", "--json").stdout)["ok"]
+    # Not through CliRunner, which merges the two streams before click 8.2.
+    main(["verify", str(tmp_path / "model.t7"), str(tmp_path / "ref.t7"), "--json"], standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["ok"]
 
 
 @pytest.mark.parametrize(
