@@ -25,8 +25,9 @@ _MODES = ("simple", "average", "bilinear")
 # The functions here take batch x planes x height x width.
 
 
-def _blocks(factors: Shape) -> ops.Window:
-    return ops.Window(factors, factors, (0, 0))
+def _blocks(factors: Shape, whole: bool = True) -> ops.Window:
+    """Blocks side by side, or only the first pixel of each."""
+    return ops.Window(factors if whole else (1, 1), factors, (0, 0))
 
 
 def _cropped(x: Array, size: Shape) -> Array:
@@ -222,9 +223,6 @@ class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
             return "repeat", tuple(-(-new // old) for old, new in pairs)
         return mode, tuple(old // new for old, new in pairs)
 
-    def _window(self, mode: str, factors: Shape) -> ops.Window:
-        return ops.Window(factors if mode == "average" else (1, 1), factors, (0, 0))
-
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
         size = self._output_size(x)
@@ -233,7 +231,7 @@ class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
             return restore(_interpolated(x, size))
         if method == "repeat":
             return restore(_cropped(_repeated(x, factors), size))
-        window = self._window(method, factors)
+        window = _blocks(factors, method == "average")
         return restore(_cropped(_rounded_mean(ops.avg_pool(x, window), window), size))
 
     def gradient(self, x: Array, grad: Array) -> Array:
@@ -244,4 +242,4 @@ class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
         if method == "repeat":
             return restore(_block_sums(_padded(grad, tuple(map(mul, size, factors))), factors))
         covered = tuple(map(mul, grad.shape[2:], factors))
-        return restore(_padded(avg_pool_gradient(grad, self._window(method, factors), covered), size))
+        return restore(_padded(avg_pool_gradient(grad, _blocks(factors, method == "average"), covered), size))
