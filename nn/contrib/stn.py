@@ -11,6 +11,7 @@ from nn import ops
 from nn.core import Layer, TableLayer, register
 from nn.core.conventions import as_batch, expect_size
 from nn.errors import ArgumentError, ShapeError
+from nn.modules.arguments import integer
 from nn.ops import Array
 from nn.ops.resample import size_as_array
 from nn.torch import Tensor
@@ -74,6 +75,7 @@ class AffineGridGeneratorBHWD(Layer):
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
+        height, width = integer(self, "height", height), integer(self, "width", width)
         if min(height, width) < 2:
             raise ArgumentError(f"{self.label()} needs a grid of at least 2x2, got {height}x{width}")
         self.height, self.width = height, width

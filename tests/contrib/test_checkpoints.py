@@ -137,3 +137,8 @@ def test_cudnn_groups_must_divide_the_planes():
     assert cudnn.SpatialFullConvolution(4, 6, 3, 3, 1, 1, 0, 0, 0, 0, 2).weight.shape == (4, 3, 3, 3)
     with pytest.raises(nn.ArgumentError, match="multiples of groups"):
         cudnn.SpatialConvolution(4, 6, 3, 3, groups=4)
+
+
+def test_sizes_may_be_whole_floats_as_in_lua():
+    assert nn.AffineGridGeneratorBHWD(6 / 2, 4.0).forward(np.ones((2, 3))).shape == (3, 4, 2)
+    assert nn.SpatialNormalization(4 / 2, np.ones((3, 3))).forward(np.ones((2, 4, 4))).shape == (2, 4, 4)

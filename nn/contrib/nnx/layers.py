@@ -168,14 +168,14 @@ class SpatialNormalization(Layer):
 
     def __init__(self, nInputPlane: int, kernel: Any, threshold: float | None = None) -> None:
         super().__init__()
-        self.nfeatures, self.fixedThres = nInputPlane, threshold
+        self.nfeatures, self.fixedThres = integer(self, "nInputPlane", nInputPlane), threshold
         kernels = [as_tensor(part).array for part in (kernel if isinstance(kernel, Sequence) else [kernel])]
         if len(kernels) not in (1, 2) or any(part.ndim != 2 for part in kernels):
             raise ShapeError(f"{self.label()} needs a 2-D kernel, or a list of two")
         self.convo, self.convostd = Sequential(), Sequential()
         for part in kernels:
-            self.convo.add(_weighted_sum(nInputPlane, part))
-            self.convostd.add(_weighted_sum(nInputPlane, part))
+            self.convo.add(_weighted_sum(self.nfeatures, part))
+            self.convostd.add(_weighted_sum(self.nfeatures, part))
         # Only Lua uses the rest.
         self.squareMod, self.sqrtMod, self.thresMod = transfer.Square(), transfer.Sqrt(), transfer.Threshold()
         self.meanDiviseMod, self.stdDiviseMod, self.diviseMod = (table.CDivTable() for _ in range(3))
