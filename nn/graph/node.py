@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from nn.core import Criterion, Module, TorchObject, register
@@ -122,7 +122,7 @@ def _caller() -> str:
     frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith("nn."):
         frame = frame.f_back
-    return f"[{Path(frame.f_code.co_filename).name}]:{frame.f_lineno}" if frame else "[?]"
+    return f"[{os.path.basename(frame.f_code.co_filename)}]:{frame.f_lineno}" if frame else "[?]"
 
 
 def checked_nodes(nodes: Any, role: str) -> list[Node]:

@@ -9,14 +9,16 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from nn.errors import FormatError
 from nn.torch.storage import Storage
 from nn.torch.types import Kind
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -61,6 +63,8 @@ class MappedFile:
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Gives a temporary path beside `path`, with the same suffix, and renames it if the block succeeds."""
+    from pathlib import Path  # only saving needs it, and it is slow to import
+
     given = Path(path)
     if given.exists() and not given.is_file():  # a device or a pipe must not be replaced; a folder fails to open
         yield given

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +15,7 @@ from nn.torch.storage import LongStorage, whole
 from nn.torch.types import BOOLEANS, is_number
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(NamedTuple):
     """`convert` also gets the call's source: its first tensor, which sets the type and owns the dimensions."""
 
     name: str

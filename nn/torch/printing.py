@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from math import floor, log10
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,8 +20,7 @@ _LINE = 80
 _ABRIDGED_ABOVE = 1000
 
 
-@dataclass(frozen=True)
-class _Format:
+class _Format(NamedTuple):
     """One format for all the numbers of a tensor, which are shown divided by `scale`."""
 
     width: int
