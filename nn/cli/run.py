@@ -111,7 +111,7 @@ def _advising(network: Module, input: Any, of_images: bool) -> Iterator[None]:
         yield
     except ShapeError as error:
         expect_known_classes(network)  # or the user would mend the input, only to be refused then
-        shape = getattr(input, "shape", ())
+        shape: tuple[int, ...] = getattr(input, "shape", ())
         if of_images:
             error.advice = f"The model got {summary(input)}, channels first. --resize and --channels change that."
         elif len(shape) > 2 and shape[-1] <= 4 < shape[-3]:
