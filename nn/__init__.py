@@ -3,13 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nn import contrib, ops, t7, torch, utils
-from nn import graph as nngraph
+from nn import ops, t7, torch, utils
 from nn._version import __version__
-from nn.contrib import *
-from nn.contrib.recurrent import *
 from nn.core import Container, Criterion, Layer, Module, TableLayer, UnknownModule, ViewLayer, register
-from nn.criteria import *
 from nn.errors import (
     ArgumentError,
     DeviceError,
@@ -22,17 +18,11 @@ from nn.errors import (
     TypeMismatchError,
     UnsupportedError,
 )
-from nn.graph import *
 from nn.io import *
-from nn.modules.containers import *
-from nn.modules.simple import *
-from nn.modules.table import *
-from nn.modules.transfer import *
-from nn.modules.windowed import *
-from nn.training import *
 
 if TYPE_CHECKING:
-    from nn import export, testing
+    from nn import export, inspection, testing
+    from nn.catalogue import *
 
 # The public names, which keep working from release to release. Those of a subpackage are in its own `__all__`.
 __all__ = [
@@ -80,12 +70,19 @@ __all__ = [
     "VolumetricDilatedMaxPooling", "VolumetricDropout", "VolumetricFractionalMaxPooling", "VolumetricFullConvolution",
     "VolumetricMaxPooling", "VolumetricMaxUnpooling", "VolumetricReplicationPadding", "WeightNorm", "WeightedEuclidean",
     "WeightedMSECriterion", "WhiteNoise", "ZeroGrad", "ZipTable", "ZipTableOneToMany", "__version__", "contrib",
-    "cudnn", "export", "find_networks", "gModule", "inn", "load", "nest", "nngraph", "ops", "pick_network", "register",
-    "save", "t7", "tables", "testing", "to_stock", "torch", "utils", "w2nn",
+    "cudnn", "export", "find_networks", "gModule", "inn", "inspection", "load", "nest", "nngraph", "ops",
+    "pick_network", "register", "save", "t7", "tables", "testing", "to_stock", "torch", "utils", "w2nn",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("export", "testing"):
+    """Defining three hundred classes would double the time of `import nn`, so that waits for the first use of one."""
+    if name not in __all__:
+        raise AttributeError(f"module 'nn' has no attribute {name!r}")
+    if name in ("export", "inspection", "testing"):
         return import_module(f"nn.{name}")
-    raise AttributeError(f"module 'nn' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module("nn.catalogue"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

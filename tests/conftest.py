@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-import nn
+import nn.catalogue  # all classes at once, for the tests that read or restore the registry
 from tests.support import fake_cupy
 
 

@@ -9,11 +9,15 @@ from pathlib import Path
 import pytest
 
 import nn
+from nn import catalogue
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = [
     "nn",
-    *[f"nn.{name}" for name in ("contrib", "cudnn", "export", "nngraph", "ops", "t7", "testing", "torch", "utils")],
+    *[
+        f"nn.{name}"
+        for name in ("contrib", "cudnn", "export", "inspection", "nngraph", "ops", "t7", "testing", "torch", "utils")
+    ],
 ]
 
 
@@ -57,11 +61,23 @@ def test_public_names_are_listed_and_exist(name):
 
 
 def test_nn_lists_all_that_it_gathers():
-    gathered = {name for name, value in vars(nn).items() if getattr(value, "__module__", "").startswith("nn.")}
+    gathered = {
+        name
+        for name, value in (vars(nn) | vars(catalogue)).items()
+        if getattr(value, "__module__", "").startswith("nn.")
+    }
     assert gathered <= set(nn.__all__)
 
 
 def test_import_loads_no_optional_package():
     loaded = subprocess.check_output([sys.executable, "-c", "import sys, nn; print(*sys.modules)"], text=True).split()
     heavy = {"click", "cupy", "numba", "onnx", "onnxruntime", "PIL", "rich", "safetensors", "threadpoolctl", "torch"}
-    assert not {*heavy, "nn.cli", "nn.export", "nn.testing"} & set(loaded)
+    assert not {*heavy, "nn.cli", "nn.modules", "nn.export", "nn.testing"} & set(loaded)
+
+
+def test_a_users_class_wins_though_it_is_registered_before_the_built_in_ones():
+    program = (
+        "import nn; Mine = nn.register('nn.Tanh')(type('Mine', (nn.Layer,), {'__module__': 'mine'}));"
+        f"print(nn.load({str(ROOT / 'fixtures' / 'lenet.t7')!r}).findModules('nn.Tanh')[0][0].__class__ is Mine)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "True"

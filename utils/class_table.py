@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-import nn
+import nn.catalogue
 from nn.core.registry import CLASSES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "classes.md"

@@ -22,7 +22,7 @@ _FORMER_NAMES: dict[str, type[Module]] = {
     "nn.VolumetricDeconvolution": windowed.VolumetricFullConvolution,
 }
 for _name, _class in _FORMER_NAMES.items():
-    CLASSES[_name] = [_class]
+    CLASSES.setdefault(_name, []).append(_class)
 
 
 class BatchLast(Windowed):

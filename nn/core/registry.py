@@ -36,4 +36,6 @@ def register(name: Any, /, *aliases: str) -> Any:
 
 
 def class_for(name: str, fields: Mapping[Any, Any]) -> type[TorchObject] | None:
-    return next((cls for cls in CLASSES.get(name, []) if cls.claims(fields)), None)
+    # The built-in classes are registered on first use, which may be after a user's own.
+    candidates = sorted(CLASSES.get(name, []), key=lambda cls: cls.__module__.startswith("nn."))
+    return next((cls for cls in candidates if cls.claims(fields)), None)

@@ -25,6 +25,8 @@ def build(contents: Contents, name: str) -> tuple[Any, Notes]:
 
     Everything is made empty first and filled afterwards, so that sharing and cycles survive.
     """
+    if contents.records:
+        import nn.catalogue  # noqa: F401 (it registers the classes)
     made: dict[int, Any] = _lists(contents)
     run = _run_by_modules(contents)
     # A field can hold anything at all, so whatever a class raises is the file's fault.

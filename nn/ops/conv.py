@@ -36,14 +36,14 @@ def _run(task: Callable[[Any], None], items: list[Any], x: Array) -> None:
 def _block_count(x: Array, depth: int, windows: int) -> int:
     """How many blocks make patches of `depth` elements fit the cache, and give each thread as many."""
     count = windows // max(_BLOCK_BYTES[device_of(x)] // (depth * x.itemsize), _FEWEST_COLUMNS)
-    if count > 1 and not holds_blas():
-        count //= 4  # its threads share each block, and meet after it
     return count + -count % _threads(x) if count > 1 else 1
 
 
 def _blocks(patches: Array, rank: int) -> list[Block]:
     samples, rows, depth = len(patches), patches.shape[2 + rank], prod(patches.shape[1 : 2 + rank])
     count = _block_count(patches, depth, patches.size // depth)
+    if count > 1 and not holds_blas():
+        count //= 4  # its threads share each block, and meet after it
     if count <= samples:
         return [(part, slice(None)) for part in shares(samples, count)]
     return [(slice(i, i + 1), part) for i in range(samples) for part in shares(rows, -(-count // samples))]
@@ -104,7 +104,12 @@ def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape,
     def scatter(task: tuple[slice, slice]) -> None:
         samples, part = task
         filters = weight[:, part].reshape(groups, len(weight) // groups, -1).swapaxes(1, 2)
-        columns = product(filters, _matrices(grad, (samples, slice(None)), groups))
+        matrices = _matrices(grad, (samples, slice(None)), groups)
+        if groups == 1 and 8 * grad.shape[-1] <= weight[:, part].shape[1]:
+            # The same product with channels last in memory, which gives NumPy longer runs to add than short rows do.
+            columns = product(matrices[0].T, filters[0].T).T
+        else:
+            columns = product(filters, matrices)
         patches = columns.reshape(-1, *window.kernel, samples.stop - samples.start, *grad.shape[2:])
         result[samples, part] = scatter_patches(xp.moveaxis(patches, 1 + window.rank, 0), window, size)
 
@@ -147,4 +152,6 @@ def conv_transpose(x: Array, weight: Array, bias: Array | None, window: Window, 
     `extra`, Torch7's adj, lengthens each axis of the result.
     """
     y = conv_input_gradient(x, weight, window, window.input_size(x.shape[2:], extra), groups)
-    return y if bias is None else y + along_channels(bias, y.ndim)
+    if bias is not None:
+        y += along_channels(bias, y.ndim)
+    return y

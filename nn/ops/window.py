@@ -111,7 +111,8 @@ def scatter_patches(patches: Array, window: Window, size: Shape) -> Array:
     counts = patches.shape[2 + window.rank :]
     covered = [(n - 1) * stride + extent for n, stride, extent in zip(counts, window.stride, window.extent)]
     room = [max(span, before + length) for span, before, length in zip(covered, window.padding, size)]
-    padded = namespace(patches).zeros((*patches.shape[:2], *room), patches.dtype)
+    first_tap = patches[(slice(None), slice(None), *[0] * window.rank)]
+    padded = namespace(patches).zeros_like(first_tap, shape=(*patches.shape[:2], *room))  # in its order in memory
     for tap, places in window.taps(counts):
         padded[(..., *places)] += patches[(slice(None), slice(None), *tap)]
     return padded[(..., *[slice(before, before + length) for before, length in zip(window.padding, size)])]
