@@ -35,6 +35,7 @@ OPERATORS += [prefix + name for name in BINARY for prefix in ("", "r", "i")]
 
 KEYWORDS = {"axis", "dtype", "keepdims", "out"}
 OWN_KEYWORDS = {
+    "zeros_like": {"shape"},
     "argsort": {"kind"},
     "astype": {"copy", "order"},
     "bincount": {"minlength"},
