@@ -16,6 +16,7 @@ from nn.export.checks import MismatchError
 from nn.export.conversion import SUFFIXES, Conversion, convert
 from nn.io.data import is_image, read_inputs
 from nn.io.images import ImageFormat
+from nn.io.jobs import refuse_overwriting
 from nn.io.networks import pick_network
 from nn.io.running import predict_fitted
 
@@ -119,11 +120,9 @@ def _targets(models: Sequence[Path], output: Path, suffix: str | None, inputs: S
     [(name, count)] = Counter(target.name.casefold() for target in targets).most_common(1)
     if count > 1:
         raise ArgumentError(f"{count} models would all be written as {name}; convert them one at a time")
-    for target in filter(Path.exists, targets):
-        if any(path.exists() and target.samefile(path) for path in (*models, *inputs)):
-            raise ArgumentError(f"{target} is an input, and would be overwritten; choose another output")
-        if not is_folder and target.suffix.lower() == ".t7":  # as from `t7 convert *.t7`, with OUT forgotten
-            raise ArgumentError(f"{target} exists, and may be an original; delete it, or choose another output")
+    refuse_overwriting([*models, *inputs], targets)
+    if not is_folder and output.suffix.lower() == ".t7" and output.exists():  # as from `t7 convert *.t7` without OUT
+        raise ArgumentError(f"{output} exists, and may be an original; delete it, or choose another output")
     if is_folder:
         output.mkdir(parents=True, exist_ok=True)
     return targets

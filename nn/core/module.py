@@ -301,8 +301,10 @@ def _with_containers(root: Module, container: Module) -> Iterator[tuple[Module, 
         pending += [(child, module, depth + 1) for child in reversed(module.modules)]
 
 
-def named_modules(root: TorchObject) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Every object that `root` runs, itself first and each once, with the keys that lead to it."""
+def named_modules(
+    root: TorchObject, children: Callable[[Any], list[tuple[Any, Any]]] = lambda module: module.children()
+) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """`root` and each object under it once, with the keys that lead to it. By default, those that it runs."""
     pending: list[tuple[tuple[Any, ...], TorchObject]] = [((), root)]
     seen = set()
     while pending:
@@ -310,4 +312,4 @@ def named_modules(root: TorchObject) -> Iterator[tuple[tuple[Any, ...], Any]]:
         if module not in seen:
             seen.add(module)
             yield keys, module
-            pending += [((*keys, key), child) for key, child in reversed(module.children())]
+            pending += [((*keys, key), child) for key, child in reversed(children(module))]

@@ -29,7 +29,7 @@ class Job:
 
 def plan_jobs(model: Path, inputs: Sequence[Path], output: Path, suffix: str | None = None) -> list[Job]:
     """One job if all are files. Otherwise one for each file in the input folders, or with none, for each input."""
-    for path in inputs:
+    for path in *inputs, model:
         path.stat()  # a missing file is reported before the model is loaded
     if output.is_dir() or not output.suffix or any(path.is_dir() for path in inputs):
         jobs = _into_folder(inputs, output, suffix)
@@ -38,12 +38,17 @@ def plan_jobs(model: Path, inputs: Sequence[Path], output: Path, suffix: str | N
         if suffix and own != f".{suffix}":
             raise ArgumentError(f"--format is for a folder of outputs; {output} names its own format")
         jobs = [Job(list(inputs), output)]
-    read = {_identity(path) for path in (model, *(path for job in jobs for path in job.inputs))}
-    for job in jobs:
-        for path in [job.output] + [job.output.with_suffix(".npz")] * job.npz_for_table:
-            if path.exists() and _identity(path) in read:
-                raise ArgumentError(f"{path} is an input, and would be overwritten; choose another output")
+    written = [job.output for job in jobs] + [job.output.with_suffix(".npz") for job in jobs if job.npz_for_table]
+    refuse_overwriting([model, *(path for job in jobs for path in job.inputs)], written)
     return jobs
+
+
+def refuse_overwriting(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    """Raises an error if an output is an input, under whatever name."""
+    read = {_identity(path) for path in inputs if path.exists()}
+    for path in outputs:
+        if path.exists() and _identity(path) in read:
+            raise ArgumentError(f"{path} is an input, and would be overwritten; choose another output")
 
 
 def _identity(path: Path) -> Any:

@@ -29,14 +29,7 @@ def slots(module: Any) -> list[tuple[int | str, Any]]:
 
 def held_modules(root: Any) -> Iterator[tuple[Keys, Any]]:
     """`root` and every module in it, each once, under the keys that a capture gives it."""
-    pending: list[tuple[Keys, Any]] = [((), root)]
-    seen = set()
-    while pending:
-        keys, module = pending.pop()
-        if module not in seen:
-            seen.add(module)
-            yield keys, module
-            pending += [((*keys, key), child) for key, child in reversed(slots(module))]
+    return named_modules(root, slots)
 
 
 def parameter_owners(model: Module) -> dict[int, tuple[Keys, Any]]:
