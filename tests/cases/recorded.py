@@ -1,8 +1,6 @@
 """The cases that real Torch7 recorded. Expected values are read with torchfile, never with our own reader."""
 
 import atexit
-import importlib
-import importlib.util
 import shutil
 import tarfile
 import tempfile
@@ -15,6 +13,7 @@ import numpy as np
 import torchfile
 
 import nn
+from tests.cases.waivers import WAIVERS
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 GROUPS = sorted(path.name.removesuffix(".tar.xz") for path in FIXTURES.glob("cases/*.tar.xz"))
@@ -119,7 +118,7 @@ class Case:
         return map_arrays(np.copy, self.ref["input"])
 
     def waives(self, check):
-        return any(fnmatchcase(self.name, pattern) for pattern in _waivers(self.group).get(check, ()))
+        return any(fnmatchcase(str(self), pattern) for pattern in WAIVERS.get(check, ()))
 
     def replay(self, model, prepare=np.copy, *, state=True):
         """Runs the model as Torch7 ran it, with `prepare` applied to every array given, and compares everything."""
@@ -140,12 +139,6 @@ class Case:
                 assert_close(model.parameters()[1], ref["gradParameters"], self.tolerance, "gradParameters")
         for field, want in ((state and ref.get("state")) or {}).items():
             assert_close(model[field], want, self.tolerance, field)
-
-
-@cache
-def _waivers(group):
-    name = f"tests.cases.waivers.{group}"
-    return importlib.import_module(name).WAIVERS if importlib.util.find_spec(name) else {}
 
 
 @cache

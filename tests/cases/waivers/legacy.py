@@ -1,1 +1,0 @@
-WAIVERS = {"numeric_gradient": {"GradientReversal-*": "it reverses the gradient"}}
