@@ -6,12 +6,19 @@ LLVM maps the vector onto whatever the processor has: one AVX-512 register, two 
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types.containers import StarArgTuple
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -31,13 +38,47 @@ vector = Vector("Vector")
 register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk, in which a damaged file, or a change to code that a kernel inlines, means recompiling."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba's own stamp covers only the file that defines the kernel.
+        self._cache_file._source_stamp = _digest(Path(function.__code__.co_filename).parent)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # such as a full disk
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = sorted({Path(__file__), *folder.glob("*.py")})
+    return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a lock that a compiling thread held
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiles a function that threads call. It allocates nothing, so its arrays need no reference counts."""
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder can be written to
-        return numba.njit(**options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    with suppress(RuntimeError, OSError):  # no folder can be written to, or the sources are not files
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def inline(function: F) -> F:
