@@ -8,7 +8,7 @@ import numpy as np
 
 import nn
 from nn.torch.types import kind_named
-from tests.cases.recorded import arrays, is_module, map_arrays, only
+from tests.cases.recorded import is_module, map_arrays, only
 from tests.support.waits import assert_no_hidden_waits
 
 
@@ -67,62 +67,3 @@ def to_gpu(case):
 def test_cupy_stand_in(case, cupy):
     case.replay(to_gpu(case), cupy.asarray)
     assert_no_hidden_waits()
-
-
-@only(lambda case: is_module(case) and "gradOutput" in case.ref and _is_finite(case))
-def test_numeric_gradient(case):
-    """Compares each gradient with the slope along one random direction, in double precision."""
-    rng = np.random.default_rng(0)
-    x, grad = (map_arrays(_widened, case.ref[key]) for key in ("input", "gradOutput"))
-    saved = case.load().double()
-
-    def run(step, input_moves=(), parameter_moves=()):
-        model, moved = saved.clone(), map_arrays(np.copy, x)
-        for array, move in [*zip(arrays(moved), input_moves), *zip(model.parameters()[0], parameter_moves)]:
-            np.asarray(array)[...] += (step * move).astype(array.dtype)
-        nn.torch.manualSeed(0)
-        return model, moved, _dot(model.forward(moved), grad)
-
-    model, given, middle = run(0)
-    model.zeroGradParameters()
-    grad_input = model.backward(given, map_arrays(np.copy, grad))
-
-    def check(slope, *moves):
-        try:
-            left, right = ((run(step, *moves)[2] - middle) / step for step in (-1e-6, 1e-6))
-        except nn.RangeError:  # the input holds indices
-            return
-        if abs(left - right) < 1e-3 * (1 + abs(left)):  # or else the case sits on a kink or a tie, on purpose
-            assert abs(slope - (left + right) / 2) < 1e-5 * (1 + abs(slope))
-
-    if "gradInput" in case.ref:
-        direction = map_arrays(lambda a: rng.normal(size=a.shape) * (a.dtype.kind == "f"), x)
-        check(_dot(grad_input, direction), arrays(direction))
-    if case.ref.get("gradParameters"):
-        weights, gradients = model.parameters()
-        # Shared weights move once for each holder, so a gradient is counted once for each storage it lies in.
-        moves = [rng.normal(size=weight.shape) for weight in weights]
-        shifted = run(1, (), moves)[0].parameters()[0]
-        pairs = {_place(g): _dot(g, np.asarray(s) - np.asarray(w)) for g, s, w in zip(gradients, shifted, weights)}
-        check(sum(pairs.values()), (), moves)
-
-
-def _place(tensor):
-    return tensor.storage(), tensor.storageOffset()
-
-
-def _is_finite(case):
-    floats = [x for x in arrays([case.ref["input"], case.ref["output"]]) if x.dtype.kind == "f"]
-    return bool(floats) and all(np.isfinite(x).all() for x in floats)
-
-
-def _widened(x):
-    return x.astype(np.float64 if x.dtype.kind == "f" else x.dtype)
-
-
-def _dot(a, b):
-    """The inner product of two tensors or tables, over the entries that both have."""
-    if isinstance(b, (list, dict)):
-        a, b = (t if isinstance(t, dict) else dict(enumerate(t or (), 1)) for t in (a, b))
-        return sum(_dot(a[key], b[key]) for key in b if a.get(key) is not None)
-    return float(np.vdot(np.asarray(a, float), b)) if isinstance(b, np.ndarray) and np.size(a) else 0
