@@ -12,7 +12,7 @@ from nn.core.objects import TorchObject
 from nn.errors import ArgumentError
 from nn.t7.traverse import copy_graph, walk
 from nn.torch import Storage, Tensor
-from nn.trace import Assumptions, Cell, Constant, Dimension, Graph, Placeholder, Recorder, Scope, recording
+from nn.trace import Assumptions, Cell, Constant, Dimension, Graph, Placeholder, Recorder, Scope, Size, recording
 from nn.trace.size import size_of
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Recording:
     assumptions: Assumptions
     pinned: frozenset[Axis] = frozenset()
     """The dimensions that are static because their size decided the path."""
+    unchecked: frozenset[Axis] = frozenset()
+    """The dimensions at which another size could be broadcast, where the model would refuse it or go another way."""
 
 
 def checked_modes(keep_training: Collection[str]) -> tuple[str, ...]:
@@ -67,13 +69,16 @@ def record(model: Module, example: Any, *, dynamic: bool = False, keep_training:
     every_axis = [(i, axis) for i, tensor in enumerate(tensors(example)) for axis in range(tensor.dim())]
     symbols = {axis: axis for axis in every_axis} if dynamic else {}
     pinned: set[Axis] = set()
+    unchecked: set[Axis] = set()
     while True:
         result = _record_once(model, example, symbols, keep_training)
         learned = result.assumptions
         pinned |= {axis for axis, symbol in symbols.items() if symbol in _axes(learned.pinned - learned.fixed)}
+        paired = [size.dimensions() for pair in learned.unchecked.values() for size in pair if isinstance(size, Size)]
+        unchecked |= {axis for axis, symbol in symbols.items() if any(symbol in _axes(part) for part in paired)}
         static = _axes(learned.pinned | learned.fixed)
         if not (static or learned.equal):
-            result.pinned = frozenset(pinned)
+            result.pinned, result.unchecked = frozenset(pinned), frozenset(unchecked)
             return result
         symbols = {axis: symbol for axis, symbol in symbols.items() if symbol not in static}
         for pair in learned.equal:

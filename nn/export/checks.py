@@ -16,7 +16,7 @@ from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, summary, tensors
 from nn.errors import ArgumentError, Error, ExportError
-from nn.export.examples import both_examples
+from nn.export.examples import both_examples, untied_examples
 from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
 from nn.export.rewrite import rewritten
@@ -90,11 +90,21 @@ def _loaded(path: Path, target: Target) -> Callable[[Arrays], Arrays]:
 
 
 def checked(program: Program, original: Module, run: Runner, tolerance: float | None) -> list[Check]:
-    """Raises MismatchError unless `run` gives the original's output on the example, and at a second shape."""
+    """Raises MismatchError unless `run` gives the original's output on the example, and at a second shape.
+
+    Where the export ties two sizes and the original does not, input that unties them must match too, or be refused.
+    """
     original = ExplicitState(original) if program.has_state else original
     expected = partial(forward, original, keep_training=program.keep_training)
     examples = both_examples(program)
     checks = [_check(program, input, run, expected, tolerance) for input in examples]
+    for input in untied_examples(program):
+        try:
+            _check(program, input, run, expected, tolerance)
+        except MismatchError:
+            raise
+        except Error:
+            continue
     shapes = [tensor.shape for tensor in tensors(examples[-1])]
     if kept := [name for at, name in program.axis_names.items() if shapes[at.input][at.axis] == at.example]:
         checks[-1].remarks.append(f"No other {' or '.join(kept)} could be tried.")

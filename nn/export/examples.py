@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from nn.core import Module
-from nn.core.nested import as_tensors, map_tensors, mapped
+from nn.core.nested import as_tensors, map_tensors, mapped, tensors
 from nn.core.recording import record
 from nn.core.unknown import expect_known_classes
 from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
 from nn.export.expected import BATCH, Guess
+from nn.export.guards import in_shapes, resized
 from nn.export.guesses import guesses
 from nn.export.original import forward
 from nn.export.program import Program, recorded
 from nn.export.rewrite import consumers
 from nn.export.sizes import evaluated
 from nn.io.networks import dtype_of
+from nn.ops.sizes import replaced
 from nn.testing.values import host_array
-from nn.trace import Dimension
+from nn.trace import Dimension, Size
 
 _STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)
+_MOST_UNTIED = 8
 
 
 def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: Collection[str]) -> Any:
@@ -108,10 +111,16 @@ def second_example(program: Program) -> Any:
     def is_valid(tried: dict[Dimension, int]) -> bool:
         if min(tried.values()) < 1 or not all(evaluated(size, tried.__getitem__) for size in assumed):
             return False
-        return bool(_output_for(program.model, _resized(program, tried), program.keep_training))
+        input = as_tensors(_resized(program, tried))
+        if not all(guard.holds([tensor.shape for tensor in tensors(input)]) for guard in program.guards):
+            return False
+        return bool(_output_for(program.model, input, program.keep_training))
 
-    for number, dimension in enumerate(lengths):
-        steps = _STEPS[number % 3 :] + _STEPS[: number % 3]  # so that height and width come to differ
+    static = {size for port in program.inputs for size in port.value.shape if isinstance(size, int)}
+    for dimension in lengths:
+        # A length that no other axis has comes first, so that no two are equal by chance again.
+        taken = {length - dimension.example for length in (*static, *lengths.values())}
+        steps = sorted(_STEPS, key=taken.__contains__)
         alike = [other for other in lengths if (other.axis, other.example) == (dimension.axis, dimension.example)]
         tries = (
             lengths | dict.fromkeys(group, dimension.example + step)
@@ -128,12 +137,21 @@ def second_example(program: Program) -> Any:
     return None
 
 
+def untied_examples(program: Program) -> Iterator[Any]:
+    """For each axis that the export ties to another, the example with that one alone longer."""
+    shapes = [tensor.shape for tensor in tensors(program.example)]
+    tied = [
+        (number, axis)
+        for number, port in enumerate(program.inputs)
+        for axis, size in enumerate(port.value.shape)
+        if isinstance(size, Size) and all((at.input, at.axis) != (number, axis) for at in size.dimensions())
+    ]
+    for number, axis in tied[:_MOST_UNTIED]:
+        longer = replaced(shapes[number], axis, shapes[number][axis] + 1)
+        input = as_tensors(in_shapes(program.example, [*shapes[:number], longer, *shapes[number + 1 :]]))
+        if _output_for(program.model, input, program.keep_training):
+            yield input
+
+
 def _resized(program: Program, lengths: dict[Dimension, int]) -> Any:
-    """The example's own elements, which are valid where others might not be, repeated or cut to new sizes."""
-    ports = iter(program.inputs)
-
-    def resized(tensor: Any) -> Any:
-        shape = [evaluated(size, lengths.__getitem__) for size in next(ports).value.shape]
-        return tensor.array[np.ix_(*[np.arange(new) % old for new, old in zip(shape, tensor.shape)])]
-
-    return map_tensors(resized, program.example)
+    return resized(program.example, program.graph.inputs, lengths)

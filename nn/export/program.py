@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nn.core import Module
 from nn.core.nested import as_tensors, is_table, keyed_leaves, leaves, mapped, summary, tensors
 from nn.core.recording import Recording, record
 from nn.errors import ExportError, TypeMismatchError, UnsupportedError
+from nn.export.guards import Guard, guards_for
 from nn.export.names import Names, identifier, word
 from nn.export.rewrite import consumers
 from nn.export.sizes import is_static, split_constant
@@ -111,6 +113,11 @@ class Program:
         shape = self.inputs[number].value.shape
         return {axis: shape[axis] for owner, axis in sorted(self.recording.pinned) if owner == number}
 
+    @cached_property
+    def guards(self) -> list[Guard]:
+        """What the export has to check of its input's sizes, since it could otherwise give a wrong result."""
+        return guards_for(self.model, self.example, self.recording, self.keep_training, self.index_counts())
+
     def index_counts(self) -> dict[Placeholder, int]:
         """The inputs that hold 1-based ids, each with the largest that it may hold."""
         uses, counts = consumers(self.graph), {}
@@ -149,6 +156,8 @@ class Program:
             ]
         if not all(_is_tensor(leaf) for _, leaf in keyed_leaves(self.recording.input)):
             found.append("The entries of the input that are not tensors are fixed at the example's values.")
+        if required := [guard.text(input_names) for guard in self.guards if not guard.is_declared]:
+            found.append(f"These sizes are tied, and other input is refused: {' and '.join(required)}.")
         if assumed := self._assumed():
             found.append(
                 f"Assumes {' and '.join(assumed)}. Otherwise Torch7 takes another path, as when it drops an axis of 1."

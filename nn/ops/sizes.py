@@ -8,6 +8,7 @@ through the functions here instead, and leaves the size free.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NoReturn, TypeAlias
 
 from nn.errors import ExportError, RangeError, ShapeError
@@ -23,6 +24,10 @@ class Symbolic:
     def require_equal(self, other: int) -> None:
         """Notes that the model accepts only inputs for which this equals `other`."""
         raise NotImplementedError
+
+    def assume_equal(self, other: int) -> None:
+        """As `require_equal`, where no op would refuse other input, so that an export has to check for itself."""
+        self.require_equal(other)
 
 
 class DataSize(Symbolic):
@@ -62,6 +67,34 @@ def same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
     return list(map(example, a)) == list(map(example, b)) and all(map(same_size, a, b))
 
 
+def assume_same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
+    """As `same_shape`, where the caller goes on in a way that would be wrong, and raise nothing, if they differed."""
+    if not same_shape(a, b):
+        return False
+    for left, right in zip(a, b):
+        if isinstance(left, Symbolic):
+            left.assume_equal(right)
+        elif isinstance(right, Symbolic):
+            right.assume_equal(left)
+    return True
+
+
+def is_rearranged(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether two symbolic shapes hold as many elements for every input, in sizes that are equal by chance at most.
+
+    Height x width and width x height are such a pair, even if the example is square.
+    """
+    symbols = [size for size in (*a, *b) if isinstance(size, Symbolic)]
+    if not symbols or any(isinstance(size, DataSize) for size in symbols):
+        return False
+    return _always_equal(prod(a), prod(b)) and not (len(a) == len(b) and all(map(_always_equal, a, b)))
+
+
+def _always_equal(a: int, b: int) -> bool:
+    difference = a - b
+    return not isinstance(difference, Symbolic) and difference == 0
+
+
 def describe(shape: Sequence[int]) -> str:
     """A shape as Torch7 writes it, such as 8x3x32x32."""
     return "x".join(str(example(size)) for size in shape) or "empty"
@@ -74,7 +107,7 @@ def broadcast(*shapes: Shape) -> Shape:
     for sizes in zip(*[(1,) * (rank - len(shape)) + shape for shape in shapes]):
         proper = [size for size in sizes if isinstance(size, Symbolic) or size != 1] or [1]
         largest = max(proper, key=example)
-        if not all(same_size(size, largest) or size == 1 for size in proper):
+        if not all(assume_same_shape([size], [largest]) or size == 1 for size in proper):
             raise ShapeError(f"sizes {' and '.join(map(describe, shapes))} do not match")
         result.append(largest)
     return tuple(result)

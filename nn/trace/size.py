@@ -23,6 +23,8 @@ class Assumptions:
     equal: list[tuple[Dimension, Dimension]] = field(default_factory=list)
     nonzero: dict[Terms, Size] = field(default_factory=dict)
     """The recorded path holds as long as none of these is zero."""
+    unchecked: dict[tuple[Terms, Terms], tuple[Size, int]] = field(default_factory=dict)
+    """Pairs of sizes that must be equal, where an op would broadcast rather than refuse."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,12 @@ class Size(Symbolic):
             self._assumptions.fixed.add(dimensions[0])
         elif len(difference.terms) == 2 and unknowns[0][1] == -unknowns[1][1]:
             self._assumptions.equal.append((dimensions[0], dimensions[1]))
+
+    def assume_equal(self, other: int) -> None:
+        self.require_equal(other)
+        # Two roundings of the same dimensions, as in a residual block, are no coincidence of the example.
+        if not isinstance(other, Size) or self.dimensions() != other.dimensions():
+            self._assumptions.unchecked[self.terms, terms_of(other)] = self, other
 
     def __index__(self) -> int:
         self._assumptions.pinned |= self.dimensions()

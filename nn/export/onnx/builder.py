@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nn.export.constants import elements
+from nn.export.guards import Guard
 from nn.export.names import Names, dotted_path, word
 from nn.export.rewrite import producers_of
 from nn.export.sizes import Formula, Length, Shapes, is_static
@@ -29,7 +30,9 @@ class Builder:
     node: Node
     """The node being written."""
 
-    def __init__(self, graph: Graph, table: OpTable, inputs: list[str], outputs: list[str]) -> None:
+    def __init__(
+        self, graph: Graph, table: OpTable, inputs: list[str], outputs: list[str], guards: Sequence[Guard] = ()
+    ) -> None:
         self.operators: list[Operator] = []
         self.initializers: dict[str, np.ndarray[Any, Any]] = {}
         self.producers = producers_of(graph)
@@ -39,10 +42,15 @@ class Builder:
         self._known: dict[Any, str] = {}
         self._arrangements: dict[Constant, list[str]] = defaultdict(list)
         for self.node in graph.nodes:
+            self._path = dotted_path(self.node.scope)
             results = table.entries[self.node.op.name](self, **self.node.arguments)
             self._values.update(zip(self.node.outputs, [results] if isinstance(results, str) else results))
             self._shapes.add(self.result)
-        self._finish([self.name(value) for value in graph.outputs], outputs)
+        results, self._path = [self.name(value) for value in graph.outputs], []
+        for guard in guards:
+            if not guard.is_declared:
+                results = [self._guarded(result, guard, guard.text(inputs)) for result in results]
+        self._finish(results, outputs)
 
     @property
     def result(self) -> Placeholder:
@@ -56,9 +64,12 @@ class Builder:
         names = ["" if x is None else x if isinstance(x, str) else self.name(x) for x in inputs]
         while names and not names[-1]:
             names.pop()
-        outputs = [self._names.unique(".".join([*dotted_path(self.node.scope), kind])) for _ in range(count)]
+        outputs = [self.new_name(kind) for _ in range(count)]
         self.operators.append(Operator(kind, names, outputs, attributes))
         return outputs
+
+    def new_name(self, stem: str) -> str:
+        return self._names.unique(".".join([*self._path, stem]))
 
     def name(self, value: Placeholder) -> str:
         if isinstance(value, Constant) and value not in self._values:
@@ -114,6 +125,15 @@ class Builder:
             self._known[formula] = name
         return self._known[formula]
 
+    def _guarded(self, result: str, guard: Guard, condition: str) -> str:
+        """ONNX has no assertion. A Reshape to too many elements fails everywhere, and the error quotes its name."""
+        same = self.add("Equal", self._computed(guard.left), self._computed(guard.right))
+        surplus = self.add("Cast", self.add("Not", same) if guard.equal else same, to=np.dtype(np.int64))
+        shape = self.add("Add", self.add("Shape", result), surplus)
+        checked = self._names.unique(f"sizes are tied: requires {condition}")
+        self.operators.append(Operator("Reshape", [result, shape], [checked], {}))
+        return self.add("Identity", checked)
+
     def _finish(self, results: list[str], outputs: list[str]) -> None:
         """Gives the results their names, and drops what they do not need."""
         computed = {name for operator in self.operators for name in operator.outputs}
@@ -130,6 +150,8 @@ class Builder:
                 if kind == "MaxPool" and given[-1] not in needed:
                     given.pop()  # runtimes are slower with indices
                 needed.update(taken)
+                if "body" in attributes:  # a subgraph may read the names around it
+                    needed.update(name for node in attributes["body"].node for name in node.input)
                 kept.append(Operator(kind, taken, given, attributes))
         self.operators = kept[::-1]
         self.initializers = {name: array for name, array in self.initializers.items() if name in needed}
