@@ -5,20 +5,32 @@ from __future__ import annotations
 import keyword
 from collections.abc import Iterator, Mapping
 from functools import cache
-from inspect import get_annotations, getattr_static
+from inspect import get_annotations, getattr_static, isdatadescriptor
 from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
 from nn.core.copies import borrowed_copy, detached, equal
+from nn.core.namesakes import share_name
 from nn.errors import FormatError, UnsupportedError, printable
 from nn.t7 import Function, Record, Table
-from nn.t7.traverse import Composite
+from nn.t7.traverse import Composite, pickled, walk
 from nn.torch import Tensor, as_tensor
 from nn.torch.layout import is_array
 from nn.torch.types import Kind, kind_of
 
 T = TypeVar("T", bound="TorchObject")
+
+# Torch7's methods, other than those in camel case. A field of such a name hides the method in Lua too.
+_TORCH7_METHODS = frozenset(
+    "add apply backward ceil clone cuda double empty evaluate flatten float floor forget forward get insert parameters "
+    "remember remove renorm replace reset resize sample share size training type".split()
+)
+# What a class declares about itself. An object may override it, and that is no field.
+_DECLARATIONS = frozenset(
+    "arity index_fields kept_fields lua_name lua_version mode_group optional_gradInput parameter_names "
+    "remembers_input scratch_fields shaped_gradOutput".split()
+)
 
 
 class StoredMethod(Composite):
@@ -38,8 +50,8 @@ class StoredMethod(Composite):
 class TorchObject(Composite):
     """An object whose attributes are its Lua fields, also reachable as `object["name"]`.
 
-    A field that is absent, or None, is Lua's nil. One whose name is a Python keyword or a method's takes a
-    trailing underscore as an attribute: `lambda_`, or a container's `size_`.
+    A field that is absent, or None, is Lua's nil. One whose name is a Python keyword or a Torch7 method's
+    takes a trailing underscore as an attribute: `lambda_`, or a container's `size_`.
     """
 
     lua_name: ClassVar[str | None] = None
@@ -64,7 +76,15 @@ class TorchObject(Composite):
     # Fields
 
     def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, value if isinstance(value, Tensor) else _as_field(value))
+        if name in _helper_names(type(self)) and not _is_code(value):
+            vars(self).pop(name, None)
+            self[name] = value
+        else:
+            object.__setattr__(self, name, value if isinstance(value, Tensor) else _as_field(value))
+
+    def __delattr__(self, name: str) -> None:
+        is_field = name in _helper_names(type(self)) and name not in vars(self)
+        object.__delattr__(self, f"{name}_" if is_field else name)
 
     def __getitem__(self, key: Any) -> Any:
         name = attribute_name(type(self), key)
@@ -81,6 +101,8 @@ class TorchObject(Composite):
             vars(self)[key] = StoredMethod(key, value, self)
         else:
             vars(self)[attribute_name(type(self), key)] = _as_field(value)
+            if key in _helper_names(type(self)):
+                share_name(type(self), key)
 
     def __contains__(self, key: Any) -> bool:
         return vars(self).get(attribute_name(type(self), key)) is not None
@@ -98,6 +120,8 @@ class TorchObject(Composite):
                 found[name[:-1]] = value
             elif not (isinstance(name, str) and _is_taken(type(self), name)):
                 found[name] = value
+            elif not (_is_code(value) or name in _DECLARATIONS or name.startswith("__")):
+                found[name] = value  # it hides a method, as it would in Lua
         return {name: value for name, value in found.items() if value is not None}
 
     def transient_fields(self) -> tuple[str, ...]:
@@ -166,6 +190,9 @@ class TorchObject(Composite):
         vars(twin).update(vars(self))
         return twin
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _unpickled, pickled(self)
+
     def equals(self, other: object) -> bool:
         """Whether class, settings and parameters are the same, at every depth. `==` stays identity."""
         return equal(self, other)
@@ -184,6 +211,21 @@ def _as_field(value: Any) -> Any:
     return as_tensor(value) if is_array(value) else value
 
 
+def _is_code(value: Any) -> bool:
+    """Whether a value that is set in a method's place replaces the method. A module is callable, and a field."""
+    return callable(value) and not isinstance(value, TorchObject)
+
+
+def _unpickled(build: Any, arguments: tuple[Any, ...]) -> Any:
+    """Another process has not yet seen the fields that are named like helpers."""
+    root = build(*arguments)
+    for value in walk(root):
+        if isinstance(value, TorchObject):
+            for name in _helper_names(type(value)) & value.fields().keys():
+                share_name(type(value), name)
+    return root
+
+
 def _is_method(cls: type, name: str) -> bool:
     return not name.startswith("__") and callable(getattr(cls, name, None))
 
@@ -193,6 +235,20 @@ def _taken_names(cls: type) -> frozenset[str]:
     declared = [name for base in cls.__mro__ for name, hint in get_annotations(base).items() if "ClassVar" in str(hint)]
     bound = [name for name in dir(cls) if hasattr(type(getattr_static(cls, name)), "__get__")]
     return frozenset([*keyword.kwlist, *declared, *bound])
+
+
+@cache
+def _helper_names(cls: type) -> frozenset[str]:
+    """The taken names of a module or criterion that are not Torch7's, and so are free for a user's fields."""
+    if not hasattr(cls, "forward"):
+        return frozenset()
+    names = _taken_names(cls) - _TORCH7_METHODS - _DECLARATIONS
+    return frozenset(
+        name
+        for name in names
+        if name.islower() and not name.startswith("_") and hasattr(cls, name)
+        if not isdatadescriptor(getattr_static(cls, name))
+    )
 
 
 def _is_taken(cls: type, name: str) -> bool:
