@@ -122,6 +122,7 @@ class Module(Component):
             gradient = parameter.new(parameter.shape)
             setattr(self, gradient_name(name), gradient)
         assert isinstance(gradient, Tensor)
+        parameter._field, gradient._field = name, gradient_name(name)
         return gradient
 
     def parameters(self) -> tuple[list[Tensor], list[Tensor]]:
@@ -161,10 +162,11 @@ class Module(Component):
 
     def make_parameter(self, name: str, *sizes: int) -> None:
         """Adds a parameter of the default type, and its gradient."""
-        if not sizes or not all(is_number(size) and size >= 1 and size % 1 == 0 for size in sizes):
-            raise ShapeError(f"{self.label()}: the sizes of {name} must be positive whole numbers, got {sizes}")
+        if not sizes or not all(is_number(size) and size >= 1 for size in sizes):
+            raise ShapeError(f"{self.label()}: the sizes of {name} must be numbers of at least 1, got {sizes}")
         setattr(self, name, Tensor(sizes))
         setattr(self, gradient_name(name), Tensor(sizes))
+        getattr(self, name)._field = name
 
     def share(self: M, mlp: Module, *names: str) -> M:
         """Makes the named tensors views of those of `mlp`."""
@@ -177,6 +179,7 @@ class Module(Component):
                 if name not in mlp:
                     raise Error(f"cannot share {name}: {mlp.typename()} has none")
                 self[name].set(mlp[name])
+                self[name]._tied = mlp[name]._tied = True
                 self.shared = mlp.shared = True
         return self
 
@@ -236,6 +239,8 @@ class Module(Component):
             del vars(self)["accUpdateGradParameters"]
             self.shared = True
             yield "nn's own accUpdateGradParameters, which `share` stored until 2017, becomes shared"
+        for name, parameter in self.own_parameters().items():
+            parameter._field, parameter._tied = name, bool(self.shared)
         # The weights decide the type. Without any it counts only if `output` agrees, or else the input's is taken.
         stated = KINDS_BY_CLASS.get(self._type) if isinstance(self._type, str) else None
         stated = stated and stated.on_host()

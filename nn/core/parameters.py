@@ -33,7 +33,10 @@ def flatten(parameters: Sequence[Tensor]) -> Tensor:
     flat = Storage.of(namespace_on(kind.device).concatenate(pieces))
     for tensor, offset in offsets.items():
         tensor.set(flat, offset + 1, *tensor.layout()[2:])
-    return kind.tensor(flat)
+        tensor._tied = True
+    vector = kind.tensor(flat)
+    vector._tied = True
+    return vector
 
 
 def _compacted(storage: Storage, viewers: list[Tensor]) -> tuple[Array, list[int]]:
