@@ -22,15 +22,16 @@ from nn.torch.types import Kind, kind_of
 T = TypeVar("T", bound="TorchObject")
 
 # Torch7's methods, other than those in camel case. A field of such a name hides the method in Lua too.
-_TORCH7_METHODS = frozenset(
-    "add apply backward ceil clone cuda double empty evaluate flatten float floor forget forward get insert parameters "
-    "remember remove renorm replace reset resize sample share size training type".split()
-)
+_TORCH7_METHODS = {
+    "add", "apply", "backward", "ceil", "clone", "cuda", "double", "empty", "evaluate", "flatten", "float", "floor",
+    "forget", "forward", "get", "insert", "parameters", "remember", "remove", "renorm", "replace", "reset", "resize",
+    "sample", "share", "size", "training", "type",
+}  # fmt: skip
 # What a class declares about itself. An object may override it, and that is no field.
-_DECLARATIONS = frozenset(
-    "arity index_fields kept_fields lua_name lua_version mode_group optional_gradInput parameter_names "
-    "remembers_input scratch_fields shaped_gradOutput".split()
-)
+_DECLARATIONS = {
+    "arity", "index_fields", "kept_fields", "lua_name", "lua_version", "mode_group", "optional_gradInput",
+    "parameter_names", "remembers_input", "scratch_fields", "shaped_gradOutput",
+}  # fmt: skip
 
 
 class StoredMethod(Composite):

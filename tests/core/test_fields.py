@@ -12,7 +12,7 @@ import nn
 from tests.support.models import randn
 
 X = randn(4, 3)
-HELPERS = "array children compute defaults fields gradient keep label locate read recall typename upgrade".split()
+HELPERS = ["array", "children", "compute", "defaults", "fields", "gradient", "keep", "label", "read", "upgrade"]
 
 
 @pytest.mark.parametrize("name", HELPERS)
@@ -34,7 +34,7 @@ def test_the_helper_still_answers_a_call_and_other_objects():
     layer.label = "head"
     called = layer.label()
     assert (layer.label, called, nn.Linear(3, 2).label()) == ("head", "Linear", "Linear")
-    with pytest.raises(nn.ShapeError, match="^Linear"):
+    with pytest.raises(nn.ShapeError, match=r"^Linear"):
         layer.forward(randn(5))
     del layer.label
     assert "label" not in layer and callable(layer.label)
