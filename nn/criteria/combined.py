@@ -82,8 +82,7 @@ class ParallelCriterion(WeightedSum):
         if self.repeatTarget:
             return super().targets(target)
         if isinstance(target, Tensor):  # Lua's target[i] is then a row, or a number
-            rows = [target.select(1, place) for place in range(1, len(self.criterions) + 1)]
-            return rows if target.dim() > 1 else [row.array.item() for row in rows]
+            return [target.select(1, place) for place in range(1, len(self.criterions) + 1)]
         sequence(target)  # an entry may be nil, for a criterion that takes no target
         return [entry(target, place) for place in range(1, len(self.criterions) + 1)]
 

@@ -36,7 +36,7 @@ class Indexing(Views):
         for part in keys:
             if is_number(part) or isinstance(part, Symbolic):
                 single = len(view.shape) == 1
-                view = view.select(dim, view._counted(dim, part))
+                view = view._slice(dim, view._counted(dim, part))
             elif isinstance(part, (list, tuple)) and len(part) <= 2:
                 view = view._between(dim, part[0], part[-1]) if part else view
                 dim += 1

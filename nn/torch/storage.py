@@ -22,15 +22,15 @@ _FIRST_READ = threading.RLock()
 
 
 def whole(number: Any) -> int:
-    """An integer. Lua has only floats, so `6 / 2` is a fine size. A symbol stands for one, and passes."""
+    """An integer. Lua has only floats, and Torch7 cuts off the fraction of `5 / 2`. A symbol passes as it is."""
     if isinstance(number, (int, Symbolic)):
         return number  # type: ignore[return-value]
-    if isinstance(number, (float, np.floating)) and float(number).is_integer():
+    if isinstance(number, (float, np.floating)) and np.isfinite(number):
         return int(number)
     try:
         return as_integer(number)
     except TypeError:
-        raise ArgumentError(f"expected a whole number, got {number!r}") from None
+        raise ArgumentError(f"expected a finite number, got {number!r}") from None
 
 
 def position(index: int, size: int, what: str = "index") -> int:

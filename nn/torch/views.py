@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import prod
+from math import ceil, prod
 from typing import Any, TypeVar
 
 from nn.errors import ArgumentError, RangeError, ShapeError
@@ -52,8 +52,13 @@ class Views(Layout):
             raise RangeError(f"cannot take {size} slices from index {index} of a dimension of {length}")
         return self._narrowed(axis, index - 1, size)
 
-    def select(self: T, dim: int, index: int) -> T:
-        """The slice at `index`, without dimension `dim`. A vector's slice is a vector of one element."""
+    def select(self, dim: int, index: int) -> Any:
+        """The slice at `index`, without dimension `dim`. A vector's slice is a number."""
+        view = self._slice(dim, index)
+        return view if len(self.shape) > 1 else view.constant.item()
+
+    def _slice(self: T, dim: int, index: int) -> T:
+        """As `select`, but always a view: a vector's slice is a vector of one element."""
         axis, index = self.axis(dim), whole(index)
         position(example(index), example(self.shape[axis]))
         return self._selected(axis, index - 1) if len(self.shape) > 1 else self._narrowed(0, index - 1, 1)
@@ -140,16 +145,18 @@ class Views(Layout):
 
     def split(self: T, size: int, dim: int = 1) -> list[T]:
         """Views of `size` slices each along `dim`; the last may have fewer."""
-        size, length = whole(size), int(self.size(dim))
-        if size < 1:
+        length = int(self.size(dim))
+        if whole(size) < 1:
             raise ArgumentError(f"cannot split into parts of {size} slices")
-        return [self.narrow(dim, start + 1, min(size, length - start)) for start in range(0, length, size)]
+        # Lua steps by `size` with its fraction, and only `narrow` cuts that off.
+        starts = [part * size for part in range(int((length - 1) // size) + 1)]
+        return [self.narrow(dim, start + 1, min(size, length - start)) for start in starts]
 
     def chunk(self: T, count: int, dim: int = 1) -> list[T]:
         """At most `count` views along `dim`, as `split` makes them."""
         if count < 1:
             raise ArgumentError(f"cannot split into {count} parts")
-        return self.split(-(-self.size(dim) // whole(count)), dim)
+        return self.split(ceil(int(self.size(dim)) / count), dim)
 
     def _squeezed(self: T, dim: int | None = None) -> T:
         view = self._permuted(tuple(range(len(self.shape))))

@@ -1,6 +1,7 @@
 """Tensors among Python's arrays and protocols, which Torch7 cannot record."""
 
 import pickle
+import re
 import sys
 
 import numpy as np
@@ -131,3 +132,36 @@ def test_the_gpu_shares_with_cupy_and_never_with_numpy(cupy):
     assert (tensor.type(), array.get().tolist()) == ("torch.CudaTensor", [3, 3])
     with pytest.raises(nn.DeviceError, match="float"):
         tensor.numpy()
+
+
+@pytest.mark.parametrize("size", [float("nan"), float("inf"), "2"])
+def test_a_size_must_be_a_finite_number(size):
+    with pytest.raises(nn.ArgumentError, match="finite number"):
+        torch.Tensor(size, 2)
+
+
+@pytest.mark.parametrize(
+    ("statement", "mend"),
+    [("w -= g", "x.csub(y)"), ("w += g", "x.add(y)"), ("w *= 2", "x.mul(y)"), ("w /= 2", "x.div(y)")],
+)
+@pytest.mark.parametrize("take", [nn.Linear.getParameters, lambda layer: next(zip(*layer.parameters()))])
+def test_rebinding_a_models_weights_warns_and_leaves_them(statement, mend, take):
+    layer = nn.Linear(2, 2)
+    weights, gradient = take(layer)
+    before, scope = layer.weight.totable(), {"w": weights, "g": gradient.fill(1)}
+    with pytest.warns(UserWarning, match=re.escape(mend)):
+        exec(statement, scope)
+    assert layer.weight.totable() == before
+    assert not scope["w"].equal(weights)
+
+
+@pytest.mark.filterwarnings("error")
+def test_rebinding_is_silent_where_it_works(x):
+    layer, old = nn.Linear(2, 1), x
+    layer.parameters()
+    layer.weight.fill(3)
+    layer.weight -= 1
+    layer.getParameters()[0][[[1, 2]]] *= 2
+    x += 1
+    assert layer.weight.totable() == [[4, 4]]
+    assert (old[1, 1], x[1, 1]) == (1, 2)

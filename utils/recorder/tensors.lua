@@ -128,6 +128,17 @@ add({'Double', 'Long'}, [=[
    x:maskedFill(m:mul(2), 1) | u:maskedFill(m, 1)
 ]=])
 
+-- Fractions as sizes, indices and strides, and the slices of a vector
+add(ONCE, [=[
+   torch.Tensor(5/2, 3.9):size() | torch.zeros(2.5, 1.5) | torch.Storage(2.5):size() | x:resize(2.5, 2.5) | x:size(1.5)
+   x:narrow(2.5, 1.5, 2.5) | x:select(1.9, 2.9) | x[2.5] | x[-1.5] | u[2.5] | u[0.5] | x[{1.5, {1.5, 3.5}}] | x:storage()[2.5]
+   x:sub(1.5, 2.5) | x:view(2.5, 6.5) | x:transpose(1.5, 2.5) | u:view(3, 1):expand(3.5, 2.5) | x:unfold(2, 2.5, 1.5)
+   r:set(x:storage(), 2.5, 2.5, 4.5, 2.5, 1.5) | x:sum(1.5) | x:topk(2.5, 2, true, true) | torch.cat(x, y, 1.5)
+   torch.eye(2.5) | torch.randperm(4.5) | u:repeatTensor(2.5) | x:reshape(2.5, 6) | torch.linspace(0, 1, 3.5)
+   c:view(24):chunk(2.5) | c:view(24):split(2.5) | c:view(24):split(7.5) | x:narrow(1, 1, 0.5) | torch.random(6.5)
+]=])
+add({'Double', 'Long'}, 'u:select(1, 2) | u:select(1, 4) | x:select(1, 2):select(1, 3) | u:sub(2, 2):select(1, 1)')
+
 -- Random streams
 add(ALL, [[
    x:random() | x:random(6) | x:random(3, 9) | x:bernoulli() | x:bernoulli(0.2) | x:bernoulli(torch.rand(3, 4))

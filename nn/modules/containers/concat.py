@@ -120,11 +120,11 @@ class Parallel(Joining):
         count = int(expect_tensor(input).size(self.inputDimension))
         if count > len(self.modules):
             raise ShapeError(f"expected at most {len(self.modules)} slices, one for each module, got {count}")
-        return [input.select(self.inputDimension, place + 1) for place in range(count)]
+        return [input._slice(self.inputDimension, place + 1) for place in range(count)]
 
     def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
         total = stored(self.gradInput, ops.full_like(Layer.untyped(input), 0), input)
         for place, gradient in enumerate(gradients, 1):
             if gradient is not None:
-                total.select(self.inputDimension, place).copy(gradient)
+                total._slice(self.inputDimension, place).copy(gradient)
         return total

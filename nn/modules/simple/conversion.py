@@ -163,7 +163,7 @@ class Convert(Container):
             self.converter = self._built(batch).type(self.type())
             self.modules = [self.converter]
         output = self.converter.updateOutput(batch)
-        self.output = output if batch.dim() == input.dim() else output.select(self.outputBatchDim, 1)
+        self.output = output if batch.dim() == input.dim() else output._slice(self.outputBatchDim, 1)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

@@ -49,7 +49,7 @@ class Extreme(Layer):
                 x, axis, self.largest, values, self._buffer("_indices", kind_of("int64", input.device), shape, input)
             )
             self._input_shape = x.shape
-        self.output = aliased(self.output, self._output.select(axis + 1, 1))
+        self.output = aliased(self.output, self._output._slice(axis + 1, 1))
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

@@ -159,7 +159,7 @@ class Squeeze(Reshaping, RankAware):
         dims = range(input.dim(), batched, -1) if self.dim is None else [self.dim and self.dim + batched]
         for dim in dims:
             if input.size(dim) == 1:
-                input = input.select(dim, 1)
+                input = input._slice(dim, 1)
         return input
 
 

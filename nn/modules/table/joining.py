@@ -67,7 +67,7 @@ class SplitTable(ViewLayer):
 
     def arrange(self, input: Tensor) -> list[Tensor]:
         axis = axis_of(self.dimension, input.dim(), self.nInputDims)
-        return [input.select(axis + 1, index + 1) for index in range(input.shape[axis])]
+        return [input._slice(axis + 1, index + 1) for index in range(input.shape[axis])]
 
     def gradient(self, x: Array, grad: list[Array]) -> Array:
         return ops.stack(grad, axis_of(self.dimension, x.ndim, self.nInputDims))
