@@ -36,7 +36,7 @@ class Guard(NamedTuple):
         """Whether an input's static shape says the same."""
         return isinstance(self.left, Length) and isinstance(self.left.value.shape[self.left.axis], int)
 
-    def text(self, names: Sequence[str], *, negated: bool = False) -> str:
+    def text(self, names: Sequence[str]) -> str:
         """The condition in Python, for inputs of these names."""
 
         def spelled(formula: Formula) -> str:
@@ -47,7 +47,7 @@ class Guard(NamedTuple):
             left, right = (f"({spelled(x)})" if isinstance(x, Arithmetic) else spelled(x) for x in formula[1:])
             return f"{left} {formula.operator} {right}"
 
-        return f"{spelled(self.left)} {'!=' if self.equal == negated else '=='} {spelled(self.right)}"
+        return f"{spelled(self.left)} {'==' if self.equal else '!='} {spelled(self.right)}"
 
     def holds(self, shapes: Sequence[Sequence[int]]) -> bool:
         """Whether inputs of these shapes pass."""

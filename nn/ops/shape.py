@@ -9,7 +9,7 @@ from typing import Any, Literal
 from nn.errors import RangeError, ShapeError
 from nn.ops.backend import Array, Device, device_of, namespace, namespace_on
 from nn.ops.dispatch import Spec, composite, like_input, op
-from nn.ops.sizes import Shape, checked_axis, describe, example, replaced, same_shape, same_size
+from nn.ops.sizes import Shape, checked_axis, describe, example, is_rearranged, replaced, same_shape, same_size
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
@@ -49,7 +49,7 @@ def completed(shape: Sequence[int], count: int) -> Shape:
 
 def shaped_like(x: Array, shape: Shape) -> Array:
     """`x` in `shape`. Torch7 pairs the elements of two tensors by count, and never broadcasts."""
-    if same_shape(x.shape, shape):
+    if not is_rearranged(x.shape, shape) and same_shape(x.shape, shape):
         return x
     if not same_size(x.size, prod(shape)):
         raise ShapeError(f"expected as many elements as in {describe(shape)}, got {describe(x.shape)}")

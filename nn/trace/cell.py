@@ -17,6 +17,7 @@ from nn import ops
 from nn.errors import ExportError, TypeMismatchError
 from nn.ops import Array, Shape, example
 from nn.ops.dispatch import RECORDER
+from nn.ops.sizes import assume_same_shape
 from nn.torch import ByteTensor, Tensor
 from nn.torch.layout import as_tensor
 from nn.torch.types import Kind, kind_named, kind_of
@@ -56,6 +57,8 @@ class _View:
     def read(self) -> Array:
         whole = self.parent.read()
         if self.seen is None or self.seen[0] is not whole:
+            if self.seen is not None:  # the parent was overwritten, perhaps in sizes that are equal by chance
+                assume_same_shape(self.seen[0].shape, whole.shape)
             self.seen = whole, self.take(whole)
         return self.seen[1]
 

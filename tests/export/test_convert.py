@@ -110,7 +110,7 @@ def test_a_fault_that_only_the_second_shape_shows():
         def compute(self, x):
             return x / nn.ops.example(x.shape[0])
 
-    with pytest.raises(MismatchError, match="input of 3x"):
+    with pytest.raises(MismatchError, match="input of 4x"):
         convert(Averaged(), "out.onnx", randn(2, 3))
     assert not listing()
 

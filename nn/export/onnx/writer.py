@@ -31,7 +31,7 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
     # A mask adds a column to a recurrence's weights, which must be constants again when the table sees them.
     graph = inlined(program.graph, lambda node: node.op.name != "masked_scan")
     graph = folded_for_inference(TABLE.lowered(folded_for_inference(graph)))
-    built = Builder(graph, TABLE, inputs, outputs)
+    built = Builder(graph, TABLE, inputs, outputs, program.guards)
     if external_data is None:
         external_data = sum(array.nbytes for array in built.initializers.values()) > _MOST_INLINE
 

@@ -12,17 +12,21 @@ import numpy as np
 
 from nn.errors import ArgumentError
 from nn.export.constants import elements
+from nn.export.guards import Guard
+from nn.export.names import Names
 from nn.export.program import Program
 from nn.export.pytorch.classes import Classes
-from nn.export.pytorch.code import INDENT, WIDTH, Layer, wrapped
+from nn.export.pytorch.code import INDENT, WIDTH, Code, Layer, binary, code, wrapped
 from nn.export.pytorch.forward import block, variable_names
 from nn.export.pytorch.helpers import helpers_for
 from nn.export.pytorch.rewrites import prepared
 from nn.export.pytorch.steps import Writer
 from nn.export.pytorch.structure import structured
 from nn.export.pytorch.training import freeze_untrained, training_gaps
+from nn.export.sizes import Formula, Length
 from nn.io.extras import required
 
+_LONGEST_OPERAND = 30  # two fit in a line
 _HEADING = '''"""A model converted from Torch7. `load()` gives it with its weights."""'''
 _WEIGHTS = 'WEIGHTS = __file__.removesuffix(".py") + ".safetensors"'
 _LOAD = '''def load(path: str = WEIGHTS) -> Model:
@@ -75,6 +79,9 @@ class Source:
             for axis in self._program.pinned(number) if self._program.dynamic else range(len(shape)):
                 yield f"{INDENT * 2}if {name}.shape[{axis}] != {shape[axis]}:"
                 yield from wrapped(f'raise ValueError("converted for {name}.shape[{axis}] == {shape[axis]}")', 3)
+        names = Names(self._inputs)
+        for guard in self._program.guards:
+            yield from _guard_lines(guard, self._inputs, names)
 
     def _docstring(self) -> list[str]:
         program = self._program
@@ -88,6 +95,28 @@ class Source:
         for note in [*program.notes(self._inputs), *training_gaps(program.model)]:
             lines += _paragraph(note, f"{INDENT * 2}- ", f"{INDENT * 2}  ")
         return [*lines, f'{INDENT}"""']
+
+
+def _guard_lines(guard: Guard, inputs: list[str], names: Names) -> list[str]:
+    """Raises an error unless the guard holds. The parts of a long formula get variables."""
+    lines = []
+
+    def spelled(formula: Formula) -> Code:
+        if isinstance(formula, int):
+            return code("{}", formula)
+        if isinstance(formula, Length):
+            return code(f"{inputs[guard.inputs.index(formula.value)]}.shape[{formula.axis}]")
+        whole = binary(spelled(formula.left), formula.operator, spelled(formula.right))
+        if len(whole.text()) <= _LONGEST_OPERAND:
+            return whole
+        variable = names.numbered("tied")
+        lines.append(f"{INDENT * 2}{variable} = {whole.text()}")
+        return code(variable)
+
+    left, right = spelled(guard.left).text(), spelled(guard.right).text()
+    required, refused = ("==", "!=") if guard.equal else ("!=", "==")
+    error = f'raise ValueError("sizes are tied: requires {left} {required} {right}")'
+    return [*lines, f"{INDENT * 2}if {left} {refused} {right}:", *wrapped(error, 3)]
 
 
 def _paragraph(text: str, first: str, rest: str) -> list[str]:

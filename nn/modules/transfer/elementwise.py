@@ -240,7 +240,7 @@ class PReLU(Layer):
         self.weight.fill(0.25)
 
     def _is_image(self, x: Array) -> bool:
-        return x.ndim == 3 and ops.example(x.shape[0]) == self.nOutputPlane != ops.example(x.shape[1])
+        return x.ndim == 3 and ops.example(x.shape[0]) == self.nOutputPlane != x.shape[1]
 
     def compute(self, x: Array) -> Array:
         if self._is_image(x):
