@@ -12,7 +12,7 @@ from nn.core.conventions import default, expect_size
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import flag, integer
 from nn.modules.windowed.base import MapLayer
-from nn.modules.windowed.padding import SpatialPadding
+from nn.modules.windowed.resizing import SpatialPadding
 from nn.ops import Array
 from nn.ops.markers import instance_norm
 from nn.torch import Tensor

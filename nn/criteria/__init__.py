@@ -1,6 +1,6 @@
 """The criteria of torch/nn."""
 
-from nn.criteria.classes import (
+from nn.criteria.classification import (
     ClassNLLCriterion,
     ClassSimplexCriterion,
     CrossEntropyCriterion,
@@ -9,7 +9,7 @@ from nn.criteria.classes import (
     SpatialClassNLLCriterion,
 )
 from nn.criteria.combined import ModuleCriterion, MultiCriterion, ParallelCriterion
-from nn.criteria.pairs import (
+from nn.criteria.embedding import (
     CosineEmbeddingCriterion,
     DistanceRatioCriterion,
     L1HingeEmbeddingCriterion,

@@ -13,7 +13,7 @@ from nn.core.conventions import axis_of, default, expect_rank, expect_size
 from nn.core.nested import sequence
 from nn.errors import ArgumentError, ShapeError, UnsupportedError
 from nn.modules.arguments import flag, integer, number
-from nn.modules.simple.passing import Stopping
+from nn.modules.simple.identity import Stopping
 from nn.modules.transfer.elementwise import Activation
 from nn.modules.windowed.base import MapLayer
 from nn.ops import Array

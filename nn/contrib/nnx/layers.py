@@ -15,7 +15,7 @@ from nn.errors import ShapeError
 from nn.modules import simple, table, transfer, windowed
 from nn.modules.arguments import integer
 from nn.modules.containers import Decorator, Sequential
-from nn.modules.windowed.local_norm import backward_through, forward_through
+from nn.modules.windowed.normalization import backward_through, forward_through
 from nn.ops import Array
 from nn.ops.markers import scale_gradient
 from nn.torch import Tensor, as_tensor

@@ -1,11 +1,7 @@
 """Containers and decorators."""
 
-from nn.modules.containers.branches import ConcatTable, ParallelTable
-from nn.modules.containers.concat import Concat, DepthConcat, Parallel
-from nn.modules.containers.decorators import Bottle, Decorator
-from nn.modules.containers.map_table import MapTable
-from nn.modules.containers.monitors import NaN, Profile
-from nn.modules.containers.placement import GPU, DontCast
+from nn.modules.containers.branches import Concat, ConcatTable, DepthConcat, MapTable, Parallel, ParallelTable
+from nn.modules.containers.decorators import GPU, Bottle, Decorator, DontCast, NaN, Profile
 from nn.modules.containers.sequential import Sequential
 from nn.modules.containers.weight_norm import WeightNorm
 

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+from typing import Any, TypeVar
 
 from nn import ops
-from nn.core import Container, register
+from nn.core import Container, Layer, Module, register
 from nn.core.buffers import refilled, stored
 from nn.core.container import indented
-from nn.core.nested import entries, entry, is_table, map_tensors, sequence, summary, table_like
-from nn.errors import ShapeError
-from nn.torch import Tensor
+from nn.core.conventions import converted, expect_rank
+from nn.core.nested import entries, entry, expect_tensor, is_table, map_tensors, sequence, summary, table_like
+from nn.errors import ArgumentError, Error, ShapeError
+from nn.modules.arguments import flag, integer
+from nn.modules.table.structure import joined
+from nn.ops import Array
+from nn.ops.dispatch import RECORDER
+from nn.t7.traverse import copy_graph
+from nn.torch import LongStorage, Tensor
+from nn.torch.storage import position
+
+M = TypeVar("M", bound="MapTable")
+
+_SHARED_FIELDS = ("weight", "bias", "gradWeight", "gradBias")
 
 
 def _added(total: Any, gradient: Any) -> Any:
@@ -110,3 +122,197 @@ class ParallelTable(Branches):
 
     def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
         return refilled(self.gradInput, list(gradients))
+
+
+class Joining(Branches):
+    """Lays the modules' outputs side by side, and gives each module its own part of `gradOutput`."""
+
+    def joined_dimension(self) -> int:
+        raise NotImplementedError
+
+    def join(self, parts: list[Array], axis: int) -> Array:
+        return joined(parts, axis)
+
+    def join_outputs(self, outputs: list[Any]) -> Any:
+        if not outputs:
+            raise Error("has no modules whose outputs it could join")
+        parts = converted(self._type, [Layer.untyped(output) for output in outputs])
+        axis = position(self.joined_dimension(), parts[0].ndim, "dimension")
+        return stored(self.output, self.join(parts, axis), outputs)
+
+    def grad_outputs(self, gradOutput: Any, count: int) -> list[Any]:
+        outputs, dimension = [module.output for module in self.modules[:count]], self.joined_dimension()
+        if not all(isinstance(output, Tensor) and output.shape for output in outputs):
+            raise Error("output is empty: call forward first")
+        lengths = [output.size(dimension) for output in outputs]
+        if expect_tensor(gradOutput).shape[dimension - 1 : dimension] != (sum(lengths),):
+            raise ShapeError(f"expected a gradOutput of {summary(self.output)}, got {summary(gradOutput)}")
+        return [gradOutput.narrow(dimension, end - n + 1, n) for end, n in zip(accumulate(lengths), lengths)]
+
+
+@register
+class Concat(Joining):
+    """Gives the same input to every module, and joins their outputs along `dimension`."""
+
+    def __init__(self, dimension: int) -> None:
+        super().__init__()
+        self.dimension, self.outputSize = integer(self, "dimension", dimension), LongStorage()
+
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        if "size" in self:  # the buffer's old name, which hides the method in Lua
+            self.outputSize, self["size"] = self["size"], None
+
+    def joined_dimension(self) -> int:
+        return self.dimension
+
+    def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
+        total = super().join_gradients(input, gradients)
+        same_count = isinstance(total, Tensor) and isinstance(input, Tensor) and total.nElement() == input.nElement()
+        return total.resizeAs(input) if same_count else total
+
+    def backward(self, input: Any, gradOutput: Any, scale: float = 1) -> Any:
+        return self._backward_by("backward", input, gradOutput, scale)
+
+
+def _margins(shape: ops.Shape, whole: ops.Shape, axis: int) -> list[tuple[int, int]]:
+    """What centres `shape` in `whole` along all other axes. An odd gap has its larger half last."""
+    gaps = [0 if other == axis else large - small for other, (small, large) in enumerate(zip(shape, whole))]
+    return [(gap // 2, gap - gap // 2) for gap in gaps]
+
+
+@register
+class DepthConcat(Concat):
+    """A Concat that centres smaller outputs in zeros, so that they may differ in the other dimensions too."""
+
+    def join(self, parts: list[Array], axis: int) -> Array:
+        for part in parts:
+            expect_rank(part, parts[0].ndim)
+        whole = tuple(
+            0 if other == axis else max(sizes) for other, sizes in enumerate(zip(*[part.shape for part in parts]))
+        )
+        margins = [_margins(part.shape, whole, axis) for part in parts]
+        return ops.concat([ops.pad(x, m) if any(map(any, m)) else x for x, m in zip(parts, margins)], axis)
+
+    def grad_outputs(self, gradOutput: Any, count: int) -> list[Any]:
+        windows = []
+        for module, window in zip(self.modules, super().grad_outputs(gradOutput, count)):
+            if gradOutput.shape != self.output.shape:
+                raise ShapeError(f"expected a gradOutput of {summary(self.output)}, got {summary(gradOutput)}")
+            for axis, (before, _) in enumerate(_margins(module.output.shape, window.shape, self.dimension - 1)):
+                window = window.narrow(axis + 1, before + 1, module.output.shape[axis])
+            windows.append(window)
+        return windows
+
+    def backward(self, input: Any, gradOutput: Any, scale: float = 1) -> Any:
+        return super().backward(input, gradOutput)  # DepthConcat.lua does not pass `scale` on
+
+
+@register
+class Parallel(Joining):
+    """Gives each slice along `inputDimension` to its own module, and joins the outputs along `outputDimension`."""
+
+    def __init__(self, inputDimension: int, outputDimension: int) -> None:
+        super().__init__()
+        self.inputDimension = integer(self, "inputDimension", inputDimension)
+        self.outputDimension = integer(self, "outputDimension", outputDimension)
+
+    def joined_dimension(self) -> int:
+        return self.outputDimension
+
+    def inputs(self, input: Any) -> list[Any]:
+        count = int(expect_tensor(input).size(self.inputDimension))
+        if count > len(self.modules):
+            raise ShapeError(f"expected at most {len(self.modules)} slices, one for each module, got {count}")
+        return [input._slice(self.inputDimension, place + 1) for place in range(count)]
+
+    def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
+        total = stored(self.gradInput, ops.full_like(Layer.untyped(input), 0), input)
+        for place, gradient in enumerate(gradients, 1):
+            if gradient is not None:
+                total._slice(self.inputDimension, place).copy(gradient)
+        return total
+
+
+@register
+class MapTable(Branches):
+    """Runs a copy of `module` on each entry. The copies are made on demand, and share parameters if `shared`."""
+
+    defaults = {"shared": True}
+    module: Any = None
+
+    def __init__(self, module: Module | None = None, shared: bool | None = True) -> None:
+        super().__init__()
+        self.shared = flag(self, "shared", shared, True)
+        self.sharedparams = list(_SHARED_FIELDS)
+        self.output, self.gradInput = [], []
+        if module is not None:
+            self.add(module)
+
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        if "sharedparams" not in self:
+            self.sharedparams = list(_SHARED_FIELDS)
+
+    def add(self: M, module: Module) -> M:
+        if self.module is not None:
+            raise ArgumentError("MapTable holds a single module, and has one already")
+        self.module = self.checked(module)
+        self.modules[:1] = [module]
+        return self
+
+    def resize(self: M, n: int) -> M:
+        """Makes or drops copies, so that there are `n` modules."""
+        n = integer(self, "n", n)
+        self._extend(n)
+        del self.modules[n:]
+        return self
+
+    def _extend(self, count: int) -> None:
+        if self.module is None:
+            raise Error("has no module to apply: call add first")
+        self.modules[:1] = [self.module]
+        self.modules += [self._copy() for _ in range(count - len(self.modules))]
+
+    def _copy(self) -> Any:
+        if RECORDER.get() is not None:  # cells have no storage to share, and their clones read the same constants
+            return copy_graph(self.module, lambda value: value.clone() if isinstance(value, Tensor) else value)
+        return self.module.clone(*self.sharedparams) if self.shared else self.module.clone()
+
+    def inputs(self, input: Any) -> list[Any]:
+        items = sequence(input)
+        self._extend(len(items))
+        return items
+
+    def join_outputs(self, outputs: list[Any]) -> Any:
+        return outputs
+
+    def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
+        return list(gradients)
+
+    def _owners(self) -> list[Module]:
+        """The modules whose parameters are their own."""
+        owners: list[Module] = self.modules[:1] if self.shared else self.modules
+        return owners
+
+    def zeroGradParameters(self) -> None:
+        for module in self._owners():
+            module.zeroGradParameters()
+
+    def updateParameters(self, learningRate: float) -> None:
+        for module in self._owners():
+            module.updateParameters(learningRate)
+
+    def clearState(self: M) -> M:
+        del self.modules[1:]
+        return super().clearState()
+
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
+        if self.shared:  # copies that were replaced one by one would no longer share
+            del self.modules[1:]
+        super().replace_children(callback)
+        self.module = self.modules[0] if self.modules else self.module
+
+    def __str__(self) -> str:
+        body = " " if self.module is None else f"\n  {indented(self.module, ' ' * 8)}\n"
+        return f"{self.typename()} {{{body}}}"

@@ -1,16 +1,28 @@
-"""Containers of one module, which change how it is called."""
+"""Containers of one module, which change how it is called, or watch it."""
 
 from __future__ import annotations
 
-from math import prod
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from math import isnan, prod
+from numbers import Real
+from time import perf_counter
+from typing import Any, TypeVar
 
 from nn.core import Container, Module, register
-from nn.core.buffers import aliased
-from nn.core.nested import expect_tensor
-from nn.errors import ShapeError
-from nn.modules.arguments import integer
+from nn.core.buffers import aliased, refilled, stored
+from nn.core.conventions import as_kind, default, lua_text
+from nn.core.nested import entries, entry, expect_tensor, is_table, table_like, tensors
+from nn.errors import ArgumentError, Error, ShapeError
+from nn.modules.arguments import flag, integer, optional
+from nn.ops.dispatch import RECORDER
+from nn.t7 import Record
 from nn.torch import Tensor
+from nn.torch.types import Kind, kind_named
+
+G = TypeVar("G", bound="GPU")
+_IDS = count(1)
 
 
 @register
@@ -83,3 +95,177 @@ class Bottle(Decorator):
         inner = self.modules[0].updateGradInput(*self.inner(input, gradOutput))
         self.gradInput = None if inner is None else aliased(self.gradInput, inner.contiguous().viewAs(input))
         return self.gradInput
+
+
+def _type_in(value: Any) -> str | None:
+    return next((tensor.type() for tensor in tensors(value)), None)
+
+
+def _copied(old: Any, value: Any, type_name: Any) -> Any:
+    """A tensor or a table of them in another type, in the tensors of `old` where they will do."""
+    if is_table(value):
+        pairs = [(key, _copied(entry(old, key), item, type_name)) for key, item in entries(value)]
+        return refilled(old, table_like(value, pairs))
+    return stored(old, as_kind(value.array, kind_named(type_name)), value) if isinstance(value, Tensor) else value
+
+
+@register
+class DontCast(Decorator):
+    """Keeps its module out of every cast.
+
+    With `castin` the input is converted to `moduleType`, and `gradInput` back. `castout` does the same for the
+    output and `gradOutput`.
+    """
+
+    kept_fields = ("_input", "_gradOutput")
+    castin: bool | None = None
+    castout: bool | None = None
+    moduleType: str | None = None
+    _input: Any = None
+    _gradOutput: Any = None
+
+    def __init__(
+        self, module: Module, castin: bool | None = None, castout: bool | None = None, moduleType: str | None = None
+    ) -> None:
+        super().__init__(module)
+        self.castin, self.moduleType = optional(flag, self, "castin", castin), moduleType
+        self.castout = self.castin if castout is None else flag(self, "castout", castout)
+        if (self.castin or self.castout) and moduleType is None:
+            self.moduleType = _type_in([module.output, module.parameters()])
+            if self.moduleType is None:
+                raise ArgumentError(f"DontCast cannot tell the type of {module.typename()}: give moduleType")
+
+    def upgrade(self) -> Iterator[str]:
+        yield from super().upgrade()
+        if self.moduleType and kind_named(self.modules[0].type()).device == "cpu":  # a GPU file loaded on the host
+            self.moduleType = kind_named(self.moduleType).on_host().tensor_name
+
+    def field_kind(self, name: Any, kind: Kind) -> Kind | None:
+        return kind if (name == "output" and self.castout) or (name == "gradInput" and self.castin) else None
+
+    def _inward(self, field: str, value: Any, wanted: bool | None) -> Any:
+        if not wanted or _type_in(value) == self.moduleType:
+            return value
+        self[field] = _copied(self[field], value, self.moduleType)
+        return self[field]
+
+    def _outward(self, old: Any, value: Any, wanted: bool | None) -> Any:
+        return _copied(old, value, _type_in(old) or self.type()) if wanted else value
+
+    def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
+        return self._inward("_input", input, self.castin), self._inward("_gradOutput", gradOutput, self.castout)
+
+    def updateOutput(self, input: Any) -> Any:
+        output = self.modules[0].updateOutput(self._inward("_input", input, self.castin))
+        self.output = self._outward(self.output, output, self.castout)
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        gradient = self.modules[0].updateGradInput(*self.inner(input, gradOutput))
+        self.gradInput = self._outward(self.gradInput, gradient, self.castin)
+        return self.gradInput
+
+
+@register
+class GPU(Decorator):
+    """Names the GPU on which Torch7 runs its module. Here the numbers are kept, and the current GPU does the work."""
+
+    scratch_fields = ("_input", "_gradOutput")
+
+    def __init__(self, module: Module, device: int, outdevice: int | None = None) -> None:
+        super().__init__(module)
+        if not isinstance(device, Real):
+            raise ArgumentError(f"GPU: the device must be a number, got {device!r}")
+        self.device: Any = device
+        self.outdevice = default(outdevice, device)
+        if kind_named(module.type()).device == "cuda":
+            self.type(module.type())
+
+    def setDevice(self: G, device: int | None = None) -> G:
+        self.device = default(device, self.device)
+        return self
+
+    def to_record(self) -> Record:
+        record = super().to_record()
+        record["_type"] = self.type()
+        record.payload.insert(0, [self.type(), self.device])  # Lua picks the device before it reads the fields
+        return record
+
+    def heading(self) -> str:
+        return f"{self.typename()}({lua_text(self.device)})"
+
+
+@register
+class NaN(Decorator):
+    """Raises an error as soon as its module gives a NaN, and says where that came from."""
+
+    def __init__(self, module: Module, id: int | None = None) -> None:
+        super().__init__(module)
+        self.id = self.newId() if id is None else id
+
+    @staticmethod
+    def newId() -> int:
+        return next(_IDS)
+
+    @staticmethod
+    def recursiveIsNaN(tensor: Any) -> bool:
+        """Whether the sum of a tensor, or of any in a table, is NaN."""
+        return any(isnan(float(each.array.sum(dtype="float64"))) for each in tensors(tensor))
+
+    def _check(self, result: str, value: Any, **causes: Any) -> None:
+        if RECORDER.get() is None and self.recursiveIsNaN(value):
+            culprit = next((name for name, cause in causes.items() if self.recursiveIsNaN(cause)), result)
+            raise Error(f"NaN found in {culprit} of module {self}")
+
+    def updateOutput(self, input: Any) -> Any:
+        weights = [module.own_parameters() for module in self.listModules()]
+        self._check("output", super().updateOutput(input), input=input, parameters=weights)
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self._check("gradInput", super().updateGradInput(input, gradOutput), gradOutput=gradOutput)
+        return self.gradInput
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        super().accGradParameters(input, gradOutput, scale)
+        self._check("gradParameters", self.parameters()[1])
+
+    def heading(self) -> str:
+        return f"{self.typename()}({lua_text(self.id)})"
+
+
+@register
+class Profile(Decorator):
+    """Prints the time that its module took, after every `print_interval` passes in each direction."""
+
+    def __init__(self, module: Module, print_interval: int | None = 100, name: str | None = None) -> None:
+        super().__init__(module)
+        self.module = module
+        self.print_interval, self.name = default(print_interval, 100), default(name, module.typename())
+        self.numFwds = self.numBwds = self.summedFwdTime = self.summedBwdTime = 0
+        self.timer = Record("torch.Timer", payload=[])  # only Lua uses it
+
+    @contextmanager
+    def _timed(self, direction: str, passes: str, seconds: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self[passes] += 1
+        self[seconds] += perf_counter() - start
+        if self[passes] == self.print_interval and RECORDER.get() is None:
+            print(f"{lua_text(self.name)} took {self[seconds]:.3f} seconds for {self[passes]} {direction} passes")
+            self[passes] = self[seconds] = 0
+
+    def updateOutput(self, input: Any) -> Any:
+        with self._timed("forward", "numFwds", "summedFwdTime"):
+            return super().updateOutput(input)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        with self._timed("backward", "numBwds", "summedBwdTime"):
+            return super().updateGradInput(input, gradOutput)
+
+    def replace_children(self, callback: Callable[[Module], Module]) -> None:
+        super().replace_children(callback)
+        self.module = self.modules[0]
+
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "numFwds", "numBwds", "summedFwdTime", "summedBwdTime", "timer")

@@ -1,22 +1,34 @@
-"""Layers that Torch7 builds as a Sequential of others."""
+"""Layers that Torch7 builds as a Sequential of others, or that are saved as one."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from math import sqrt
 from typing import Any
 
 from nn import ops
-from nn.core import Module, register
-from nn.core.nested import expect_tensor
+from nn.core import Layer, Module, register
+from nn.core.conventions import axis_of
+from nn.core.nested import expect_tensor, sequence
+from nn.errors import ArgumentError, ShapeError, TypeMismatchError
 from nn.modules.arguments import flag, integer, number
-from nn.modules.containers import ConcatTable, Sequential
-from nn.modules.simple.normalize import Normalize
+from nn.modules.containers import Bottle, ConcatTable, Sequential
+from nn.modules.simple.linear import Linear
+from nn.modules.simple.reductions import Max, Mean, Normalize
 from nn.modules.simple.scale import Add, CMul
-from nn.modules.simple.shape import Identity, Replicate
-from nn.modules.simple.sums import Mean
+from nn.modules.simple.shape import Contiguous, Identity, Replicate, Transpose, View
 from nn.modules.table import CSubTable, JoinTable
 from nn.modules.transfer import MulConstant, ReLU
+from nn.ops import Array
+from nn.t7 import Record
 from nn.torch import Tensor
+
+_BOTH = (
+    "nn.Maxout(inputSize, outputSize, maxoutNumber) is Torch7's layer with weights; "
+    "nn.MaxOut(pieces, dimension=-1) is the bare activation"
+)
+_MARKER = "maxOut"
+_STOCK = ["nn.Transpose", "nn.Contiguous", "nn.Bottle", "nn.Transpose"]
 
 
 @register
@@ -69,3 +81,87 @@ class LayerNormalization(Sequential):
             shift.bias.fill(number(self, "bias", bias, 0))
             gain.weight.fill(1)
             self.add(gain).add(shift)
+
+
+@register
+class Maxout(Sequential):
+    """`outputSize` maxima, each over `maxoutNumber` linear functions of the input."""
+
+    def __init__(
+        self,
+        inputSize: int | None = None,
+        outputSize: int | None = None,
+        maxoutNumber: int | None = None,
+        preprocess: Module | None = None,
+        **others: Any,
+    ) -> None:
+        if inputSize is None or outputSize is None or maxoutNumber is None or others:
+            raise ArgumentError(f"wrong arguments for Maxout. {_BOTH}")
+        super().__init__()
+        outputSize, maxoutNumber = integer(self, "outputSize", outputSize), integer(self, "maxoutNumber", maxoutNumber)
+        self.add(Linear(inputSize, outputSize * maxoutNumber))
+        self.add(View(maxoutNumber, outputSize).setNumInputDims(1))
+        if preprocess is not None:
+            self.add(preprocess)
+        self.add(Max(1, 2))
+
+
+@register("nn.MaxOut", "nn.Sequential")
+class MaxOut(Layer):
+    """Cuts `dimension`, counted from the end, into `pieces` equal blocks and takes their elementwise maximum.
+
+    `Linear(i, o * k)` and then `MaxOut(k)` is `Maxout(i, o, k)`. Torch7 has no such class, so it is saved as a
+    Sequential of stock modules, with a marker by which it loads as a MaxOut again.
+    """
+
+    def __init__(self, pieces: int | None = None, *more: Any, dimension: int = -1, **others: Any) -> None:
+        if pieces is None or more or others:
+            raise ArgumentError(f"wrong arguments for MaxOut. {_BOTH}")
+        super().__init__()
+        self.pieces, self.dimension = integer(self, "pieces", pieces), integer(self, "dimension", dimension)
+        if self.pieces < 1:
+            raise ArgumentError(f"MaxOut needs a positive number of pieces, got {pieces}")
+        if self.dimension >= 0:
+            raise ArgumentError(f"MaxOut's dimension counts from the end (-3 for a map's channels), got {dimension}")
+
+    def _grouped(self, x: Array) -> tuple[Array, int]:
+        if x.dtype.kind != "f":
+            raise TypeMismatchError(f"expected a floating type, got {x.dtype}")
+        axis = axis_of(self.dimension, x.ndim)
+        size = x.shape[axis]
+        if ops.example(size) % self.pieces:
+            raise ShapeError(f"expected a multiple of {self.pieces} along dimension {self.dimension}, got {size}")
+        return ops.reshape(x, ops.replaced(x.shape, axis, self.pieces, size // self.pieces)), axis
+
+    def compute(self, x: Array) -> Array:
+        return ops.reduce_max(*self._grouped(x))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        grouped, axis = self._grouped(x)
+        return ops.reduce_max_bp(grouped, grad, axis)
+
+    def to_record(self) -> Record:
+        def to_end() -> Module:
+            return Transpose([1, -self.dimension]).setNumInputDims(-self.dimension)
+
+        maximum = Sequential().add(View(self.pieces, -1).setNumInputDims(1)).add(Max(1, 2))
+        stock = Sequential().add(to_end()).add(Contiguous()).add(Bottle(maximum)).add(to_end())
+        stock.type(self.type())
+        for name, value in self.fields().items():
+            stock[name] = value
+        stock[_MARKER] = True
+        return stock.to_record()
+
+    @classmethod
+    def claims(cls, fields: Mapping[Any, Any]) -> bool:
+        if fields.get(_MARKER) is not True:
+            return False
+        # Lua may have added modules since, and then it is just a Sequential.
+        return [record.name for record in sequence(fields["modules"])] == _STOCK
+
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        del self.modules, self.maxOut  # type: ignore[attr-defined]
+
+    def __str__(self) -> str:
+        return f"nn.MaxOut({self.pieces}" + (")" if self.dimension == -1 else f", dimension={self.dimension})")

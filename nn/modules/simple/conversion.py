@@ -16,8 +16,8 @@ from nn.core.objects import StoredMethod
 from nn.errors import ArgumentError, Error, printable
 from nn.modules.arguments import flag
 from nn.modules.containers import Sequential
-from nn.modules.simple.selection import Select
 from nn.modules.simple.shape import Identity, Reshape, Transpose
+from nn.modules.simple.slicing import Select
 from nn.t7 import Record
 from nn.torch import Tensor
 from nn.torch.types import Kind, default_kind, kind_named

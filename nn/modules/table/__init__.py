@@ -1,6 +1,8 @@
 """Modules that take or give tables."""
 
 from nn.modules.table.arithmetic import (
+    MM,
+    MV,
     CAddTable,
     CAddTensorTable,
     CDivTable,
@@ -8,12 +10,18 @@ from nn.modules.table.arithmetic import (
     CMinTable,
     CMulTable,
     CSubTable,
+    MixtureTable,
 )
-from nn.modules.table.criterion_table import CriterionTable
-from nn.modules.table.distances import CosineDistance, DotProduct, PairwiseDistance
-from nn.modules.table.joining import JoinTable, SplitTable
-from nn.modules.table.products import MM, MV, MixtureTable
-from nn.modules.table.structure import FlattenTable, NarrowTable, SelectTable, ZipTable, ZipTableOneToMany
+from nn.modules.table.distances import CosineDistance, CriterionTable, DotProduct, PairwiseDistance
+from nn.modules.table.structure import (
+    FlattenTable,
+    JoinTable,
+    NarrowTable,
+    SelectTable,
+    SplitTable,
+    ZipTable,
+    ZipTableOneToMany,
+)
 
 __all__ = [
     "MM",

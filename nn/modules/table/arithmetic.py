@@ -1,4 +1,4 @@
-"""Elementwise arithmetic across the entries of a table. Elements pair up by count, whatever their shapes."""
+"""Sums and products of the entries of a table."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from typing import Any, ClassVar
 from nn import ops
 from nn.core import TableLayer, register
 from nn.core.buffers import aliased
-from nn.core.nested import sequence
-from nn.modules.arguments import flag, optional
+from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.nested import exactly, is_table, sequence
+from nn.modules.arguments import flag, integer, optional
 from nn.ops import Array
-from nn.torch import Tensor
+from nn.torch import LongStorage, Tensor
+from nn.torch.storage import position
 from nn.torch.types import Kind
 
 
@@ -165,3 +167,122 @@ class CAddTensorTable(TableLayer):
     def updateOutput(self, input: Any) -> Any:
         self.output = []  # Lua makes new tensors on every call
         return super().updateOutput(input)
+
+
+def _flipped(matrices: Array, flip: bool = True) -> Array:
+    return ops.swap_axes(matrices, -1, -2) if flip else matrices
+
+
+def _product(a: Array, b: Array) -> Array:
+    if a.ndim == 3:
+        expect_size(b.shape[0], a.shape[0], "samples in the second entry")
+    return ops.matmul(a, b)
+
+
+class Product(TableLayer):
+    """A product of exactly two entries."""
+
+    shaped_gradOutput = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gradInput = [Tensor(), Tensor()]
+
+    def read(self, input: Any) -> Any:
+        return super().read(exactly(input, 2))
+
+
+@register
+class MM(Product):
+    """The product of two matrices, or of two batches of them. Either may be transposed first."""
+
+    def __init__(self, transA: bool | None = False, transB: bool | None = False) -> None:
+        super().__init__()
+        self.transA, self.transB = flag(self, "transA", transA), flag(self, "transB", transB)
+
+    def compute(self, x: list[Array]) -> Array:
+        a, b = x
+        expect_rank(a, 2, 3)
+        expect_rank(b, a.ndim)
+        return _product(_flipped(a, self.transA), _flipped(b, self.transB))
+
+    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
+        a, b = x
+        return [
+            _flipped(grad @ _flipped(b, not self.transB), self.transA),
+            _flipped(_flipped(a, not self.transA) @ grad, self.transB),
+        ]
+
+
+@register
+class MV(Product):
+    """A matrix, transposed first if `trans`, times a vector; or a batch of each."""
+
+    def __init__(self, trans: bool | None = False) -> None:
+        super().__init__()
+        self.trans = flag(self, "trans", trans)
+
+    def compute(self, x: list[Array]) -> Array:
+        matrix, vector = x
+        expect_rank(matrix, 2, 3)
+        expect_rank(vector, matrix.ndim - 1)
+        column = _product(_flipped(matrix, self.trans), ops.unsqueeze(vector, -1))
+        return ops.reshape(column, column.shape[:-1])
+
+    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
+        matrix, vector = x
+        column = ops.unsqueeze(grad, -1)
+        return [
+            _flipped(column * ops.unsqueeze(vector, -2), self.trans),
+            (_flipped(matrix, not self.trans) @ column).reshape(vector.shape),
+        ]
+
+
+@register
+class MixtureTable(TableLayer):
+    """{gate, experts} gives the sum of gate[i] * experts[i].
+
+    The gate is a vector or a batch of them. The experts are a list, or one tensor with the experts along `dim`,
+    which the first call sets to the gate's last dimension if it is None.
+    """
+
+    scratch_fields = ("_gaterView", "_expert", "_expertView", "_sum", "_expert2", "_expertView2")
+    dim: int | None = None
+
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__()
+        self.dim = optional(integer, self, "dim", dim)
+        self.size, self.size2 = LongStorage(), LongStorage()
+        self.batchSize, self.backwardSetup = 0, False
+
+    def read(self, input: Any) -> list[Any]:
+        gate, experts = sequence(input, 2)[:2]
+        return [self.typed(gate), super().read(experts) if is_table(experts) else self.typed(experts)]
+
+    def _aligned(self, gate: Array, experts: Any) -> tuple[Array, Array, int]:
+        """The gate shaped to broadcast, the experts as one array, and the axis along which they lie."""
+        expect_rank(gate, 1, 2)
+        self.dim = dim = default(self.dim, gate.ndim)
+        axis = position(dim, experts[0].ndim + 1 if is_table(experts) else experts.ndim, "dimension")
+        if is_table(experts):
+            experts = ops.stack(experts, axis)
+        expect_size(gate.shape[-1], experts.shape[axis], "gate values, one for each expert")
+        shape = [1] * experts.ndim
+        if gate.ndim == 2:
+            expect_size(gate.shape[0], experts.shape[0] if axis else 1, "samples in the gate")
+            shape[0] = gate.shape[0]
+        shape[axis] = gate.shape[-1]
+        return ops.reshape(gate, tuple(shape)), experts, axis
+
+    def compute(self, x: list[Any]) -> Array:
+        gate, experts, axis = self._aligned(*x)
+        return ops.reduce_sum(gate * experts, axis)
+
+    def gradient(self, x: list[Any], grad: Array) -> list[Any]:
+        gate, experts, axis = self._aligned(*x)
+        grad = grad.reshape(ops.replaced(experts.shape, axis, 1))
+        repeated = tuple(other for other, size in enumerate(gate.shape) if size == 1)
+        for_gate, for_experts = (grad * experts).sum(axis=repeated), gate * grad
+        if is_table(x[1]):
+            for_experts = [ops.select(for_experts, axis, place).copy() for place in range(len(x[1]))]
+        return [for_gate.reshape(x[0].shape), for_experts]

@@ -1,4 +1,4 @@
-"""How alike two vectors are, or the rows of two matrices. The output has one element for each row."""
+"""Measures of a pair: products, distances and losses."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from math import prod
 from typing import Any
 
 from nn import ops
-from nn.core import TableLayer, register
+from nn.core import Criterion, Module, TableLayer, register
+from nn.core.buffers import refilled
+from nn.core.nested import sequence
 from nn.errors import ShapeError
 from nn.modules.arguments import number
 from nn.ops import Array, Shape
@@ -132,3 +134,21 @@ class PairwiseDistance(RowMeasure):
                 slope = slope * abs(slope) ** (self.norm - 2)
             slope = slope * (self.measure(a, b) + 1e-6) ** (1 - self.norm)
         return [slope * grad, -slope * grad]
+
+
+@register
+class CriterionTable(Module):
+    """{input, target} gives the loss, a number. Backward ignores `gradOutput`, and the target gets no gradient."""
+
+    def __init__(self, criterion: Criterion) -> None:
+        super().__init__()
+        self.criterion = criterion
+        self.gradInput = [criterion.gradInput]
+
+    def updateOutput(self, input: Any) -> Any:
+        self.output = self.criterion.updateOutput(*sequence(input, 1)[:2])
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any = None) -> Any:
+        self.gradInput = refilled(self.gradInput, [self.criterion.updateGradInput(*sequence(input, 1)[:2])])
+        return self.gradInput

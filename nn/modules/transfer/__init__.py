@@ -14,9 +14,8 @@ from nn.modules.transfer.elementwise import (
     Tanh,
     Threshold,
 )
-from nn.modules.transfer.gated import GatedLinearUnit
 from nn.modules.transfer.maths import Abs, AddConstant, Exp, Log, MulConstant, Power, Sqrt, Square
-from nn.modules.transfer.softmax import LogSoftMax, SoftMax, SoftMin
+from nn.modules.transfer.softmax import GatedLinearUnit, LogSoftMax, SoftMax, SoftMin
 
 __all__ = [
     "ELU",

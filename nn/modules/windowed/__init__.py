@@ -1,15 +1,21 @@
 """Temporal, spatial and volumetric layers."""
 
+from nn.modules.transfer.softmax import SpatialLogSoftMax, SpatialSoftMax
 from nn.modules.windowed import tables
-from nn.modules.windowed.batch_norm import BatchNormalization, SpatialBatchNormalization, VolumetricBatchNormalization
-from nn.modules.windowed.local_convolution import SpatialConvolutionLocal
-from nn.modules.windowed.local_norm import (
-    SpatialContrastiveNormalization,
-    SpatialCrossMapLRN,
-    SpatialDivisiveNormalization,
-    SpatialSubtractiveNormalization,
+from nn.modules.windowed.adaptive_pooling import (
+    SpatialAdaptiveAveragePooling,
+    SpatialAdaptiveMaxPooling,
+    SpatialFractionalMaxPooling,
+    TemporalDynamicKMaxPooling,
+    VolumetricFractionalMaxPooling,
 )
-from nn.modules.windowed.lp_pooling import FeatureLPPooling, SpatialLPPooling
+from nn.modules.windowed.convolution import (
+    TemporalConvolution,
+    TemporalRowConvolution,
+    VolumetricConvolution,
+    VolumetricDilatedConvolution,
+    VolumetricFullConvolution,
+)
 from nn.modules.windowed.map_convolution import SpatialConvolutionMap, SpatialFullConvolutionMap
 from nn.modules.windowed.max_pooling import (
     SpatialDilatedMaxPooling,
@@ -20,35 +26,40 @@ from nn.modules.windowed.max_pooling import (
     VolumetricMaxPooling,
     VolumetricMaxUnpooling,
 )
-from nn.modules.windowed.padding import (
+from nn.modules.windowed.normalization import (
+    BatchNormalization,
+    SpatialBatchNormalization,
+    SpatialContrastiveNormalization,
+    SpatialCrossMapLRN,
+    SpatialDivisiveNormalization,
+    SpatialSubtractiveNormalization,
+    VolumetricBatchNormalization,
+)
+from nn.modules.windowed.pooling import (
+    FeatureLPPooling,
+    SpatialAveragePooling,
+    SpatialLPPooling,
+    SpatialSubSampling,
+    TemporalSubSampling,
+    VolumetricAveragePooling,
+)
+from nn.modules.windowed.resizing import (
+    PixelShuffle,
     SpatialReflectionPadding,
     SpatialReplicationPadding,
+    SpatialUpSamplingBilinear,
+    SpatialUpSamplingNearest,
     SpatialZeroPadding,
+    UpSampling,
     VolumetricReplicationPadding,
 )
-from nn.modules.windowed.pooling import SpatialAveragePooling, VolumetricAveragePooling
-from nn.modules.windowed.region_pooling import (
-    SpatialAdaptiveAveragePooling,
-    SpatialAdaptiveMaxPooling,
-    SpatialFractionalMaxPooling,
-    TemporalDynamicKMaxPooling,
-    VolumetricFractionalMaxPooling,
-)
-from nn.modules.windowed.softmax import SpatialLogSoftMax, SpatialSoftMax
 from nn.modules.windowed.spatial_convolution import (
     SpatialConvolution,
+    SpatialConvolutionLocal,
     SpatialConvolutionMM,
     SpatialDepthWiseConvolution,
     SpatialDilatedConvolution,
     SpatialFullConvolution,
-)
-from nn.modules.windowed.subsampling import SpatialSubSampling, TemporalSubSampling
-from nn.modules.windowed.temporal_convolution import TemporalConvolution, TemporalRowConvolution
-from nn.modules.windowed.upsampling import PixelShuffle, SpatialUpSamplingBilinear, SpatialUpSamplingNearest, UpSampling
-from nn.modules.windowed.volumetric_convolution import (
-    VolumetricConvolution,
-    VolumetricDilatedConvolution,
-    VolumetricFullConvolution,
 )
 
 __all__ = [

@@ -1,15 +1,18 @@
-"""Convolution and full (transposed) convolution of any rank. The public classes only translate arguments."""
+"""Convolution and full (transposed) convolution of any rank, and the classes for frames and volumes."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
-from nn.core.conventions import expect_size
+from nn.core import register
+from nn.core.conventions import default, expect_size
 from nn.core.nested import is_table, sequence
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.windowed.base import Restore, Windowed
+from nn.modules.arguments import flag
+from nn.modules.windowed.base import Restore, Temporal, Windowed
 from nn.ops import Array, Shape
 from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.normalize import channel_sums
@@ -169,3 +172,184 @@ class FullConvolution(Convolution):
 
     def filter_gradient(self, x: Array, grad: Array) -> Array:
         return super().filter_gradient(grad, x)
+
+
+class FrameConvolution(Temporal, Convolution):
+    """A convolution over `kW` frames at a time, without padding."""
+
+    def __init__(self, inputFrameSize: int, kW: int, dW: int | None) -> None:
+        super().__init__()
+        self.inputFrameSize, self.kW = inputFrameSize, kW
+        self.set_each("d", (dW,), 1)
+
+    def fan_in(self) -> int:
+        return self.each("k")[0] * self.inputFrameSize
+
+    def bias_shape(self) -> Shape:
+        return self.weight_shape()[:1]
+
+
+@register
+class TemporalConvolution(FrameConvolution):
+    """1-D convolution. Each row of the weight holds one output feature's `kW` frames, one after another."""
+
+    def __init__(self, inputFrameSize: int, outputFrameSize: int, kW: int, dW: int | None = 1) -> None:
+        super().__init__(inputFrameSize, kW, dW)
+        self.outputFrameSize = outputFrameSize
+        self.make_parameters()
+
+    def weight_shape(self) -> Shape:
+        return self.whole("outputFrameSize"), self.each("k")[0] * self.whole("inputFrameSize")
+
+    def filters(self) -> Array:
+        frames = (self.whole("outputFrameSize"), *self.each("k"), self.whole("inputFrameSize"))
+        return ops.swap_axes(ops.shaped_like(self.weight.array, frames), 1, 2)
+
+    def as_stored(self, filters: Array, biases: Array) -> dict[str, Array]:
+        return super().as_stored(filters.swapaxes(1, 2), biases)
+
+    sharedAccUpdateGradParameters = Convolution.defaultAccUpdateGradParameters
+
+
+@register
+class TemporalRowConvolution(FrameConvolution):
+    """1-D convolution of each feature alone. With `featFirst`, input and output are features x frames."""
+
+    remembers_input = True
+    featFirst: bool | None = None
+
+    def __init__(self, inputFrameSize: int, kW: int, dW: int | None = 1, featFirst: bool | None = False) -> None:
+        super().__init__(inputFrameSize, kW, dW)
+        self.featFirst = flag(self, "featFirst", featFirst)
+        self.make_parameters()
+
+    def features_come_first(self) -> bool:
+        return bool(self.featFirst)
+
+    def group_count(self) -> int:
+        return self.whole("inputFrameSize")
+
+    def weight_shape(self) -> Shape:
+        return (self.group_count(), 1, *self.each("k"))
+
+    def __str__(self) -> str:
+        stride = "" if self.each("d") == (1,) else f", {self.listed('d')}"
+        text = f"{self.typename()}({self.group_count()}, {self.listed('k')}{stride})"
+        return text + (" without bias" if self.bias is None else "")
+
+
+@register
+class VolumetricConvolution(Convolution):
+    """3-D convolution, with a weight of nOutputPlane x nInputPlane x kT x kH x kW.
+
+    `padW` defaults to `padT`, and `padH` to `padW`.
+    """
+
+    remembers_input = True
+    axes = "THW"
+    defaults = {"padT": 0, "padW": 0, "padH": 0}
+
+    def __init__(
+        self,
+        nInputPlane: int,
+        nOutputPlane: int,
+        kT: int,
+        kW: int,
+        kH: int,
+        dT: int | None = 1,
+        dW: int | None = 1,
+        dH: int | None = 1,
+        padT: int | None = 0,
+        padW: int | None = None,
+        padH: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.nInputPlane, self.nOutputPlane = nInputPlane, nOutputPlane
+        self.set_each("k", (kT, kW, kH))
+        self.set_each("d", (dT, dW, dH), 1)
+        padW = default(padW, padT)
+        self.set_each("pad", (padT, padW, default(padH, padW)), 0)
+        self.make_parameters()
+
+    def __str__(self) -> str:
+        return self.describe(tells_bias=False)
+
+
+@register
+class VolumetricDilatedConvolution(VolumetricConvolution):
+    """3-D convolution whose kernel has gaps."""
+
+    remembers_input = False
+
+    def __init__(
+        self,
+        nInputPlane: int,
+        nOutputPlane: int,
+        kT: int,
+        kW: int,
+        kH: int,
+        dT: int | None = 1,
+        dW: int | None = 1,
+        dH: int | None = 1,
+        padT: int | None = 0,
+        padW: int | None = None,
+        padH: int | None = None,
+        dilationT: int | None = 1,
+        dilationW: int | None = 1,
+        dilationH: int | None = 1,
+    ) -> None:
+        super().__init__(nInputPlane, nOutputPlane, kT, kW, kH, dT, dW, dH, padT, padW, padH)
+        self.set_each("dilation", (dilationT, dilationW, dilationH), 1)
+
+    def __str__(self) -> str:
+        return self.describe("dilation")
+
+
+@register
+class VolumetricFullConvolution(FullConvolution):
+    """3-D full convolution, with a weight of nInputPlane x nOutputPlane x kT x kH x kW. Each pad defaults to 0."""
+
+    axes = "THW"
+    defaults = {"padT": 0, "padW": 0, "padH": 0, "adjT": 0, "adjW": 0, "adjH": 0}
+
+    def __init__(
+        self,
+        nInputPlane: int,
+        nOutputPlane: int,
+        kT: int,
+        kW: int,
+        kH: int,
+        dT: int | None = 1,
+        dW: int | None = 1,
+        dH: int | None = 1,
+        padT: int | None = 0,
+        padW: int | None = 0,
+        padH: int | None = 0,
+        adjT: int | None = 0,
+        adjW: int | None = 0,
+        adjH: int | None = 0,
+    ) -> None:
+        super().__init__()
+        self.nInputPlane, self.nOutputPlane = nInputPlane, nOutputPlane
+        self.set_each("k", (kT, kW, kH))
+        self.set_each("d", (dT, dW, dH), 1)
+        self.set_each("pad", (padT, padW, padH), 0)
+        self.set_each("adj", (adjT, adjW, adjH), 0)
+        self.adjustment()
+        self.ones, self.finput, self.fgradInput = Tensor(), Tensor(), Tensor()
+        self.make_parameters()
+
+    def upgrade(self) -> Iterator[str]:
+        if "adjW" not in self:
+            for name in "weight", "gradWeight":
+                if name in self and self[name].dim() > 1:
+                    self[name] = self[name].transpose(1, 2).contiguous()
+            yield "adjW is missing, so the weight has output planes first, and is transposed"
+        for axis in self.axes:
+            if f"p{axis}" in self and f"pad{axis}" not in self:
+                self[f"pad{axis}"] = self[f"p{axis}"]
+                yield f"p{axis} becomes pad{axis}"
+        yield from super().upgrade()
+
+    def __str__(self) -> str:
+        return self.describe(*["adj"] * any(self.each("adj")), tells_bias=False)

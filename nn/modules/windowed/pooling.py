@@ -1,4 +1,4 @@
-"""What pooling over fixed windows shares, and its averaging kinds."""
+"""Pooling that sums over fixed windows: averages, subsampling and Lp norms."""
 
 from __future__ import annotations
 
@@ -6,15 +6,20 @@ from math import prod
 from typing import TypeVar
 
 from nn import ops
-from nn.core import register
+from nn.core import Layer, register
+from nn.core.conventions import default, expect_rank, expect_size
 from nn.errors import ArgumentError
-from nn.modules.windowed.base import PoolingLayer, Windowed
+from nn.modules import transfer
+from nn.modules.arguments import integer, number
+from nn.modules.containers import Sequential
+from nn.modules.windowed.base import PoolingLayer, Restore, Temporal, Windowed
 from nn.ops import Array
 from nn.ops.pool import Divisor, avg_pool_gradient
-from nn.ops.window import Rounding
+from nn.ops.window import Rounding, gather_patches, scatter_patches
 
 P = TypeVar("P", bound="Pooling")
 A = TypeVar("A", bound="SpatialAveragePooling")
+S = TypeVar("S", bound="SubSampling")
 
 
 class Pooling(Windowed, PoolingLayer):
@@ -119,3 +124,131 @@ class VolumetricAveragePooling(AveragePooling):
     def window(self) -> ops.Window:
         """Lua's class neither pads nor rounds up, whatever fields `cudnn.convert` has left in it."""
         return ops.Window(self.each("k"), self.each("d"), (0, 0, 0))
+
+
+class SubSampling(Windowed):
+    """weight * (sum over the window) + bias. The stride defaults to 1."""
+
+    optional_gradInput = True
+
+    def make_parameters(self, planes: int) -> None:
+        self.make_parameter("weight", planes)
+        self.make_parameter("bias", planes)
+        self.reset()
+
+    def reset(self: S, stdv: float | None = None) -> S:
+        return self.draw_parameters(stdv, prod(self.window().kernel))
+
+    def _gains(self, rank: int) -> Array:
+        """The oldest files have a weight of planes x kH x kW, of which THNN reads only the first elements."""
+        weight = self.weight.array
+        gains = weight if weight.ndim == 1 else ops.narrow(weight.reshape(-1), 0, 0, weight.shape[0])
+        return ops.along_channels(gains, rank)
+
+    def _sums(self, x: Array) -> tuple[Array, Restore]:
+        x, restore = self.maps(x)
+        expect_size(x.shape[1], self.weight.shape[0], "input planes")
+        return ops.avg_pool(x, self.window(), "none"), restore
+
+    def compute(self, x: Array) -> Array:
+        sums, restore = self._sums(x)
+        bias = ops.shaped_like(self.bias.array, self.weight.shape[:1])
+        return restore(sums * self._gains(sums.ndim) + ops.along_channels(bias, sums.ndim))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        (x, restore), grad = self.maps(x), self.maps(grad)[0]
+        return restore(avg_pool_gradient(grad * self._gains(grad.ndim), self.window(), x.shape[2:], "none"))
+
+    def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        grad = self.maps(grad)[0]
+        gains, bias = (ops.reduce_sum(part, ops.other_axes(grad)) for part in (grad * self._sums(x)[0], grad))
+        return {"weight": ops.pad(gains, [(0, self.weight.nElement() - gains.size)]), "bias": bias}
+
+
+@register
+class SpatialSubSampling(SubSampling):
+    """Subsampling of planes x height x width."""
+
+    def __init__(self, nInputPlane: int, kW: int, kH: int, dW: int | None = 1, dH: int | None = 1) -> None:
+        super().__init__()
+        self.nInputPlane = nInputPlane
+        self.set_each("k", (kW, kH))
+        self.set_each("d", (dW, dH), 1)
+        self.make_parameters(nInputPlane)
+
+
+@register
+class TemporalSubSampling(Temporal, SubSampling):
+    """Subsampling of one sequence of frames x features."""
+
+    takes_batch = False
+
+    def __init__(self, inputFrameSize: int, kW: int, dW: int | None = 1) -> None:
+        super().__init__()
+        self.inputFrameSize, self.kW = inputFrameSize, kW
+        self.set_each("d", (dW,), 1)
+        self.make_parameters(inputFrameSize)
+
+
+@register
+class SpatialLPPooling(Sequential):
+    """Pools each window of each plane. The stride defaults to the kernel, and `nInputPlane` is not used."""
+
+    def __init__(
+        self, nInputPlane: int, pnorm: float, kW: int, kH: int, dW: int | None = None, dH: int | None = None
+    ) -> None:
+        super().__init__()
+        if pnorm == 0:
+            raise ArgumentError("SpatialLPPooling needs a pnorm other than 0")
+        self.kW, self.kH, self.dW, self.dH = kW, kH, default(dW, kW), default(dH, kH)
+        self.add(transfer.Square() if pnorm == 2 else transfer.Power(pnorm))
+        self.add(SpatialAveragePooling(kW, kH, self.dW, self.dH))
+        self.add(transfer.MulConstant(kW * kH))
+        self.add(transfer.Sqrt() if pnorm == 2 else transfer.Power(1 / pnorm))
+
+
+@register
+class FeatureLPPooling(Layer):
+    """Pools `width` neighbouring features. They lie along the first dimension, or in `batch_mode` the second."""
+
+    batch_mode: bool | int | None = None
+
+    def __init__(self, width: int, stride: int, power: float, batch_mode: bool | int | None = False) -> None:
+        super().__init__()
+        width, stride = integer(self, "width", width), integer(self, "stride", stride)
+        if not (2 <= width <= 16 and 1 <= stride <= 4):
+            raise ArgumentError(
+                f"FeatureLPPooling needs a width in 2..16 and a stride in 1..4, got {width} and {stride}"
+            )
+        self.width, self.stride, self.power, self.batch_mode = (
+            width,
+            stride,
+            number(self, "power", power),
+            default(batch_mode, False),
+        )
+
+    def _axis(self) -> int:
+        return 1 if self.batch_mode else 0
+
+    def _window(self) -> ops.Window:
+        return ops.Window((int(self.width), 1), (int(self.stride), 1), (0, 0))
+
+    def _as_maps(self, x: Array) -> Array:
+        """One map for each sample, with a row for each feature."""
+        axis = self._axis()
+        expect_rank(x, *range(axis + 1, axis + 4))
+        return ops.reshape(x, (prod(x.shape[:axis]), 1, x.shape[axis], prod(x.shape[axis + 1 :])))
+
+    def compute(self, x: Array) -> Array:
+        sums = ops.avg_pool(ops.power(self._as_maps(x), self.power), self._window(), "none")
+        return ops.reshape(ops.power(sums, 1 / self.power), ops.replaced(x.shape, self._axis(), sums.shape[2]))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        y, grad = (self._as_maps(part)[:, :, None, None] for part in (self.compute(x), grad))
+        x = self._as_maps(x)
+        slopes = ops.power(gather_patches(x, self._window()) / y, self.power - 1)
+        # THNN gives no gradient to a window whose norm is 0.
+        return scatter_patches(ops.where(y == 0, 0, grad * slopes), self._window(), x.shape[2:])
+
+    def __str__(self) -> str:
+        return f"{self.typename()}(w{int(self.width)} s{int(self.stride)} power {int(self.power)} batch {self._axis()}"

@@ -1,4 +1,4 @@
-"""Layers that compare a vector, or each row of a matrix, with learned templates."""
+"""Distance layers, which compare a vector, or each row of a matrix, with learned ones."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from nn.core.conventions import default, expect_rank, expect_size, uniform_bound
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import number, optional
-from nn.modules.simple.passing import Stopping
+from nn.modules.simple.identity import Stopping
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
 from nn.ops.generator import GENERATOR

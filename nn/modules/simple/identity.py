@@ -1,4 +1,4 @@
-"""Layers that leave the forward pass alone, or ignore its input, for the sake of something else."""
+"""Identity and penalty layers, which hand their input on or ignore it."""
 
 from __future__ import annotations
 
