@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nn import ops, t7, torch, utils
+from nn import _moved, ops, t7, torch, utils  # noqa: F401 (_moved is there for its finder)
 from nn._version import __version__
 from nn.core import Container, Criterion, Layer, Module, TableLayer, UnknownModule, ViewLayer, register
 from nn.errors import (

@@ -41,7 +41,7 @@ def imported_packages(path):
 
 
 def test_imports_point_one_way():
-    level, against = levels() | {"__init__": -1, "__main__": -1, "_version": 99}, set()
+    level, against = levels() | {"__init__": -1, "__main__": -1, "_version": 99, "_moved": 99}, set()
     for path in (ROOT / "nn").rglob("*.py"):
         place = path.relative_to(ROOT / "nn")
         own = place.parts[0].removesuffix(".py")
