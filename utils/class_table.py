@@ -20,15 +20,13 @@ FAMILIES = {
     "nn.graph": "nngraph",
 }
 ORIGINS = {
-    "nn.contrib.deepmask": "DeepMask",
-    "nn.contrib.dqn": "DeepMind's DQN",
-    "nn.contrib.fast_neural_style": "fast-neural-style",
-    "nn.contrib.inn": "imagine-nn",
+    "nn.contrib.style_transfer": "fast-neural-style and texture_nets",
+    "nn.contrib.inn": "imagine-nn and DeepMask",
     "nn.contrib.recurrent.char_rnn": "char-rnn",
     "nn.contrib.recurrent.cudnn_rnn": "cudnn",
     "nn.contrib.recurrent.rnn": "rnn",
     "nn.contrib.recurrent.torch_rnn": "torch-rnn",
-    "nn.contrib.removed": "Older torch/nn",
+    "nn.contrib.legacy": "Older torch/nn, and DQN",
     "nn.contrib.stn": "stnbhwd",
     "nn.contrib.w2nn": "waifu2x",
 }

@@ -2,7 +2,6 @@
 
 from nn.contrib import cudnn, inn, w2nn
 from nn.contrib.cunn import DataParallelTable
-from nn.contrib.deepmask import SpatialConstDiagonal, SpatialSymmetricPadding
 from nn.contrib.dpnn import (
     ArgMax,
     Clip,
@@ -15,8 +14,8 @@ from nn.contrib.dpnn import (
     SpatialUniformCrop,
     TotalDropout,
 )
-from nn.contrib.dqn import Rectifier
-from nn.contrib.fast_neural_style import GramMatrix, ShaveImage, TotalVariation
+from nn.contrib.inn import SpatialConstDiagonal, SpatialSymmetricPadding
+from nn.contrib.legacy import L2Normalize, Rectifier, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
 from nn.contrib.nnx import (
     SpatialClassifier,
     SpatialDownSampling,
@@ -27,10 +26,18 @@ from nn.contrib.nnx import (
     SpatialReSamplingEx,
     SpatialUpSampling,
 )
-from nn.contrib.removed import L2Normalize, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
 from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
 from nn.contrib.stock import StockCopy, to_stock
-from nn.contrib.texture_nets import GenNoise, InstanceNormalization, NoiseFill, SpatialCircularPadding, TVLoss
+from nn.contrib.style_transfer import (
+    GenNoise,
+    GramMatrix,
+    InstanceNormalization,
+    NoiseFill,
+    ShaveImage,
+    SpatialCircularPadding,
+    TotalVariation,
+    TVLoss,
+)
 
 __all__ = [
     "AffineGridGeneratorBHWD",

@@ -16,7 +16,14 @@ _COPIES_ON_GPUS = ("inputGpu", "outputGpu", "gradInputGpu", "gradOutputGpu")
 
 @register
 class DataParallelTable(Decorator):
-    """Lua splits each batch among GPUs. Here one module runs all of it, and the GPUs' numbers are only kept."""
+    """A container for one module, which Lua copies to several GPUs so as to split each batch among them.
+
+    Here the one module runs all of the batch, so output = module(input), and the GPUs' numbers are only kept.
+
+    Args:
+        dimension: The batch's dimension, along which Lua splits.
+        flattenParams, usenccl: How Lua exchanges parameters between GPUs. They have no effect here.
+    """
 
     lua_version = 3
 

@@ -19,7 +19,16 @@ from nn.torch import Tensor
 
 @register
 class AffineTransformMatrixGenerator(Layer):
-    """2 x 3 matrices from an angle, a scale and two shifts, whichever are used. With none, from six numbers."""
+    """Makes the matrix of an affine map from its parameters: rotation x scaling x translation.
+
+    It takes [batch x] n to [batch x] 2 x 3, where the n numbers are an angle, a scale and two shifts, whichever are
+    used. If none is, they are the matrix's six entries.
+
+    Args:
+        useRotation: Whether the input has an angle, in radians.
+        useScale: Whether it has one scale for both axes.
+        useTranslation: Whether it has the shifts in y and x.
+    """
 
     scratch_fields = ("rotationOutput", "scaleOutput")
 
@@ -71,7 +80,13 @@ class AffineTransformMatrixGenerator(Layer):
 
 @register
 class AffineGridGeneratorBHWD(Layer):
-    """Applies 2 x 3 matrices to a grid of height x width points (y, x), each from -1 to 1."""
+    """Moves a regular grid of points (y, x), each from -1 to 1, by an affine map: point' = matrix (y, x, 1).
+
+    It takes [batch x] 2 x 3 to [batch x] height x width x 2.
+
+    Args:
+        height, width: The grid's size, at least 2 each.
+    """
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
@@ -115,7 +130,11 @@ def _neighbours(coordinates: Array, length: int) -> list[tuple[Array, Array, Arr
 
 @register
 class BilinearSamplerBHWD(TableLayer):
-    """Reads images of H x W x planes at a grid of points (y, x), each from -1 to 1. Outside, an image is zero."""
+    """Reads images by bilinear interpolation at points (y, x), each from -1 to 1. Outside, an image is zero.
+
+    It takes {images, grids}, of [batch x] H x W x planes and [batch x] height x width x 2, to [batch x] height x width
+    x planes.
+    """
 
     arity = 2
 

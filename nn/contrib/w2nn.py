@@ -21,7 +21,13 @@ __all__ = ["AuxiliaryLossTable", "GradWeight", "InplaceClip01", "LeakyReLU", "Sc
 
 @register("w2nn.LeakyReLU", "nn.LeakyReLU")
 class LeakyReLU(Elementwise):
-    """x where it is positive, and `negative_scale` times x elsewhere. In 2015 it was saved as nn.LeakyReLU."""
+    """y = x where x is positive, and negative_scale * x elsewhere, for each element of any shape.
+
+    In 2015 it was saved as nn.LeakyReLU.
+
+    Args:
+        negative_scale: The slope below zero.
+    """
 
     scratch_fields = ("negative",)
 
@@ -42,7 +48,7 @@ class LeakyReLU(Elementwise):
 
 @register("w2nn.InplaceClip01")
 class InplaceClip01(Activation):
-    """Limits each element to [0, 1] in place. The gradient passes unchanged."""
+    """y = min(max(x, 0), 1), in place, for each element of any shape. The gradient passes unchanged."""
 
     inplace = True
 
@@ -55,7 +61,11 @@ class InplaceClip01(Activation):
 
 @register("w2nn.GradWeight")
 class GradWeight(Activation):
-    """Copies its input, and multiplies the gradient by `constant_scalar`."""
+    """Copies a tensor of any shape, and scales its gradient.
+
+    Args:
+        constant_scalar: What the gradient is multiplied by.
+    """
 
     def __init__(self, constant_scalar: float) -> None:
         super().__init__()
@@ -70,7 +80,7 @@ class GradWeight(Activation):
 
 @register("w2nn.ScaleTable")
 class ScaleTable(TableLayer):
-    """Multiplies a batch of N x C x H x W by one of N x C x 1 x 1."""
+    """Takes {maps, scales}, of batch x planes x height x width and batch x planes x 1 x 1, to their product."""
 
     arity = 2
     scratch_fields = ("grad_tmp", "scale")
@@ -92,7 +102,11 @@ class ScaleTable(TableLayer):
 
 @register("w2nn.AuxiliaryLossTable")
 class AuxiliaryLossTable(TableLayer):
-    """All of a table in training, so that each entry can have a loss, and otherwise entry `i`."""
+    """All of a table of tensors in training, so that each can have a loss, and otherwise one of them.
+
+    Args:
+        i: The 1-based entry to give in evaluate mode.
+    """
 
     scratch_fields = ("output_table", "output_tensor")
 

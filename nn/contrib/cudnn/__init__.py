@@ -6,32 +6,29 @@ from nn.contrib.cudnn.activation import (
     ReLU,
     Sigmoid,
     SoftMax,
+    SpatialCrossEntropyCriterion,
     SpatialLogSoftMax,
     SpatialSoftMax,
     Tanh,
+    VolumetricCrossEntropyCriterion,
     VolumetricLogSoftMax,
     VolumetricSoftMax,
 )
-from nn.contrib.cudnn.convolution import (
+from nn.contrib.cudnn.windowed import (
+    BatchNormalization,
+    SpatialAveragePooling,
+    SpatialBatchNormalization,
     SpatialConvolution,
+    SpatialCrossMapLRN,
     SpatialDilatedConvolution,
     SpatialFullConvolution,
+    SpatialMaxPooling,
     TemporalConvolution,
+    VolumetricAveragePooling,
+    VolumetricBatchNormalization,
     VolumetricConvolution,
     VolumetricDilatedConvolution,
     VolumetricFullConvolution,
-)
-from nn.contrib.cudnn.criteria import SpatialCrossEntropyCriterion, VolumetricCrossEntropyCriterion
-from nn.contrib.cudnn.normalization import (
-    BatchNormalization,
-    SpatialBatchNormalization,
-    SpatialCrossMapLRN,
-    VolumetricBatchNormalization,
-)
-from nn.contrib.cudnn.pooling import (
-    SpatialAveragePooling,
-    SpatialMaxPooling,
-    VolumetricAveragePooling,
     VolumetricMaxPooling,
 )
 from nn.contrib.recurrent.cudnn_rnn import BGRU, BLSTM, GRU, LSTM, RNN, RNNReLU, RNNTanh

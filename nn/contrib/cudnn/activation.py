@@ -1,20 +1,25 @@
-"""cudnn.torch's activations, each of which can work in place, and its softmaxes."""
+"""cudnn.torch's activations, its softmaxes, and the cross-entropy criteria that rest on those."""
 
 from __future__ import annotations
 
 from math import prod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nn import ops
-from nn.core import register
+from nn.core import Criterion, Layer, register
 from nn.core.conventions import expect_rank
+from nn.criteria import SpatialClassNLLCriterion
+from nn.errors import ShapeError
 from nn.modules import transfer
 from nn.modules.arguments import flag, number
 from nn.modules.transfer.elementwise import Activation, Elementwise
-from nn.ops import Array
+from nn.ops import Array, describe, replaced
+from nn.torch import Tensor
 
 
 class Pointwise(Elementwise):
+    """A function of each element that can work in place."""
+
     def __init__(self, inplace: bool | None = False) -> None:
         super().__init__()
         self.inplace = flag(self, "inplace", inplace)
@@ -22,7 +27,11 @@ class Pointwise(Elementwise):
 
 @register("cudnn.ReLU")
 class ReLU(Pointwise):
-    """max(x, 0). NaN stays NaN."""
+    """y = max(x, 0), for each element of any shape. NaN stays NaN.
+
+    Args:
+        inplace: Whether to write the output over the input.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.relu(x)
@@ -33,7 +42,12 @@ class ReLU(Pointwise):
 
 @register("cudnn.ClippedReLU")
 class ClippedReLU(Pointwise):
-    """Limits each element to [0, ceiling]."""
+    """y = min(max(x, 0), ceiling), for each element of any shape.
+
+    Args:
+        ceiling: The largest output.
+        inplace: Whether to write the output over the input.
+    """
 
     def __init__(self, ceiling: float, inplace: bool | None = False) -> None:
         super().__init__(inplace)
@@ -48,14 +62,22 @@ class ClippedReLU(Pointwise):
 
 @register("cudnn.Tanh")
 class Tanh(Pointwise):
-    """Squashes each element into (-1, 1)."""
+    """y = tanh(x), for each element of any shape.
+
+    Args:
+        inplace: Whether to write the output over the input.
+    """
 
     compute, slope = transfer.Tanh.compute, transfer.Tanh.slope
 
 
 @register("cudnn.Sigmoid")
 class Sigmoid(Pointwise):
-    """Squashes each element into (0, 1)."""
+    """y = 1 / (1 + exp(-x)), for each element of any shape.
+
+    Args:
+        inplace: Whether to write the output over the input.
+    """
 
     compute, slope = transfer.Sigmoid.compute, transfer.Sigmoid.slope
 
@@ -94,33 +116,63 @@ class CudnnSoftMax(Activation):
 
 @register("cudnn.SpatialSoftMax")
 class SpatialSoftMax(CudnnSoftMax):
-    """Softmax over the planes at each position."""
+    """y = exp(x) / sum of exp(x), over the planes at each position.
+
+    It keeps the shape of [batch x] planes [x height x width].
+
+    Args:
+        fast: Chose cuDNN's algorithm, and has no effect here.
+    """
 
 
 @register("cudnn.SpatialLogSoftMax")
 class SpatialLogSoftMax(SpatialSoftMax):
-    """The logarithm of SpatialSoftMax."""
+    """y = x - log(sum of exp(x)), over the planes at each position.
+
+    It keeps the shape of [batch x] planes [x height x width].
+
+    Args:
+        fast: Chose cuDNN's algorithm, and has no effect here.
+    """
 
     logarithmic = True
 
 
 @register("cudnn.SoftMax")
 class SoftMax(CudnnSoftMax):
-    """Softmax over planes, rows and columns together. A 3-D input is one sample."""
+    """y = exp(x) / sum of exp(x), over all elements of each sample.
+
+    It keeps the shape of [batch x] planes [x height x width]. A 3-D input is one sample.
+
+    Args:
+        fast: Chose cuDNN's algorithm, and has no effect here.
+    """
 
     whole_sample = True
 
 
 @register("cudnn.LogSoftMax")
 class LogSoftMax(SoftMax):
-    """The logarithm of SoftMax."""
+    """y = x - log(sum of exp(x)), over all elements of each sample.
+
+    It keeps the shape of [batch x] planes [x height x width]. A 3-D input is one sample.
+
+    Args:
+        fast: Chose cuDNN's algorithm, and has no effect here.
+    """
 
     logarithmic = True
 
 
 @register("cudnn.VolumetricSoftMax")
 class VolumetricSoftMax(CudnnSoftMax):
-    """Softmax over the planes at each position of a volume."""
+    """y = exp(x) / sum of exp(x), over the planes at each position of a volume.
+
+    It keeps the shape of [batch x] planes x time x height x width.
+
+    Args:
+        fast: Chose cuDNN's algorithm, and has no effect here.
+    """
 
     has_batch = {4: False, 5: True}
 
@@ -132,6 +184,68 @@ class VolumetricSoftMax(CudnnSoftMax):
 
 @register("cudnn.VolumetricLogSoftMax")
 class VolumetricLogSoftMax(VolumetricSoftMax):
-    """The logarithm of VolumetricSoftMax."""
+    """y = x - log(sum of exp(x)), over the planes at each position of a volume.
+
+    It keeps the shape of [batch x] planes x time x height x width.
+
+    Args:
+        fast: Chose cuDNN's algorithm, and has no effect here.
+    """
 
     logarithmic = True
+
+
+@register("cudnn.SpatialCrossEntropyCriterion")
+class SpatialCrossEntropyCriterion(Criterion):
+    """The mean over all positions of -log(softmax(scores)[label]), or the sum if `sizeAverage` is unset.
+
+    The scores are batch x classes x height x width, and the 1-based labels batch x height x width.
+
+    Args:
+        weights: A weight for each class. The mean is then weighted too.
+    """
+
+    def __init__(self, weights: Any = None) -> None:
+        super().__init__()
+        self.slsm, self.nll, self.sizeAverage = SpatialLogSoftMax(), SpatialClassNLLCriterion(weights), True
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        self.nll.sizeAverage = self.sizeAverage
+        self.output = self.nll.updateOutput(self.slsm.updateOutput(input), target)
+        return self.output
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        self.gradInput = self.slsm.updateGradInput(input, self.nll.updateGradInput(self.slsm.output, target))
+        return self.gradInput
+
+
+def _as_images(input: Any, target: Any) -> tuple[Tensor, Tensor]:
+    """Scores and labels with time folded into height."""
+    expect_rank(Layer.untyped(input), 5)
+    if Layer.untyped(target).shape != replaced(input.shape, 1):
+        raise ShapeError(f"expected a target of {describe(replaced(input.shape, 1))}, got {describe(target.shape)}")
+    width = input.shape[-1]
+    return input.contiguous().view(*input.shape[:2], -1, width), target.contiguous().view(input.shape[0], -1, width)
+
+
+@register("cudnn.VolumetricCrossEntropyCriterion")
+class VolumetricCrossEntropyCriterion(Criterion):
+    """The mean over all positions of a volume of -log(softmax(scores)[label]).
+
+    The scores are batch x classes x time x height x width, and the 1-based labels batch x time x height x width.
+
+    Args:
+        weights: A weight for each class. The mean is then weighted too.
+    """
+
+    def __init__(self, weights: Any = None) -> None:
+        super().__init__()
+        self.scec = SpatialCrossEntropyCriterion(weights)
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        self.output = self.scec.updateOutput(*_as_images(input, target))
+        return self.output
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        self.gradInput = self.scec.updateGradInput(*_as_images(input, target)).viewAs(input)
+        return self.gradInput

@@ -7,7 +7,7 @@ from math import sqrt
 from typing import Any
 
 from nn import ops
-from nn.contrib.building import chain
+from nn.contrib.builders import sequential
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import axis_of, default, expect_rank, expect_size
@@ -23,7 +23,15 @@ from nn.torch import Tensor, as_tensor
 
 @register
 class SpatialPadding(Layer):
-    """Adds a border of `val` along the dimensions `y_dim` and `x_dim`, or crops where its width is negative."""
+    """Adds a constant border along two dimensions of any tensor, or crops where its width is negative.
+
+    The height grows by pad_t + pad_b, and the width by pad_l + pad_r.
+
+    Args:
+        pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l.
+        y_dim, x_dim: The dimensions of height and width.
+        val: The border's value.
+    """
 
     defaults = {"y_dim": 2, "x_dim": 3, "val": 0}
 
@@ -71,7 +79,13 @@ def _as_maps(rows: Tensor, like: Tensor) -> Array:
 
 @register
 class SpatialClassifier(Decorator):
-    """Runs `classifier` on the planes of each pixel of an image. Without `spatialOutput` it gives a row for each."""
+    """Runs a module on the planes of each pixel of one image.
+
+    It takes planes x height x width to outputs x height x width, or to pixels x outputs if `spatialOutput` is unset.
+
+    Args:
+        classifier: A module for pixels x planes. By default it is an empty Sequential, which `add` fills.
+    """
 
     scratch_fields = (
         *("inputF", "inputT", "outputF", "outputT"),
@@ -109,7 +123,13 @@ class SpatialClassifier(Decorator):
 
 @register
 class SpatialLinear(Layer):
-    """A Linear on the planes of each pixel of one image."""
+    """y = weight x + bias, for the planes x of each pixel of one image.
+
+    It takes fanin x height x width to fanout x height x width.
+
+    Args:
+        fanin, fanout: The numbers of planes in and out.
+    """
 
     def __init__(self, fanin: int | None = 1, fanout: int | None = 1) -> None:
         super().__init__()
@@ -150,14 +170,19 @@ def _weighted_sum(planes: int, kernel: Array) -> Sequential:
     convolution.weight.assign(ops.expand(kernel / kernel.sum(), (planes, height, width)))
     convolution.bias.zero()
     padding = SpatialPadding(width // 2, (width - 1) // 2, height // 2, (height - 1) // 2)
-    return chain(padding, convolution, simple.Sum(1), simple.Replicate(planes))
+    return sequential(padding, convolution, simple.Sum(1), simple.Replicate(planes))
 
 
 @register
 class SpatialNormalization(Layer):
-    """Subtracts the local mean of an image, and divides by the local deviation or by `threshold` if that is larger.
+    """y = (x - local mean) / max(local deviation, threshold), for one image of [planes x] height x width.
 
-    `kernel` is a matrix, or a list of two that are applied in turn. The threshold defaults to the mean deviation.
+    Both statistics are over all planes and the pixels around each one. The output is planes x height x width.
+
+    Args:
+        nInputPlane: The number of planes.
+        kernel: The weights of the surrounding pixels: a matrix, or a list of two that are applied in turn.
+        threshold: The least divisor, by default the mean of the local deviations.
     """
 
     scratch_fields = (

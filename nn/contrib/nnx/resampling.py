@@ -83,7 +83,13 @@ def _interpolation_gradient(grad: Array, size: Shape) -> Array:
 
 @register
 class SpatialDownSampling(MapLayer):
-    """The mean of each block of `rH` x `rW` pixels of one image."""
+    """The mean of each block of pixels of one image.
+
+    It takes planes x height x width to planes x (height // rH) x (width // rW).
+
+    Args:
+        rW, rH: The block's size, width first.
+    """
 
     takes_batch = False
 
@@ -126,7 +132,12 @@ class _AlongAnyAxes(MapLayer):
 
 @register
 class SpatialUpSampling(_AlongAnyAxes):
-    """Repeats each pixel in a block of `dH` x `dW`."""
+    """Repeats each pixel in a block, so that height x width becomes (dH height) x (dW width).
+
+    Args:
+        dW, dH: The block's size, width first.
+        yDim, xDim: The dimensions of height and width, which are adjacent.
+    """
 
     def __init__(self, dW: int, dH: int, yDim: int | None = 2, xDim: int | None = 3) -> None:
         super().__init__()
@@ -144,9 +155,13 @@ class SpatialUpSampling(_AlongAnyAxes):
 
 @register
 class SpatialReSampling(MapLayer):
-    """Bilinear interpolation with aligned corners, to `oheight` x `owidth`.
+    """Bilinear interpolation of [batch x] planes x height x width maps to oheight x owidth, with aligned corners.
 
-    As in Lua, a size that is not given is set for good by the first input, times `rheight` or `rwidth`.
+    As in Lua, a size that comes from a ratio is set for good by the first input.
+
+    Args:
+        rwidth, rheight: The output's size as a multiple of the input's.
+        owidth, oheight: The output's size, which takes precedence.
     """
 
     rwidth = rheight = owidth = oheight = None
@@ -186,10 +201,14 @@ class SpatialReSampling(MapLayer):
 
 @register
 class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
-    """Resizes to `oheight` x `owidth`, or by `rheight` and `rwidth`. `mode` "bilinear" interpolates.
+    """Resizes two dimensions of any tensor to oheight x owidth.
 
-    The other modes work by whole factors, and then crop. Both enlarge by repeating pixels. To shrink, "simple"
-    takes the first pixel of each block, and "average" the mean.
+    Args:
+        rwidth, rheight: The output's size as a multiple of the input's.
+        owidth, oheight: The output's size, which takes precedence.
+        mode: "bilinear" interpolates. The others work by whole factors and then crop, and enlarge by repeating pixels.
+            To shrink, "simple" takes the first pixel of each block, and "average" the mean.
+        yDim, xDim: The dimensions of height and width, which are adjacent.
     """
 
     def __init__(

@@ -5,16 +5,21 @@ Where a name has two classes, the one listed here is rnn's or nn's. The others a
 """
 
 from nn.contrib.recurrent import char_rnn as char_rnn
-from nn.contrib.recurrent.rnn.bidirectional import BiSequencer, BiSequencerLM
 from nn.contrib.recurrent.rnn.criteria import MaskZeroCriterion, RepeaterCriterion, SequencerCriterion
-from nn.contrib.recurrent.rnn.feedback import Recurrence
+from nn.contrib.recurrent.rnn.feedback import Recurrence, Recurrent
+from nn.contrib.recurrent.rnn.fused import SeqBRNN, SeqGRU, SeqLSTM, SeqLSTMP
 from nn.contrib.recurrent.rnn.gated import GRU, LSTM, FastLSTM
-from nn.contrib.recurrent.rnn.masking import LookupTableMaskZero, MaskZero, TrimZero
-from nn.contrib.recurrent.rnn.parts import CopyGrad, LinearNoBias, SAdd, SeqReverseSequence
-from nn.contrib.recurrent.rnn.recurrent import Recurrent
-from nn.contrib.recurrent.rnn.sequencers import Repeater, Sequencer
+from nn.contrib.recurrent.rnn.layers import (
+    CopyGrad,
+    LinearNoBias,
+    LookupTableMaskZero,
+    MaskZero,
+    SAdd,
+    SeqReverseSequence,
+    TrimZero,
+)
+from nn.contrib.recurrent.rnn.sequencers import BiSequencer, BiSequencerLM, Repeater, Sequencer
 from nn.contrib.recurrent.rnn.steps import NormStabilizer, Recursor
-from nn.contrib.recurrent.rnn.whole import SeqBRNN, SeqGRU, SeqLSTM, SeqLSTMP
 from nn.contrib.recurrent.state import ExplicitState
 from nn.contrib.recurrent.torch_rnn import LanguageModel, TemporalAdapter, TemporalCrossEntropyCriterion, VanillaRNN
 

@@ -45,10 +45,18 @@ def _directed(x: Array, reverse: int) -> Array:
 
 @register("cudnn.RNN")
 class RNN(SequenceLayer):
-    """`numLayers` recurrent layers over time x batch x features, with `dropout` between them in training.
+    """Stacked recurrent layers of the kind that the field `mode` names: at first h' = relu(W x + b + R h + c).
 
-    The first state is `hiddenInput` and `cellInput`, or zero; the last is left in `hiddenOutput` and `cellOutput`.
-    Each is (layers * directions) x batch x hiddenSize.
+    It takes time x batch x inputSize to time x batch x (directions * hiddenSize). The first state is `hiddenInput` and
+    `cellInput`, or zero; the last is left in `hiddenOutput` and `cellOutput`. Each is (layers * directions) x batch x
+    hiddenSize.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
     """
 
     initial_mode: ClassVar[str] = "CUDNN_RNN_RELU"
@@ -258,39 +266,99 @@ class RNN(SequenceLayer):
 
 @register("cudnn.RNNReLU")
 class RNNReLU(RNN):
-    """h' = relu(W x + b + R h + c)."""
+    """Stacked layers of h' = relu(W x + b + R h + c).
+
+    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
+    """
 
 
 @register("cudnn.RNNTanh")
 class RNNTanh(RNN):
-    """h' = tanh(W x + b + R h + c)."""
+    """Stacked layers of h' = tanh(W x + b + R h + c).
+
+    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
+    """
 
     initial_mode = "CUDNN_RNN_TANH"
 
 
 @register("cudnn.LSTM")
 class LSTM(RNN):
-    """Gates in the order input, forget, candidate, output."""
+    """Stacked LSTMs: c' = f c + i g and h' = o tanh(c'), with the gates in the order i, f, g, o.
+
+    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
+    """
 
     initial_mode = "CUDNN_LSTM"
 
 
 @register("cudnn.GRU")
 class GRU(RNN):
-    """Gates in the order reset, update, candidate. The reset gate acts after the state's matrix."""
+    """Stacked GRUs: h' = z h + (1 - z) n with n = tanh(W x + b + r (R h + c)), and the gates in the order r, z, n.
+
+    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
+    """
 
     initial_mode = "CUDNN_GRU"
 
 
 @register("cudnn.BLSTM")
 class BLSTM(RNN):
-    """An LSTM in both directions, whose outputs lie side by side."""
+    """cudnn.LSTM in both directions of time, with the two outputs side by side.
+
+    It takes time x batch x inputSize to time x batch x (2 hiddenSize). cudnn.RNN names the fields that hold the state.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
+    """
 
     initial_mode, initial_directions = "CUDNN_LSTM", 2
 
 
 @register("cudnn.BGRU")
 class BGRU(RNN):
-    """A GRU in both directions, whose outputs lie side by side."""
+    """cudnn.GRU in both directions of time, with the two outputs side by side.
+
+    It takes time x batch x inputSize to time x batch x (2 hiddenSize). cudnn.RNN names the fields that hold the state.
+
+    Args:
+        inputSize, hiddenSize: The numbers of features in and out.
+        numLayers: How many layers are stacked.
+        batchFirst: Whether the batch comes before time.
+        dropout: The probability of dropping a feature between layers, in training.
+        rememberStates: Whether a sequence carries on from the last one, until `resetStates`.
+    """
 
     initial_mode, initial_directions = "CUDNN_GRU", 2

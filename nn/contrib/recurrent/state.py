@@ -90,6 +90,9 @@ class ExplicitState(Container):
     """Takes [input, state] to [output, state], so that the caller holds the state of a model's recurrent layers.
 
     The state is a list with an entry for each such layer, in the model's order. `initial_state` gives the first.
+
+    Args:
+        model: Any module with recurrent layers inside.
     """
 
     def __init__(self, model: Module) -> None:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nn import ops, torch
+from nn.contrib.recurrent.char_rnn import decoded, encoded, sampled
 from nn.contrib.recurrent.sequences import StackedLayer
 from nn.contrib.recurrent.state import ExplicitState
-from nn.contrib.recurrent.text import decoded, encoded, sampled
 from nn.core import Layer, Module, register
 from nn.core.conventions import expect_rank
 from nn.core.nested import entries
@@ -52,7 +52,14 @@ class _Recurring(StackedLayer):
 
 @register
 class LSTM(_Recurring):
-    """An LSTM over a whole sequence, with its gates in the order input, forget, output, candidate."""
+    """An LSTM over a whole sequence: c' = f c + i g and h' = o tanh(c'), with the gates in the order i, f, o, g.
+
+    It takes batch x time x input_dim to batch x time x hidden_dim. The first state is zero, unless the input is {h0, x}
+    or {c0, h0, x}, or `remember_states` is set. The weight is the input's rows on top of the state's.
+
+    Args:
+        input_dim, hidden_dim: The numbers of features in and out.
+    """
 
     recurrence, gate_count = "lstm_ifog", 4
     starts, kept_fields = ("h0", "c0"), ("cell",)
@@ -60,7 +67,14 @@ class LSTM(_Recurring):
 
 @register
 class VanillaRNN(_Recurring):
-    """h' = tanh(x Wx + h Wh + bias), over a whole sequence."""
+    """h' = tanh(x Wx + h Wh + bias), over a whole sequence.
+
+    It takes batch x time x input_dim to batch x time x hidden_dim. The first state is zero, unless the input is {h0, x}
+    or `remember_states` is set. The weight is the input's rows on top of the state's.
+
+    Args:
+        input_dim, hidden_dim: The numbers of features in and out.
+    """
 
     recurrence, gate_count = "tanh", 1
 
@@ -83,7 +97,11 @@ def _view_pair() -> tuple[View, View]:
 
 @register
 class TemporalAdapter(Module):
-    """Applies a module for matrices at every step. As in Lua, it hides that module's parameters and mode."""
+    """Applies a module at every step of batch x time x features. As in Lua, it hides its parameters and mode.
+
+    Args:
+        module: A module from rows x features to rows x outputs.
+    """
 
     def __init__(self, module: Module) -> None:
         super().__init__()
@@ -102,9 +120,18 @@ class TemporalAdapter(Module):
 
 @register
 class LanguageModel(Module):
-    """Takes batch x time tokens to the scores of each next token. Its layers remember their state.
+    """An embedding, recurrent layers that remember their state, and a Linear.
 
-    `idx_to_token` lists the vocabulary, and `model_type` is "lstm" or "rnn".
+    It takes batch x time tokens to batch x time x vocabulary scores of each next token.
+
+    Args:
+        idx_to_token: The vocabulary, by 1-based index.
+        model_type: "lstm" or "rnn".
+        wordvec_size: The length of a token's embedding.
+        rnn_size: The features of each recurrent layer.
+        num_layers: How many recurrent layers there are.
+        dropout: The probability of dropout after each.
+        batchnorm: 1 for a batch norm after each.
     """
 
     def __init__(
@@ -214,9 +241,10 @@ class LanguageModel(Module):
 
 @register
 class TemporalCrossEntropyCriterion(Loss):
-    """The cross entropy of batch x time x classes scores and batch x time labels, of which 0 means none.
+    """The sum over all steps of -log(softmax(scores)[label]), where the label 0 means none.
 
-    The sum is divided by the batch size if `batch_average`, and by the length if `time_average`.
+    The scores are batch x time x classes, and the labels batch x time. The sum is divided by the batch size if
+    `batch_average` is set, as it is at first, and by the length if `time_average` is.
     """
 
     def __init__(self) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, NamedTuple
 
-from nn.contrib.stock.equivalents import EQUIVALENTS
-from nn.contrib.stock.wiring import Wiring
+from nn.contrib.stock.equivalents import EQUIVALENTS, Wiring
 from nn.core import TorchObject, UnknownModule
 from nn.core.casting import Component, TensorCache, cast_tensor
 from nn.core.copies import borrowed_copy, detached

@@ -3,20 +3,87 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from math import inf
 from typing import Any
 
 from nn import criteria
-from nn.contrib import cudnn, cunn, dpnn, dqn, fast_neural_style, inn, removed, texture_nets, w2nn
-from nn.contrib.building import chain, fan
+from nn.contrib import cudnn, cunn, dpnn, inn, legacy, style_transfer, w2nn
+from nn.contrib.builders import concat_table, sequential
 from nn.contrib.recurrent import char_rnn
-from nn.contrib.stock.wiring import Wiring
-from nn.core import Module
+from nn.core import Layer, Module, ViewLayer
 from nn.core.buffers import emptied
+from nn.graph import gModule
 from nn.modules import containers, simple, table, transfer, windowed
-from nn.modules.containers import Sequential
+from nn.modules.containers import Concat, Sequential
+from nn.modules.transfer.elementwise import Activation
 from nn.modules.windowed.pooling import AveragePooling
-from nn.torch import LongTensor
+from nn.t7.traverse import walk
+from nn.torch import LongTensor, Tensor
+
+
+class Wiring:
+    """Knows which module feeds which, wherever nothing else reads the same output."""
+
+    def __init__(self, root: Any) -> None:
+        self._feeders: dict[Module, Module | None] = {}
+        self._openers: dict[Module, Module] = {}
+        self._inside: set[Module] = set()
+        for item in walk(root):
+            if isinstance(item, Module):
+                self._inside.update(child for _, child in item.children())
+            if type(item) is Sequential and item.modules:
+                self._openers[item.modules[0]] = item
+                self._feeders.update((second, first) for first, second in pairwise(item.modules))
+            elif isinstance(item, gModule):
+                for node in item.forwardnodes:
+                    reader = node.children_[1].data if node.children_.get(1) and not node.children_.get(2) else None
+                    if reader and reader.module is not None and not reader.mapindex.get(2):
+                        self._feeders[reader.module] = node.data.module
+
+    def _outermost(self, module: Module) -> Module:
+        """The largest row of modules that begins with this one."""
+        for _ in self._openers:  # not for ever, since a damaged model may contain itself
+            if module not in self._openers:
+                break
+            module = self._openers[module]
+        return module
+
+    def _feeder(self, module: Module) -> Any:
+        """The module whose output only this one reads, or None if there is no telling."""
+        feeder = self._feeders.get(self._outermost(module))
+        for _ in self._openers:
+            if type(feeder) is not Sequential or not feeder.modules:
+                break
+            feeder = feeder.modules[-1]
+        return feeder
+
+    def _upstream(self, module: Module) -> list[Any]:
+        """The module's feeder, that one's feeder, and so on."""
+        chain = [module]
+        while (feeder := self._feeder(chain[-1])) is not None and feeder not in chain:
+            chain.append(feeder)
+        return chain[1:]
+
+    def owns_input(self, module: Module) -> bool:
+        """Whether the module may overwrite its input without any other noticing."""
+        for feeder in self._upstream(module):
+            if not (isinstance(feeder, ViewLayer) or getattr(feeder, "inplace", None)):
+                return isinstance(feeder, (Layer, Concat))
+            module = feeder
+        return self._outermost(module) not in self._inside
+
+    def takes_vectors(self, module: Module) -> bool:
+        """Whether the input of a module that keeps its shape is a vector or a batch of them."""
+        if isinstance(module.output, Tensor) and module.output.dim() in (1, 2):
+            return True
+        for feeder in self._upstream(module):
+            if isinstance(feeder, (simple.View, simple.Reshape)):
+                return len(feeder.size) == 1
+            if not isinstance(feeder, (Activation, simple.Dropout)):
+                return isinstance(feeder, simple.Linear) or getattr(feeder, "nDim", None) == 2
+        return False
+
 
 Equivalent = Callable[[Any, Wiring], Any]
 EQUIVALENTS: dict[type, Equivalent] = {}
@@ -42,7 +109,7 @@ def _as(cls: type[Module], old: Module, **changes: Any) -> Any:
 
 def _in_place_of(old: Any, *steps: Any) -> Any:
     """New modules in a row, with the type and the name of the one that they replace."""
-    new = chain(*steps) if len(steps) > 1 else steps[0]
+    new = sequential(*steps) if len(steps) > 1 else steps[0]
     new["name"] = getattr(old, "name", None)
     return new.type(old.type())
 
@@ -57,7 +124,7 @@ def _built(build: Callable[[Any], Any]) -> Equivalent:
 
 def _side_by_side(branches: list[Module], dimension: int, sample_rank: int) -> list[Module]:
     """Gives the input to each branch, and joins the results along a dimension of one sample."""
-    return [fan(*branches), table.JoinTable(dimension, sample_rank)]
+    return [concat_table(*branches), table.JoinTable(dimension, sample_rank)]
 
 
 def _padded(old: Any, sample_rank: int, first_dimension: int, value: float = 0) -> list[Module]:
@@ -110,7 +177,7 @@ def _batch_last(old: Any, *steps: Module) -> Any:
     return _in_place_of(old, simple.Transpose([1, 4], [2, 4], [3, 4]), *steps, simple.Transpose([1, 2], [2, 3], [3, 4]))
 
 
-@_imitates(removed.SpatialConvolutionCUDA)
+@_imitates(legacy.SpatialConvolutionCUDA)
 def _convolution_cuda(old: Any, wiring: Wiring) -> Any:
     weight = old.weight.contiguous().view(*old.weight_shape()).permute(4, 1, 2, 3).contiguous()
     new = _as(windowed.SpatialConvolution, old, weight=weight, gradWeight=weight.clone().zero(), padding=None)
@@ -122,7 +189,7 @@ def _convolution_cuda(old: Any, wiring: Wiring) -> Any:
 # Pooling
 
 
-@_imitates(removed.SpatialMaxPoolingCUDA)
+@_imitates(legacy.SpatialMaxPoolingCUDA)
 def _max_pooling_cuda(old: Any, wiring: Wiring) -> Any:
     return _batch_last(old, windowed.SpatialMaxPooling(old.kW, old.kH, old.dW, old.dH))
 
@@ -170,13 +237,13 @@ def _softmax(old: Any, wiring: Wiring) -> Any:
     widened = [step for rank in (2, 3) for step in (simple.Replicate(1, 1, rank), simple.Transpose([1, 2]))]
     flat = _in_place_of(old, *widened, simple.View(-1).setNumInputDims(3), new)
     zeros = transfer.Threshold(inf, 0)  # a sum takes the shape of its first term
-    return _in_place_of(old, fan(zeros, flat), table.CAddTable())
+    return _in_place_of(old, concat_table(zeros, flat), table.CAddTable())
 
 
 # Other packages
 
 
-@_imitates(texture_nets.SpatialCircularPadding)
+@_imitates(style_transfer.SpatialCircularPadding)
 def _circular_padding(old: Any, wiring: Wiring) -> Any:
     steps = []
     for dimension, (before, after) in enumerate(old.sides, 2):
@@ -187,7 +254,7 @@ def _circular_padding(old: Any, wiring: Wiring) -> Any:
     return _in_place_of(old, *steps)
 
 
-@_imitates(texture_nets.NoiseFill)
+@_imitates(style_transfer.NoiseFill)
 def _noise_fill(old: Any, wiring: Wiring) -> Any:
     return None if old.num_noise_channels else _in_place_of(old, transfer.MulConstant(1))  # a copy, as it was
 
@@ -220,15 +287,15 @@ EQUIVALENTS.update(
         cudnn.ReLU: _built(lambda old: transfer.ReLU(bool(old.inplace))),
         cudnn.ClippedReLU: _built(lambda old: transfer.HardTanh(0, old.ceiling, bool(old.inplace))),
         dpnn.Clip: _built(lambda old: transfer.Clamp(old.minval, old.maxval)),
-        dqn.Rectifier: _built(lambda old: transfer.ReLU()),
-        fast_neural_style.ShaveImage: _built(lambda old: windowed.SpatialZeroPadding(-old.size)),
-        fast_neural_style.TotalVariation: _built(lambda old: simple.Identity()),
+        legacy.Rectifier: _built(lambda old: transfer.ReLU()),
+        style_transfer.ShaveImage: _built(lambda old: windowed.SpatialZeroPadding(-old.size)),
+        style_transfer.TotalVariation: _built(lambda old: simple.Identity()),
         inn.SpatialAveragePooling: _renamed(windowed.SpatialAveragePooling, ceil_mode=True),
         inn.SpatialCrossResponseNormalization: _renamed(windowed.SpatialCrossMapLRN),
         inn.SpatialMaxPooling: _renamed(windowed.SpatialMaxPooling, ceil_mode=True),
         inn.SpatialSameResponseNormalization: _renamed(Sequential, size=None),
-        removed.L2Normalize: _built(lambda old: simple.Normalize(2, 0)),
-        texture_nets.TVLoss: _built(lambda old: simple.Identity()),
+        legacy.L2Normalize: _built(lambda old: simple.Normalize(2, 0)),
+        style_transfer.TVLoss: _built(lambda old: simple.Identity()),
         w2nn.InplaceClip01: _built(lambda old: transfer.HardTanh(0, 1, True)),
         w2nn.LeakyReLU: _built(lambda old: transfer.LeakyReLU(old.negative_scale)),
     }

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from math import inf
 from typing import Any, NamedTuple
 
-from nn.contrib.dpnn.layers import MaskingDropout, SpatialUniformCrop
-from nn.contrib.fast_neural_style import TotalVariation
-from nn.contrib.recurrent.rnn.masking import MaskZero
-from nn.contrib.recurrent.rnn.parts import LazyDropout
+from nn.contrib.dpnn import MaskingDropout, SpatialUniformCrop
+from nn.contrib.recurrent.rnn.layers import LazyDropout, MaskZero
 from nn.contrib.recurrent.rnn.steps import NormStabilizer
-from nn.contrib.texture_nets import NoiseFill, SpatialCircularPadding
+from nn.contrib.style_transfer import NoiseFill, SpatialCircularPadding, TotalVariation
 from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
 from nn.core.module import named_modules

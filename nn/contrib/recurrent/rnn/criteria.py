@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
-from nn.contrib.recurrent.rnn.masking import first_array
+from nn.contrib.recurrent.rnn.layers import first_array
 from nn.contrib.recurrent.rnn.sequencers import like_sequence, steps_of
 from nn.contrib.recurrent.sequences import blank_rows
 from nn.core import Criterion, Layer, register
@@ -28,7 +28,12 @@ class _Wrapping(Criterion):
 
 @register
 class SequencerCriterion(_Wrapping):
-    """The sum over the steps of a criterion on the input and the target, or with `sizeAverage` the mean."""
+    """The sum over the steps of criterion(input[t], target[t]), for lists or for tensors with time first.
+
+    Args:
+        criterion: The loss of one step.
+        sizeAverage: Whether to give the mean instead.
+    """
 
     scratch_fields = ("clones",)
     sizeAverage = False
@@ -60,7 +65,11 @@ class SequencerCriterion(_Wrapping):
 
 @register
 class RepeaterCriterion(SequencerCriterion):
-    """The sum over the steps of a criterion on the input and one target."""
+    """The sum over the steps of criterion(input[t], target), for a list or for a tensor with time first.
+
+    Args:
+        criterion: The loss of one step.
+    """
 
     def __init__(self, criterion: Criterion) -> None:
         super().__init__(criterion)
@@ -71,7 +80,12 @@ class RepeaterCriterion(SequencerCriterion):
 
 @register
 class MaskZeroCriterion(_Wrapping):
-    """A criterion on those samples of a batch, each of `nInputDim` dimensions, that are not all zeros."""
+    """criterion(input, target) on those samples of a batch whose input is not all zeros.
+
+    Args:
+        criterion: The loss of the samples that count.
+        nInputDim: The dimensions of one sample.
+    """
 
     scratch_fields = ("_zeroMask", "input", "target", "_gradInput")
     index_fields = ("zeroMask",)

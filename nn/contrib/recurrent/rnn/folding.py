@@ -9,11 +9,9 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from nn.contrib.recurrent.rnn.feedback import Feedback
+from nn.contrib.recurrent.rnn.feedback import Feedback, Recurrent
 from nn.contrib.recurrent.rnn.gated import Gated
-from nn.contrib.recurrent.rnn.masking import MaskZero
-from nn.contrib.recurrent.rnn.parts import LinearNoBias
-from nn.contrib.recurrent.rnn.recurrent import Recurrent
+from nn.contrib.recurrent.rnn.layers import LinearNoBias, MaskZero
 from nn.contrib.recurrent.rnn.steps import NormStabilizer, Recursor
 from nn.core import Module
 from nn.graph import gModule

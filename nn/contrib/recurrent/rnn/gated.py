@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from nn import ops
-from nn.contrib.building import abreast, chain, fan
+from nn.contrib.builders import concat_table, parallel_table, sequential
 from nn.contrib.recurrent.rnn.feedback import CELL, OUTPUT, Feedback
-from nn.contrib.recurrent.rnn.masking import MaskZero
-from nn.contrib.recurrent.rnn.parts import LazyDropout, LinearNoBias, SAdd
+from nn.contrib.recurrent.rnn.layers import LazyDropout, LinearNoBias, MaskZero, SAdd
 from nn.contrib.recurrent.sequences import blank_rows
 from nn.core import Module, register
 from nn.core.conventions import default, expect_size
@@ -26,15 +25,15 @@ from nn.torch import Tensor
 
 
 def _picked(*places: int) -> Module:
-    return fan(*map(SelectTable, places))
+    return concat_table(*map(SelectTable, places))
 
 
 def _product(*factors: Module) -> Module:
-    return chain(fan(*factors), CMulTable())
+    return sequential(concat_table(*factors), CMulTable())
 
 
 def _sum(*terms: Module) -> Module:
-    return chain(fan(*terms), CAddTable())
+    return sequential(concat_table(*terms), CAddTable())
 
 
 class Gated(Feedback):
@@ -73,13 +72,15 @@ class Gated(Feedback):
     def _gate_sums(self, linear: Callable[[int], Module], gates: int) -> Module:
         if not self.p:
             return linear(gates * self.outputSize)
-        return chain(fan(*[chain(self._dropout(), linear(self.outputSize)) for _ in range(gates)]), JoinTable(1, 1))
+        return sequential(
+            concat_table(*[sequential(self._dropout(), linear(self.outputSize)) for _ in range(gates)]), JoinTable(1, 1)
+        )
 
     def _gates(self, *transfers: Module) -> Module:
         """{x, h, ...} to a list of gates, from one pair of Linear layers."""
         self.i2g, self.o2g = self._from_input(len(transfers)), self._from_state(len(transfers))
-        sums = chain(NarrowTable(1, 2), abreast(self.i2g, self.o2g), CAddTable())
-        return chain(sums, Reshape(len(transfers), self.outputSize), SplitTable(1, 2), abreast(*transfers))
+        sums = sequential(NarrowTable(1, 2), parallel_table(self.i2g, self.o2g), CAddTable())
+        return sequential(sums, Reshape(len(transfers), self.outputSize), SplitTable(1, 2), parallel_table(*transfers))
 
     # A whole sequence as one op
 
@@ -128,7 +129,17 @@ class Gated(Feedback):
 
 @register
 class LSTM(Gated):
-    """An LSTM with a pair of Linear layers for each gate, and with `cell2gate` peepholes from the cell."""
+    """An LSTM, c' = f c + i g and h' = o tanh(c'), with a pair of Linear layers for each gate.
+
+    Each call takes one step, from [batch x] inputSize to [batch x] outputSize.
+
+    Args:
+        inputSize, outputSize: The numbers of features in and out.
+        rho: How many steps are kept for the backward pass.
+        cell2gate: Whether the gates i, f and o also see the cell, through peepholes.
+        p: The probability with which each gate drops parts of the input and of the state in training.
+        mono: Whether one dropout mask serves the whole batch.
+    """
 
     parts = OUTPUT, CELL
     recurrence = "lstm"
@@ -149,14 +160,16 @@ class LSTM(Gated):
 
     def _gate(self, transfer: Module, peephole: bool) -> Module:
         paths = [self._from_input(), self._from_state(), *[CMul(self.outputSize) for _ in range(peephole)]]
-        return chain(NarrowTable(1, len(paths)), abreast(*paths), CAddTable(), transfer)
+        return sequential(NarrowTable(1, len(paths)), parallel_table(*paths), CAddTable(), transfer)
 
     def buildModel(self) -> Module:
         self.inputGate, self.forgetGate = self._gate(Sigmoid(), self.cell2gate), self._gate(Sigmoid(), self.cell2gate)
         self.hiddenLayer, self.outputGate = self._gate(Tanh(), False), self._gate(Sigmoid(), self.cell2gate)
         self.cellLayer = _sum(_product(self.forgetGate, SelectTable(3)), _product(self.inputGate, self.hiddenLayer))
-        output = _product(self.outputGate, chain(SelectTable(3), Tanh()))
-        return chain(fan(NarrowTable(1, 2), self.cellLayer), FlattenTable(), fan(output, SelectTable(3)))
+        output = _product(self.outputGate, sequential(SelectTable(3), Tanh()))
+        return sequential(
+            concat_table(NarrowTable(1, 2), self.cellLayer), FlattenTable(), concat_table(output, SelectTable(3))
+        )
 
     def _peephole_layers(self) -> list[Module]:
         """Of the forget, input and output gates, or none."""
@@ -184,9 +197,17 @@ class LSTM(Gated):
 
 @register
 class FastLSTM(LSTM):
-    """An LSTM without peepholes, with one pair of Linear layers for the gates input, candidate, forget, output.
+    """An LSTM, c' = f c + i g and h' = o tanh(c'), with one pair of Linear layers for the gates i, g, f, o.
 
-    As in Lua, `FastLSTM.usenngraph = True` makes new layers graphs, and `FastLSTM.bn = True` gives them batch norm.
+    Each call takes one step, from [batch x] inputSize to [batch x] outputSize. As in Lua, `FastLSTM.usenngraph = True`
+    makes new layers graphs, and `FastLSTM.bn = True` gives them batch norm.
+
+    Args:
+        inputSize, outputSize: The numbers of features in and out.
+        rho: How many steps are kept for the backward pass.
+        eps, momentum, affine: Those of the batch norms, if there are any.
+        p: The probability with which each gate drops parts of the input and of the state in training.
+        mono: Whether one dropout mask serves the whole batch.
     """
 
     usenngraph = bn = False
@@ -211,9 +232,14 @@ class FastLSTM(LSTM):
         gates = self._gates(Sigmoid(), Tanh(), Sigmoid(), Sigmoid())
         if self.usenngraph or self.bn:
             return self._graph()
-        cell = _sum(chain(_picked(1, 2), CMulTable()), chain(_picked(3, 5), CMulTable()))
-        output = _product(chain(SelectTable(1), Tanh()), SelectTable(2))
-        return chain(fan(gates, SelectTable(3)), FlattenTable(), fan(cell, SelectTable(4)), fan(output, SelectTable(1)))
+        cell = _sum(sequential(_picked(1, 2), CMulTable()), sequential(_picked(3, 5), CMulTable()))
+        output = _product(sequential(SelectTable(1), Tanh()), SelectTable(2))
+        return sequential(
+            concat_table(gates, SelectTable(3)),
+            FlattenTable(),
+            concat_table(cell, SelectTable(4)),
+            concat_table(output, SelectTable(1)),
+        )
 
     def _graph(self) -> Module:
         size, (x, h, c) = self.outputSize, (Identity()() for _ in range(3))
@@ -230,7 +256,16 @@ class FastLSTM(LSTM):
 
 @register
 class GRU(Gated):
-    """A GRU whose reset gate acts before the state's matrix, and whose update gate keeps the old state."""
+    """A GRU: h' = z h + (1 - z) n with n = tanh(W x + b + R (r h)), for the reset gate r and the update gate z.
+
+    Each call takes one step, from [batch x] inputSize to [batch x] outputSize.
+
+    Args:
+        inputSize, outputSize: The numbers of features in and out.
+        rho: How many steps are kept for the backward pass.
+        p: The probability with which each gate drops parts of the input and of the state in training.
+        mono: Whether one dropout mask serves the whole batch.
+    """
 
     recurrence, gate_order = "gru_reset_first", (0, 1, 2)
     arithmetic = {"Sigmoid": 2, "Tanh": 1, "SAdd": 1, "CMulTable": 3, "CAddTable": 3}
@@ -242,9 +277,13 @@ class GRU(Gated):
 
     def buildModel(self) -> Module:
         gates = self._gates(Sigmoid(), Sigmoid())  # after which the table is {x, h, reset, update}
-        drive = _sum(chain(SelectTable(1), self._from_input()), chain(_picked(2, 3), CMulTable(), self._from_state()))
-        fresh = _product(chain(drive, Tanh()), chain(SelectTable(4), SAdd(-1, True)))
-        return chain(fan(Identity(), gates), FlattenTable(), _sum(fresh, chain(_picked(4, 2), CMulTable())))
+        drive = _sum(
+            sequential(SelectTable(1), self._from_input()), sequential(_picked(2, 3), CMulTable(), self._from_state())
+        )
+        fresh = _product(sequential(drive, Tanh()), sequential(SelectTable(4), SAdd(-1, True)))
+        return sequential(
+            concat_table(Identity(), gates), FlattenTable(), _sum(fresh, sequential(_picked(4, 2), CMulTable()))
+        )
 
     def __str__(self) -> str:
         return f"{self.typename()}({self.inputSize} -> {self.outputSize}, {self.p:.2f})"

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 from nn import ops
+from nn.contrib.builders import concat_table, sequential
+from nn.contrib.dpnn import ReverseTable
 from nn.contrib.recurrent.rnn.feedback import Feedback, added
 from nn.contrib.recurrent.rnn.folding import folded_output
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, Recursor
@@ -14,9 +16,11 @@ from nn.contrib.recurrent.state import Remembering, copied
 from nn.core import Container, Layer, Module, UnknownModule, register
 from nn.core.buffers import stored
 from nn.core.container import indented
-from nn.core.nested import is_table, sequence, summary
+from nn.core.nested import is_table, map_tensors, sequence, summary
 from nn.errors import ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
+from nn.modules.containers import Decorator
+from nn.modules.table import JoinTable, ZipTable
 from nn.ops.dispatch import RECORDER
 from nn.torch import Tensor
 
@@ -89,7 +93,13 @@ class AbstractSequencer(Container):
 
 @register
 class Sequencer(Remembering, AbstractSequencer):
-    """Runs a module on each step in turn. It forgets before each sequence unless told to `remember`."""
+    """Runs a module on each step of a sequence in turn, and gives the outputs in the sequence's form.
+
+    That is a list of steps, or a tensor with time first. It forgets before each sequence unless told to `remember`.
+
+    Args:
+        module: A recurrent module, or any other, which is wrapped in a Recursor.
+    """
 
     scratch_fields = ("_output", "tableoutput", "tablegradInput", "tablegradinput")
 
@@ -147,7 +157,12 @@ class Sequencer(Remembering, AbstractSequencer):
 
 @register
 class Repeater(AbstractSequencer):
-    """Runs a module `rho` times on the same input, from a fresh state, and lists the outputs."""
+    """Runs a module several times on the same input, from a fresh state, and lists the outputs.
+
+    Args:
+        module: A recurrent module, or any other, which is wrapped in a Recursor.
+        rho: How many times.
+    """
 
     def __init__(self, module: Module, rho: int) -> None:
         super().__init__(module)
@@ -189,3 +204,105 @@ class Repeater(AbstractSequencer):
             f"{self.typename()} {{\n  [  input,    input,  ...,  input  ]{arrows}{indented(self.module, '  ')}"
             f"{arrows}[output(1),output(2),...,output({self.rho})]\n}}"
         )
+
+
+B = TypeVar("B", bound="_TwoWay")
+
+
+class _TwoWay(Container):
+    def _set_modules(self, forward: Module, backward: Module | None, merge: Module | int | None) -> None:
+        self.forwardModule = self.checked(forward)
+        self.backwardModule = forward.clone().reset() if backward is None else backward
+        self.mergeModule = merge if isinstance(merge, Module) else JoinTable(1, 1 if merge is None else merge)
+
+    def children(self) -> list[tuple[Any, Any]]:
+        return list(enumerate(self.modules, 1))
+
+    def remember(self: B, remember: str = "both") -> B:
+        """As in Lua, this does not reach the two directions: call it on `fwdSeq`."""
+        return self
+
+
+def _reversed(module: Module) -> Module:
+    return sequential(ReverseTable(), module, ReverseTable())
+
+
+@register
+class BiSequencer(_TwoWay, Decorator):
+    """Takes a list of steps to the list of merge({forward(t), backward(t)}), with one module run each way.
+
+    Args:
+        forward: The module that runs forward in time.
+        backward: The one that runs backward, by default a reset clone of the first.
+        merge: What joins their outputs at each step. By default it is a JoinTable of vectors, and a number is its
+            nInputDims.
+    """
+
+    def __init__(self, forward: Module, backward: Module | None = None, merge: Module | int | None = None) -> None:
+        self._set_modules(forward, backward, merge)
+        self.fwdSeq, self.bwdSeq, self.mergeSeq = map(Sequencer, (forward, self.backwardModule, self.mergeModule))
+        self.module = sequential(concat_table(self.fwdSeq, _reversed(self.bwdSeq)), ZipTable(), self.mergeSeq)
+        super().__init__(self.module)
+
+
+@register
+class BiSequencerLM(_TwoWay):
+    """Takes a list of steps to the list of merge({forward(t-1), backward(t+1)}), with zeros beyond the ends.
+
+    So no output sees its own step. A module that is not a recurrent step must take the whole list itself.
+
+    Args:
+        forward: The module that runs forward in time.
+        backward: The one that runs backward, by default a reset clone of the first.
+        merge: What joins their outputs at each step. By default it is a JoinTable of vectors, and a number is its
+            nInputDims.
+    """
+
+    scratch_fields = (
+        *("_fwdOutput", "_bwdOutput", "_firstStep", "_lastStep"),
+        *("_mergeGradInput", "_fwdGradInput", "_bwdGradInput"),
+    )
+    kept_fields = ("_mergeInput",)
+
+    def __init__(self, forward: Module, backward: Module | None = None, merge: Module | int | None = None) -> None:
+        super().__init__()
+        self._set_modules(forward, backward, merge)
+        self.fwdSeq, self.bwdSeq = (
+            Sequencer(module) if isinstance(module, AbstractRecurrent) else module
+            for module in (forward, self.backwardModule)
+        )
+        self.mergeSeq = Sequencer(self.mergeModule)
+        self.modules = [self.fwdSeq, _reversed(self.bwdSeq), sequential(ZipTable(), self.mergeSeq)]
+        self._fwd, self._bwd, self._merge = self.modules
+        self.output, self.gradInput = [], []
+
+    def updateOutput(self, input: Any) -> Any:
+        steps, (forward, backward, merge) = sequence(input, 2), self.modules
+        past, future = sequence(forward.updateOutput(steps[:-1])), sequence(backward.updateOutput(steps[1:]))
+        self._mergeInput = [[_zeros_like(past[0]), *past], [*future, _zeros_like(future[0])]]
+        self.output = merge.updateOutput(self._mergeInput)
+        return self.output
+
+    def _directions(self, input: Any) -> list[tuple[Any, list[Any], list[Any]]]:
+        """Each direction's module, input and gradOutput."""
+        steps, (forward, backward, merge) = sequence(input, 2), self.modules
+        past, future = map(sequence, sequence(merge.gradInput, 2))
+        return [(forward, steps[:-1], past[1:]), (backward, steps[1:], future[:-1])]
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.modules[2].updateGradInput(self["_mergeInput"], gradOutput)
+        past, future = (sequence(module.updateGradInput(*pair)) for module, *pair in self._directions(input))
+        self.gradInput = [past[0], *[stored(None, added(*pair)) for pair in zip(past[1:], future)], future[-1]]
+        return self.gradInput
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        self.modules[2].accGradParameters(self["_mergeInput"], gradOutput, scale)
+        for module, *pair in self._directions(input):
+            module.accGradParameters(*pair, scale)
+
+    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        self.modules[2].accUpdateGradParameters(self["_mergeInput"], gradOutput, lr)
+
+
+def _zeros_like(step: Any) -> Any:
+    return stored(None, map_tensors(lambda tensor: ops.full_like(tensor.array, 0), step))

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
-from nn.contrib.recurrent.rnn.masking import MaskZero, TrimZero
-from nn.contrib.recurrent.rnn.parts import CopyGrad
+from nn.contrib.recurrent.rnn.layers import CopyGrad, MaskZero, TrimZero
 from nn.core import Container, Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank
@@ -238,7 +237,14 @@ class AbstractRecurrent(Container):
 
 @register
 class Recursor(AbstractRecurrent):
-    """Lets any module take part in a sequence. It has no state, but the modules inside it may."""
+    """Lets any module take part in a sequence: output(t) = module(input(t)), one step in each call.
+
+    It has no state, but the modules inside it may.
+
+    Args:
+        module: The module to run at each step.
+        rho: How many steps are kept for the backward pass.
+    """
 
     def __init__(self, module: Module, rho: int | None = None) -> None:
         super().__init__(module, default(rho, 9999999))
@@ -263,9 +269,13 @@ class Recursor(AbstractRecurrent):
 
 @register
 class NormStabilizer(AbstractRecurrent):
-    """Hands on a batch of vectors. Backward, it adds the gradient of a penalty on changes in their lengths.
+    """Hands on batch x features at each step, and adds a penalty on changes in the rows' lengths to the gradient.
 
-    That is `beta` times the batch's mean of (|x(t)| - |x(t-1)|)^2, summed over the steps (Krueger and Memisevic, 2015).
+    The penalty is beta times the batch's mean of (|x(t)| - |x(t-1)|)^2, summed over the steps (Krueger and Memisevic,
+    2015).
+
+    Args:
+        beta: The penalty's weight.
     """
 
     def __init__(self, beta: float | None = 1) -> None:

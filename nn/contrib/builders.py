@@ -16,13 +16,13 @@ class Block(Decorator):
         return list(enumerate(self.modules, 1))
 
 
-def chain(*modules: Module) -> Sequential:
+def sequential(*modules: Module) -> Sequential:
     return reduce(Sequential.add, modules, Sequential())
 
 
-def fan(*modules: Module) -> ConcatTable:
+def concat_table(*modules: Module) -> ConcatTable:
     return reduce(ConcatTable.add, modules, ConcatTable())
 
 
-def abreast(*modules: Module) -> ParallelTable:
+def parallel_table(*modules: Module) -> ParallelTable:
     return reduce(ParallelTable.add, modules, ParallelTable())

@@ -1,4 +1,4 @@
-"""rnn's layers for whole sequences, which are time x batch x features unless `batchfirst` is set."""
+"""rnn's fused layers, which take a whole sequence: time x batch x features unless `batchfirst` is set."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
-from nn.contrib.building import Block, chain, fan
-from nn.contrib.recurrent.rnn.parts import SeqReverseSequence
+from nn.contrib.builders import Block, concat_table, sequential
+from nn.contrib.recurrent.rnn.layers import SeqReverseSequence
 from nn.contrib.recurrent.sequences import Gradients, StackedLayer, blank_rows, first_step
 from nn.contrib.recurrent.state import Remembering
 from nn.core import Module, register
@@ -90,7 +90,14 @@ class _Seq(Remembering, StackedLayer):
 
 @register
 class SeqLSTM(_Seq):
-    """An LSTM without peepholes, with its gates in the order input, forget, output, candidate."""
+    """An LSTM over a whole sequence: c' = f c + i g and h' = o tanh(c'), with the gates in the order i, f, o, g.
+
+    It takes time x batch x inputsize to time x batch x hiddensize, or has the batch first if `batchfirst` is set.
+
+    Args:
+        inputsize, hiddensize: The numbers of features in and out.
+        outputsize: The same as hiddensize, if it is given.
+    """
 
     recurrence, gate_count = "lstm_ifog", 4
     starts, kept_fields, user_parts = ("h0", "c0"), ("cell",), ("Output", "Cell")
@@ -104,10 +111,13 @@ class SeqLSTM(_Seq):
 
 @register
 class SeqLSTMP(SeqLSTM):
-    """A SeqLSTM whose output, which is also fed back, is h = m weightO for the usual output m (Sak and others, 2014).
+    """A SeqLSTM whose output, which is also fed back, is h = m weightO for the usual m (Sak and others, 2014).
 
-    It runs as a plain LSTM on m, with weightO folded into the state's matrix. The first h need not come from any m,
-    so it enters as more features of the first step.
+    It takes time x batch x inputsize to time x batch x outputsize, or has the batch first if `batchfirst` is set.
+
+    Args:
+        inputsize, outputsize: The numbers of features in and out.
+        hiddensize: The number of cells.
     """
 
     parameter_names = ("weight", "bias", "weightO")
@@ -134,6 +144,10 @@ class SeqLSTMP(SeqLSTM):
         return self
 
     def _as_plain(self, x: Array, state: State) -> tuple[Array, State, Weights]:
+        """The same recurrence as a plain LSTM on m, with weightO folded into the state's matrix.
+
+        The first h need not come from any m, so it enters as more features of the first step.
+        """
         (h, c), weight = state, self.weight.array
         widened = ops.concat([x, ops.cast(first_step(x.shape[0], x), x.dtype) * h], 2)
         feedback = ops.matmul(self.weightO.array, ops.narrow(weight, 0, *self.sizes()))
@@ -157,7 +171,13 @@ class SeqLSTMP(SeqLSTM):
 
 @register
 class SeqGRU(_Seq):
-    """A GRU with its gates in the order reset, update, candidate. The reset gate acts before the state's matrix."""
+    """A GRU over a whole sequence: h' = z h + (1 - z) n with n = tanh(W x + b + R (r h)), and the gates r, z, n.
+
+    It takes time x batch x inputSize to time x batch x outputSize, or has the batch first if `batchfirst` is set.
+
+    Args:
+        inputSize, outputSize: The numbers of features in and out.
+    """
 
     recurrence, gate_count = "gru_reset_first", 3
 
@@ -168,15 +188,23 @@ class SeqGRU(_Seq):
 
 @register
 class SeqBRNN(Block):
-    """A SeqLSTM in each direction. `merge` takes their two outputs to one, by default the sum."""
+    """merge({forward, backward}) of a SeqLSTM in each direction of time.
+
+    With the default merge it takes time x batch x inputDim to time x batch x hiddenDim.
+
+    Args:
+        inputDim, hiddenDim: The numbers of features in and out of each SeqLSTM.
+        batchFirst: Whether the batch comes before time.
+        merge: What joins the two outputs, by default a CAddTable.
+    """
 
     def __init__(
         self, inputDim: int, hiddenDim: int, batchFirst: bool | None = False, merge: Module | None = None
     ) -> None:
         self.forwardModule, self.backwardModule = SeqLSTM(inputDim, hiddenDim), SeqLSTM(inputDim, hiddenDim)
         self.merge, self.dim = default(merge, CAddTable()), 1
-        backward = chain(SeqReverseSequence(1), self.backwardModule, SeqReverseSequence(1))
-        self.module = chain(fan(self.forwardModule, backward), self.merge)
+        backward = sequential(SeqReverseSequence(1), self.backwardModule, SeqReverseSequence(1))
+        self.module = sequential(concat_table(self.forwardModule, backward), self.merge)
         if flag(self, "batchFirst", batchFirst):
             self.module.insert(Transpose([1, 2]), 1).add(Transpose([1, 2]))
         super().__init__(self.module)

@@ -1,4 +1,4 @@
-"""Classes that torch/nn once had, and dropped or renamed."""
+"""Early classes that later ones replaced: those that torch/nn dropped or renamed, and the ReLU of DeepMind's DQN."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from nn.core import Layer, Module, register
 from nn.core.conventions import default, expect_rank
 from nn.core.registry import CLASSES
 from nn.modules import containers, table, windowed
+from nn.modules.transfer.elementwise import Elementwise
 from nn.modules.windowed.base import Restore, Windowed
 from nn.modules.windowed.convolution import Convolution
 from nn.modules.windowed.max_pooling import MaxPooling
@@ -35,9 +36,17 @@ class BatchLast(Windowed):
 
 @register
 class SpatialConvolutionCUDA(BatchLast, Convolution):
-    """2-D convolution with a weight of nInputPlane x kH x kW x nOutputPlane.
+    """2-D convolution of nInputPlane x height x width x batch, with the batch last as in cuda-convnet.
 
-    `padding` is the total for both sides, of which the smaller half comes first.
+    The output has nOutputPlane planes, of width (width + padding - kW) // dW + 1, and likewise in height. The weight is
+    nInputPlane x kH x kW x nOutputPlane.
+
+    Args:
+        nInputPlane, nOutputPlane: The numbers of planes in and out.
+        kW, kH: The window's size, width first.
+        dW, dH: The stride.
+        padding: The total of zeros on both sides, of which the smaller half comes first.
+        partialSum: Tuned the GPU's kernel, and has no effect here.
     """
 
     defaults = {"padding": 0}
@@ -85,7 +94,14 @@ class SpatialConvolutionCUDA(BatchLast, Convolution):
 
 @register
 class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
-    """2-D max pooling. The stride defaults to the kernel."""
+    """2-D max pooling of planes x height x width x batch, with the batch last as in cuda-convnet.
+
+    The width becomes (width - kW) // dW + 1, and likewise the height.
+
+    Args:
+        kW, kH: The window's size, width first.
+        dW, dH: The stride, by default the window's size.
+    """
 
     def __init__(self, kW: int, kH: int, dW: int | None = None, dH: int | None = None) -> None:
         super().__init__()
@@ -95,7 +111,7 @@ class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
 
 @register
 class L2Normalize(Layer):
-    """Divides each row by its length. Unlike Normalize, it has no eps."""
+    """y = x / sqrt(sum of x^2), for each row of batch x features. Unlike Normalize, it has no eps."""
 
     scratch_fields = ("buffer", "normSquared", "eye", "diag")
 
@@ -109,3 +125,14 @@ class L2Normalize(Layer):
     def gradient(self, x: Array, grad: Array) -> Array:
         y = self.compute(x)
         return (grad - y * ops.reduce_sum(grad * y, 1, keepdims=True)) / self._lengths(x)
+
+
+@register
+class Rectifier(Elementwise):
+    """DQN's ReLU: y = max(x, 0), for each element of any shape. NaN stays NaN."""
+
+    def compute(self, x: Array) -> Array:
+        return ops.relu(x)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return y > 0

@@ -1,4 +1,4 @@
-"""The classes of Dmitry Ulyanov's texture_nets. Its instance norm is fast-neural-style's and CycleGAN's too."""
+"""The classes of the style transfer projects: Justin Johnson's fast-neural-style and Dmitry Ulyanov's texture_nets."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
-from nn.contrib.fast_neural_style import TotalVariation
-from nn.core import register
+from nn.core import ViewLayer, register
 from nn.core.conventions import default, expect_size
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.arguments import flag, integer
+from nn.modules.arguments import flag, integer, number
 from nn.modules.windowed.base import MapLayer
 from nn.modules.windowed.resizing import SpatialPadding
 from nn.ops import Array
@@ -19,11 +18,106 @@ from nn.torch import Tensor
 
 
 @register
-class InstanceNormalization(MapLayer):
-    """Standardises each plane of each image by its own statistics, in either mode, then scales and shifts it.
+class ShaveImage(MapLayer):
+    """Crops a border from [batch x] planes x height x width maps.
 
-    Lua's copies of this class differ only in fields that have no bearing on the result. Each runs an inner batch
-    norm, `bn`, which is kept for them and not run here.
+    The output is (height - 2 size) x (width - 2 size).
+
+    Args:
+        size: How many pixels each side loses.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = integer(self, "size", size)
+
+    def compute(self, x: Array) -> Array:
+        (x, restore), border = self.maps(x), self.whole("size")
+        if min(map(ops.example, x.shape[2:])) <= 2 * border:
+            raise ShapeError(f"a map of {ops.describe(x.shape[2:])} is too small to lose {border} on each side")
+        for axis in 2, 3:
+            x = ops.narrow(x, axis, border, x.shape[axis] - 2 * border)
+        return restore(x)
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        return ops.pad(self.maps(grad)[0], [(0, 0)] * 2 + [(self.whole("size"),) * 2] * 2)
+
+
+@register
+class TotalVariation(ViewLayer):
+    """Hands on [batch x] planes x height x width maps, and adds a penalty on their roughness to the gradient.
+
+    The penalty is strength / 2 times the sum of the squared differences between each pixel and those to its right and
+    below it, over all pixels that have both.
+
+    Args:
+        strength: The penalty's weight.
+    """
+
+    scratch_fields = ("x_diff", "y_diff")
+
+    def __init__(self, strength: float) -> None:
+        super().__init__()
+        self.strength, self.x_diff, self.y_diff = number(self, "strength", strength), Tensor(), Tensor()
+
+    def arrange(self, input: Tensor) -> Tensor:
+        return input
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        across, down = x[..., :-1, :-1] - x[..., :-1, 1:], x[..., :-1, :-1] - x[..., 1:, :-1]
+        penalty = ops.full_like(x, 0)
+        penalty[..., :-1, :-1] += across + down
+        penalty[..., :-1, 1:] -= across
+        penalty[..., 1:, :-1] -= down
+        return grad + penalty * self.strength
+
+
+@register
+class GramMatrix(MapLayer):
+    """The inner product of each pair of planes: y[i, j] = sum over the pixels of x[i] x[j].
+
+    It takes [batch x] planes x height x width to [batch x] planes x planes.
+
+    Args:
+        normalize: Whether to divide by planes x height x width.
+    """
+
+    defaults = {"normalize": True}
+    scratch_fields = ("buffer",)
+
+    def __init__(self, normalize: bool | None = True) -> None:
+        super().__init__()
+        self.normalize, self.buffer = flag(self, "normalize", normalize, True), Tensor()
+
+    def _rows(self, x: Array) -> Array:
+        x = self.maps(x)[0]
+        return ops.reshape(x, (*x.shape[:2], x.shape[2] * x.shape[3]))
+
+    def _scaled(self, products: Array, rows: Array) -> Array:
+        return products / (rows.shape[1] * rows.shape[2]) if self.normalize else products
+
+    def compute(self, x: Array) -> Array:
+        rows, restore = self._rows(x), self.maps(x)[1]
+        return restore(self._scaled(ops.matmul(rows, ops.swap_axes(rows, 1, 2)), rows))
+
+    def gradient(self, x: Array, grad: Array) -> Array:
+        rows = self._rows(x)
+        return self._scaled((grad + grad.swapaxes(-1, -2)) @ rows, rows)
+
+
+@register
+class InstanceNormalization(MapLayer):
+    """y = (x - mean) / sqrt(variance + eps) * weight + bias, with the statistics of each plane of each image.
+
+    It keeps the shape of [batch x] planes x height x width maps, and is the same in either mode. The copies of this
+    class in fast-neural-style, texture_nets and CycleGAN differ only in fields that have no bearing on the result. Each
+    runs an inner batch norm, `bn`, which is kept for them and not run here.
+
+    Args:
+        nOutput: The number of planes.
+        eps: Added to the variance.
+        momentum: For Lua's inner batch norm. It has no effect on the output.
+        affine: Whether there are a weight and a bias for each plane.
     """
 
     defaults = {"eps": 1e-5}
@@ -72,12 +166,24 @@ def _map_means(x: Array) -> Array:
 
 @register
 class TVLoss(TotalVariation):
-    """fast-neural-style's TotalVariation under another name."""
+    """texture_nets' name for TotalVariation: y = x, and the gradient gains that of a penalty on roughness.
+
+    It takes [batch x] planes x height x width maps.
+
+    Args:
+        strength: The penalty's weight.
+    """
 
 
 @register
 class SpatialCircularPadding(SpatialPadding):
-    """Surrounds each map with its opposite edges. As in Lua, the corners' gradient is dropped."""
+    """Surrounds each map with its opposite edges. As in Lua, the corners' gradient is dropped.
+
+    Of [batch x] planes x height x width maps, the height grows by pad_t + pad_b and the width by pad_l + pad_r.
+
+    Args:
+        pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l.
+    """
 
     border = "wrap"
 
@@ -110,7 +216,13 @@ class SpatialCircularPadding(SpatialPadding):
 
 @register
 class NoiseFill(MapLayer):
-    """Replaces the last planes with noise, uniform in [0, mult), in either mode. The gradient passes unchanged."""
+    """Replaces the last planes of [batch x] planes x height x width maps with noise, in either mode.
+
+    The noise is uniform in [0, mult), where the field `mult` starts as 1. The gradient passes unchanged.
+
+    Args:
+        num_noise_channels: How many planes to replace.
+    """
 
     defaults = {"mult": 1}
 
@@ -134,7 +246,13 @@ class NoiseFill(MapLayer):
 
 @register
 class GenNoise(MapLayer):
-    """`num_planes` maps of the input's size, of normal noise with deviation `mult`, in either mode."""
+    """Normal noise, in either mode, whose deviation is the field `mult`. That starts as 1.
+
+    It takes [batch x] planes x height x width to [batch x] num_planes x height x width, and reads only the sizes.
+
+    Args:
+        num_planes: How many planes of noise to give.
+    """
 
     defaults = {"mult": 1}
 
