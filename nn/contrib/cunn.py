@@ -20,6 +20,8 @@ class DataParallelTable(Decorator):
 
     Here the one module runs all of the batch, so output = module(input), and the GPUs' numbers are only kept.
 
+    Shape: that of the module.
+
     Args:
         dimension: The batch's dimension, along which Lua splits.
         flattenParams, usenccl: How Lua exchanges parameters between GPUs. They have no effect here.

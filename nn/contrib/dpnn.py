@@ -29,7 +29,10 @@ __path__: list[str] = []  # old pickles name modules under this one
 
 @register
 class ReverseTable(Module):
-    """Takes a list {x1, ..., xn} of anything to {xn, ..., x1}."""
+    """The entries of a list, last first.
+
+    Shape: {x1, ..., xn} -> {xn, ..., x1}.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,7 +49,9 @@ class ReverseTable(Module):
 
 @register
 class Clip(Activation):
-    """y = min(max(x, minval), maxval), for each element of any shape. The gradient passes unchanged.
+    """y = min(max(x, minval), maxval). The gradient passes unchanged.
+
+    Shape: any -> the same.
 
     Args:
         minval, maxval: The least and the largest output.
@@ -69,6 +74,8 @@ class Clip(Activation):
 class ArgMax(Stopping):
     """The 1-based place of the maximum along a dimension, which the output lacks. The gradient is zero.
 
+    Shape: any -> the same without that dimension.
+
     Args:
         dim: The dimension, in one sample.
         nInputDim: The dimensions of one sample. An input with more is a batch.
@@ -90,7 +97,9 @@ class ArgMax(Stopping):
 
 @register
 class SpatialFeatNormalization(MapLayer):
-    """y = (x - mean) / std, for each plane of [batch x] planes x height x width maps.
+    """y = (x - mean) / std, for each plane.
+
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         mean: A number for each plane.
@@ -116,7 +125,7 @@ class SpatialFeatNormalization(MapLayer):
 class SpatialUniformCrop(MapLayer):
     """Crops each image: at random in training, and otherwise one pixel before the middle.
 
-    It takes [batch x] planes x height x width to [batch x] planes x oheight x owidth.
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         oheight, owidth: The crop's size, which is smaller than the image. owidth defaults to oheight.
@@ -190,7 +199,9 @@ class MaskingDropout(Activation):
 
 @register
 class TotalDropout(MaskingDropout):
-    """In training, y = 0 with probability p and otherwise y = x, for a whole tensor of any shape at once.
+    """In training, y = 0 with probability p and otherwise y = x, for a whole tensor at once.
+
+    Shape: any -> the same.
 
     Args:
         p: The probability of zeros.
@@ -210,7 +221,7 @@ class TotalDropout(MaskingDropout):
 class SpatialRegionDropout(MaskingDropout):
     """In training, zeroes a strip along one edge, chosen at random, and scales the rest by 1 / (1 - p).
 
-    It keeps the shape of [batch x] planes x height x width maps.
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         p: The share of each map that the strip covers.
@@ -244,7 +255,7 @@ def _like(input: Any, batch: Any) -> Any:
 class Inception(Block):
     """GoogLeNet's block: columns of convolutions and one of pooling, joined by DepthConcat.
 
-    It takes [batch x] inputSize x height x width to maps with the planes of all columns.
+    Shape: [batch x] inputSize x height x width -> maps with the planes of all columns.
 
     Args:
         config: A mapping with Lua's keys. It needs inputSize; outputSize, the planes of each column of convolutions;
@@ -300,7 +311,7 @@ class Inception(Block):
 class FireModule(Block):
     """SqueezeNet's block: a 1 x 1 convolution that squeezes, then two side by side that expand.
 
-    It takes batch x nInputPlane x height x width to batch x (e1x1 + e3x3) x height x width.
+    Shape: batch x nInputPlane x height x width -> batch x (e1x1 + e3x3) x height x width.
 
     Args:
         nInputPlane: The input's planes.
@@ -332,6 +343,8 @@ class FireModule(Block):
 @register
 class Serial(Decorator):
     """output = module(input). It told dpnn which buffers to leave out when saving, as `clearState` does here.
+
+    Shape: that of the module.
 
     Args:
         module: The module to run.

@@ -35,7 +35,7 @@ __all__ = [
 class ConstAffine(Activation):
     """y = x * a + b for each plane: a frozen batch norm, in which `a` and `b` are not parameters.
 
-    It keeps the shape of batch x planes [x height x width].
+    Shape: batch x planes [x height x width] -> the same.
 
     Args:
         nOutputPlane: The number of planes, and so the length of a and b, which start as ones and zeros.
@@ -58,7 +58,9 @@ class ConstAffine(Activation):
 
 @register("inn.MeanSubtraction")
 class MeanSubtraction(Activation):
-    """y = x - mean, for each image of [batch x] planes x height x width.
+    """y = x - mean, for each image.
+
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         mean: A tensor of planes x height x width.
@@ -90,8 +92,10 @@ class AlwaysCeil(Pooling):
 class SpatialMaxPooling(AlwaysCeil, windowed.SpatialMaxPooling):
     """2-D max pooling, always in ceil mode.
 
-    Of [batch x] planes x height x width maps, the width becomes ceil((width + 2 padW - kW) / dW) + 1, and likewise the
-    height. With padding, a last window that would start in it is dropped.
+    The width becomes ceil((width + 2 padW - kW) / dW) + 1, and likewise the height. With padding, a last window that
+    would start in it is dropped.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         kW, kH: The window's size, width first.
@@ -104,8 +108,10 @@ class SpatialMaxPooling(AlwaysCeil, windowed.SpatialMaxPooling):
 class SpatialAveragePooling(AlwaysCeil, windowed.SpatialAveragePooling):
     """2-D average pooling, always in ceil mode.
 
-    Of [batch x] planes x height x width maps, the width becomes ceil((width + 2 padW - kW) / dW) + 1, and likewise the
-    height. With padding, a last window that would start in it is dropped.
+    The width becomes ceil((width + 2 padW - kW) / dW) + 1, and likewise the height. With padding, a last window that
+    would start in it is dropped.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         kW, kH: The window's size, width first.
@@ -120,7 +126,9 @@ class SpatialAveragePooling(AlwaysCeil, windowed.SpatialAveragePooling):
 class SpatialCrossResponseNormalization(windowed.SpatialCrossMapLRN):
     """y = x / (k + alpha / size * sum of x^2 over neighbouring planes)^beta.
 
-    It keeps the shape of [batch x] planes x height x width maps. It is nn.SpatialCrossMapLRN under its earlier name.
+    It is nn.SpatialCrossMapLRN under its earlier name.
+
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         size: How many neighbouring planes the sum covers.
@@ -145,7 +153,7 @@ class FormerWrapper(Module):
 class SpatialSameResponseNormalization(FormerWrapper, Sequential):
     """y = x / (1 + alpha * mean of x^2 over nearby pixels of the same plane)^beta.
 
-    It keeps the shape of [batch x] planes x height x width maps.
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         size: The side of the square of pixels, an odd number.
@@ -170,10 +178,10 @@ class SpatialSameResponseNormalization(FormerWrapper, Sequential):
 class SpatialPyramidPooling(FormerWrapper, Concat):
     """Max-pools each image to several grids, and joins the results into one vector.
 
-    It takes [batch x] planes x height x width to [batch x] (planes * the number of cells in all grids).
+    Shape: [batch x] planes x height x width -> [batch x] (planes * the number of cells in all grids).
 
     Args:
-        grids: The (width, height) of each grid, one by one or in a list.
+        *grids: The (width, height) of each grid, one by one or in a list.
     """
 
     def __init__(self, *grids: Sequence[Any]) -> None:
@@ -193,8 +201,10 @@ class SpatialPyramidPooling(FormerWrapper, Concat):
 class SpatialSymmetricPadding(SpatialZeroPadding):
     """DeepMask's padding, which surrounds each map with its mirror image, edge included.
 
-    Of [batch x] planes x height x width maps, the height grows by pad_t + pad_b and the width by pad_l + pad_r. A
-    negative width crops. As in Lua, the border's gradient is dropped.
+    The height grows by pad_t + pad_b and the width by pad_l + pad_r. A negative width crops. As in Lua, the border's
+    gradient is dropped.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l.
@@ -219,7 +229,9 @@ def _mirrored(x: Array, axis: int, start: int, width: int) -> list[Array]:
 
 @register
 class SpatialConstDiagonal(ConstAffine):
-    """DeepMask's name for inn.ConstAffine: y = x * a + b for each plane of batch x planes [x height x width].
+    """DeepMask's name for inn.ConstAffine: y = x * a + b for each plane.
+
+    Shape: batch x planes [x height x width] -> the same.
 
     Args:
         nOutputPlane: The number of planes, and so the length of a and b, which start as ones and zeros.

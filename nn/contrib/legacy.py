@@ -36,10 +36,12 @@ class BatchLast(Windowed):
 
 @register
 class SpatialConvolutionCUDA(BatchLast, Convolution):
-    """2-D convolution of nInputPlane x height x width x batch, with the batch last as in cuda-convnet.
+    """2-D convolution with the batch last as in cuda-convnet.
 
-    The output has nOutputPlane planes, of width (width + padding - kW) // dW + 1, and likewise in height. The weight is
-    nInputPlane x kH x kW x nOutputPlane.
+    owidth = (width + padding - kW) // dW + 1, and likewise in height. The weight is nInputPlane x kH x kW x
+    nOutputPlane.
+
+    Shape: nInputPlane x height x width x batch -> nOutputPlane x oheight x owidth x batch.
 
     Args:
         nInputPlane, nOutputPlane: The numbers of planes in and out.
@@ -94,9 +96,11 @@ class SpatialConvolutionCUDA(BatchLast, Convolution):
 
 @register
 class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
-    """2-D max pooling of planes x height x width x batch, with the batch last as in cuda-convnet.
+    """2-D max pooling with the batch last as in cuda-convnet.
 
     The width becomes (width - kW) // dW + 1, and likewise the height.
+
+    Shape: planes x height x width x batch -> planes x oheight x owidth x batch.
 
     Args:
         kW, kH: The window's size, width first.
@@ -111,7 +115,10 @@ class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
 
 @register
 class L2Normalize(Layer):
-    """y = x / sqrt(sum of x^2), for each row of batch x features. Unlike Normalize, it has no eps."""
+    """y = x / sqrt(sum of x^2), for each row of batch x features. Unlike Normalize, it has no eps.
+
+    Shape: batch x features -> the same.
+    """
 
     scratch_fields = ("buffer", "normSquared", "eye", "diag")
 
@@ -129,7 +136,10 @@ class L2Normalize(Layer):
 
 @register
 class Rectifier(Elementwise):
-    """DQN's ReLU: y = max(x, 0), for each element of any shape. NaN stays NaN."""
+    """DQN's ReLU: y = max(x, 0). NaN stays NaN.
+
+    Shape: any -> the same.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.relu(x)

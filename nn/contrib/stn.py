@@ -21,8 +21,10 @@ from nn.torch import Tensor
 class AffineTransformMatrixGenerator(Layer):
     """Makes the matrix of an affine map from its parameters: rotation x scaling x translation.
 
-    It takes [batch x] n to [batch x] 2 x 3, where the n numbers are an angle, a scale and two shifts, whichever are
-    used. If none is, they are the matrix's six entries.
+    The n numbers are an angle, a scale and two shifts, whichever are used. If none is, they are the matrix's six
+    entries.
+
+    Shape: [batch x] n -> [batch x] 2 x 3.
 
     Args:
         useRotation: Whether the input has an angle, in radians.
@@ -82,7 +84,7 @@ class AffineTransformMatrixGenerator(Layer):
 class AffineGridGeneratorBHWD(Layer):
     """Moves a regular grid of points (y, x), each from -1 to 1, by an affine map: point' = matrix (y, x, 1).
 
-    It takes [batch x] 2 x 3 to [batch x] height x width x 2.
+    Shape: [batch x] 2 x 3 -> [batch x] height x width x 2.
 
     Args:
         height, width: The grid's size, at least 2 each.
@@ -132,8 +134,9 @@ def _neighbours(coordinates: Array, length: int) -> list[tuple[Array, Array, Arr
 class BilinearSamplerBHWD(TableLayer):
     """Reads images by bilinear interpolation at points (y, x), each from -1 to 1. Outside, an image is zero.
 
-    It takes {images, grids}, of [batch x] H x W x planes and [batch x] height x width x 2, to [batch x] height x width
-    x planes.
+    The input is {images, grids}.
+
+    Shape: {[batch x] H x W x planes, [batch x] height x width x 2} -> [batch x] height x width x planes.
     """
 
     arity = 2

@@ -19,9 +19,9 @@ from nn.torch import Tensor
 
 @register
 class ShaveImage(MapLayer):
-    """Crops a border from [batch x] planes x height x width maps.
+    """Crops a border from maps.
 
-    The output is (height - 2 size) x (width - 2 size).
+    Shape: [batch x] planes x height x width -> [batch x] planes x (height - 2 size) x (width - 2 size).
 
     Args:
         size: How many pixels each side loses.
@@ -45,10 +45,12 @@ class ShaveImage(MapLayer):
 
 @register
 class TotalVariation(ViewLayer):
-    """Hands on [batch x] planes x height x width maps, and adds a penalty on their roughness to the gradient.
+    """Hands on maps, and adds a penalty on their roughness to the gradient.
 
     The penalty is strength / 2 times the sum of the squared differences between each pixel and those to its right and
     below it, over all pixels that have both.
+
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         strength: The penalty's weight.
@@ -76,7 +78,7 @@ class TotalVariation(ViewLayer):
 class GramMatrix(MapLayer):
     """The inner product of each pair of planes: y[i, j] = sum over the pixels of x[i] x[j].
 
-    It takes [batch x] planes x height x width to [batch x] planes x planes.
+    Shape: [batch x] planes x height x width -> [batch x] planes x planes.
 
     Args:
         normalize: Whether to divide by planes x height x width.
@@ -109,9 +111,11 @@ class GramMatrix(MapLayer):
 class InstanceNormalization(MapLayer):
     """y = (x - mean) / sqrt(variance + eps) * weight + bias, with the statistics of each plane of each image.
 
-    It keeps the shape of [batch x] planes x height x width maps, and is the same in either mode. The copies of this
-    class in fast-neural-style, texture_nets and CycleGAN differ only in fields that have no bearing on the result. Each
-    runs an inner batch norm, `bn`, which is kept for them and not run here.
+    It is the same in either mode. The copies of this class in fast-neural-style, texture_nets and CycleGAN differ only
+    in fields that have no bearing on the result. Each runs an inner batch norm, `bn`, which is kept for them and not
+    run here.
+
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         nOutput: The number of planes.
@@ -168,7 +172,7 @@ def _map_means(x: Array) -> Array:
 class TVLoss(TotalVariation):
     """texture_nets' name for TotalVariation: y = x, and the gradient gains that of a penalty on roughness.
 
-    It takes [batch x] planes x height x width maps.
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         strength: The penalty's weight.
@@ -179,7 +183,9 @@ class TVLoss(TotalVariation):
 class SpatialCircularPadding(SpatialPadding):
     """Surrounds each map with its opposite edges. As in Lua, the corners' gradient is dropped.
 
-    Of [batch x] planes x height x width maps, the height grows by pad_t + pad_b and the width by pad_l + pad_r.
+    The height grows by pad_t + pad_b and the width by pad_l + pad_r.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l.
@@ -216,9 +222,11 @@ class SpatialCircularPadding(SpatialPadding):
 
 @register
 class NoiseFill(MapLayer):
-    """Replaces the last planes of [batch x] planes x height x width maps with noise, in either mode.
+    """Replaces the last planes of maps with noise, in either mode.
 
     The noise is uniform in [0, mult), where the field `mult` starts as 1. The gradient passes unchanged.
+
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         num_noise_channels: How many planes to replace.
@@ -248,7 +256,7 @@ class NoiseFill(MapLayer):
 class GenNoise(MapLayer):
     """Normal noise, in either mode, whose deviation is the field `mult`. That starts as 1.
 
-    It takes [batch x] planes x height x width to [batch x] num_planes x height x width, and reads only the sizes.
+    Shape: [batch x] planes x height x width -> [batch x] num_planes x height x width.
 
     Args:
         num_planes: How many planes of noise to give.

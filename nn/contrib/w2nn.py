@@ -21,9 +21,11 @@ __all__ = ["AuxiliaryLossTable", "GradWeight", "InplaceClip01", "LeakyReLU", "Sc
 
 @register("w2nn.LeakyReLU", "nn.LeakyReLU")
 class LeakyReLU(Elementwise):
-    """y = x where x is positive, and negative_scale * x elsewhere, for each element of any shape.
+    """y = x where x is positive, and negative_scale * x elsewhere.
 
     In 2015 it was saved as nn.LeakyReLU.
+
+    Shape: any -> the same.
 
     Args:
         negative_scale: The slope below zero.
@@ -48,7 +50,10 @@ class LeakyReLU(Elementwise):
 
 @register("w2nn.InplaceClip01")
 class InplaceClip01(Activation):
-    """y = min(max(x, 0), 1), in place, for each element of any shape. The gradient passes unchanged."""
+    """y = min(max(x, 0), 1), in place. The gradient passes unchanged.
+
+    Shape: any -> the same.
+    """
 
     inplace = True
 
@@ -61,7 +66,9 @@ class InplaceClip01(Activation):
 
 @register("w2nn.GradWeight")
 class GradWeight(Activation):
-    """Copies a tensor of any shape, and scales its gradient.
+    """Copies a tensor, and scales its gradient.
+
+    Shape: any -> the same.
 
     Args:
         constant_scalar: What the gradient is multiplied by.
@@ -80,7 +87,10 @@ class GradWeight(Activation):
 
 @register("w2nn.ScaleTable")
 class ScaleTable(TableLayer):
-    """Takes {maps, scales}, of batch x planes x height x width and batch x planes x 1 x 1, to their product."""
+    """Takes {maps, scales} to their product.
+
+    Shape: {batch x planes x height x width, batch x planes x 1 x 1} -> batch x planes x height x width.
+    """
 
     arity = 2
     scratch_fields = ("grad_tmp", "scale")
@@ -103,6 +113,8 @@ class ScaleTable(TableLayer):
 @register("w2nn.AuxiliaryLossTable")
 class AuxiliaryLossTable(TableLayer):
     """All of a table of tensors in training, so that each can have a loss, and otherwise one of them.
+
+    Shape: {x1, ..., xn} -> the same in training, and otherwise xi.
 
     Args:
         i: The 1-based entry to give in evaluate mode.

@@ -27,7 +27,9 @@ class Pointwise(Elementwise):
 
 @register("cudnn.ReLU")
 class ReLU(Pointwise):
-    """y = max(x, 0), for each element of any shape. NaN stays NaN.
+    """y = max(x, 0). NaN stays NaN.
+
+    Shape: any -> the same.
 
     Args:
         inplace: Whether to write the output over the input.
@@ -42,7 +44,9 @@ class ReLU(Pointwise):
 
 @register("cudnn.ClippedReLU")
 class ClippedReLU(Pointwise):
-    """y = min(max(x, 0), ceiling), for each element of any shape.
+    """y = min(max(x, 0), ceiling).
+
+    Shape: any -> the same.
 
     Args:
         ceiling: The largest output.
@@ -62,7 +66,9 @@ class ClippedReLU(Pointwise):
 
 @register("cudnn.Tanh")
 class Tanh(Pointwise):
-    """y = tanh(x), for each element of any shape.
+    """y = tanh(x).
+
+    Shape: any -> the same.
 
     Args:
         inplace: Whether to write the output over the input.
@@ -73,7 +79,9 @@ class Tanh(Pointwise):
 
 @register("cudnn.Sigmoid")
 class Sigmoid(Pointwise):
-    """y = 1 / (1 + exp(-x)), for each element of any shape.
+    """y = 1 / (1 + exp(-x)).
+
+    Shape: any -> the same.
 
     Args:
         inplace: Whether to write the output over the input.
@@ -118,7 +126,7 @@ class CudnnSoftMax(Activation):
 class SpatialSoftMax(CudnnSoftMax):
     """y = exp(x) / sum of exp(x), over the planes at each position.
 
-    It keeps the shape of [batch x] planes [x height x width].
+    Shape: [batch x] planes [x height x width] -> the same.
 
     Args:
         fast: Chose cuDNN's algorithm, and has no effect here.
@@ -129,7 +137,7 @@ class SpatialSoftMax(CudnnSoftMax):
 class SpatialLogSoftMax(SpatialSoftMax):
     """y = x - log(sum of exp(x)), over the planes at each position.
 
-    It keeps the shape of [batch x] planes [x height x width].
+    Shape: [batch x] planes [x height x width] -> the same.
 
     Args:
         fast: Chose cuDNN's algorithm, and has no effect here.
@@ -142,7 +150,9 @@ class SpatialLogSoftMax(SpatialSoftMax):
 class SoftMax(CudnnSoftMax):
     """y = exp(x) / sum of exp(x), over all elements of each sample.
 
-    It keeps the shape of [batch x] planes [x height x width]. A 3-D input is one sample.
+    A 3-D input is one sample.
+
+    Shape: [batch x] planes [x height x width] -> the same.
 
     Args:
         fast: Chose cuDNN's algorithm, and has no effect here.
@@ -155,7 +165,9 @@ class SoftMax(CudnnSoftMax):
 class LogSoftMax(SoftMax):
     """y = x - log(sum of exp(x)), over all elements of each sample.
 
-    It keeps the shape of [batch x] planes [x height x width]. A 3-D input is one sample.
+    A 3-D input is one sample.
+
+    Shape: [batch x] planes [x height x width] -> the same.
 
     Args:
         fast: Chose cuDNN's algorithm, and has no effect here.
@@ -168,7 +180,7 @@ class LogSoftMax(SoftMax):
 class VolumetricSoftMax(CudnnSoftMax):
     """y = exp(x) / sum of exp(x), over the planes at each position of a volume.
 
-    It keeps the shape of [batch x] planes x time x height x width.
+    Shape: [batch x] planes x time x height x width -> the same.
 
     Args:
         fast: Chose cuDNN's algorithm, and has no effect here.
@@ -186,7 +198,7 @@ class VolumetricSoftMax(CudnnSoftMax):
 class VolumetricLogSoftMax(VolumetricSoftMax):
     """y = x - log(sum of exp(x)), over the planes at each position of a volume.
 
-    It keeps the shape of [batch x] planes x time x height x width.
+    Shape: [batch x] planes x time x height x width -> the same.
 
     Args:
         fast: Chose cuDNN's algorithm, and has no effect here.
@@ -199,7 +211,7 @@ class VolumetricLogSoftMax(VolumetricSoftMax):
 class SpatialCrossEntropyCriterion(Criterion):
     """The mean over all positions of -log(softmax(scores)[label]), or the sum if `sizeAverage` is unset.
 
-    The scores are batch x classes x height x width, and the 1-based labels batch x height x width.
+    Shape: scores of batch x classes x height x width, 1-based labels of batch x height x width -> a number.
 
     Args:
         weights: A weight for each class. The mean is then weighted too.
@@ -232,7 +244,7 @@ def _as_images(input: Any, target: Any) -> tuple[Tensor, Tensor]:
 class VolumetricCrossEntropyCriterion(Criterion):
     """The mean over all positions of a volume of -log(softmax(scores)[label]).
 
-    The scores are batch x classes x time x height x width, and the 1-based labels batch x time x height x width.
+    Shape: scores of batch x classes x time x height x width, 1-based labels without the classes -> a number.
 
     Args:
         weights: A weight for each class. The mean is then weighted too.

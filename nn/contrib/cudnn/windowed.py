@@ -61,10 +61,12 @@ class CudnnConvolution(Convolution):
 
 @register("cudnn.SpatialConvolution")
 class SpatialConvolution(CudnnConvolution, windowed.SpatialConvolution):
-    """2-D convolution of [batch x] nInputPlane x height x width maps.
+    """2-D convolution.
 
-    The output has nOutputPlane maps, of width (width + 2 padW - kW) // dW + 1, and likewise in height. The weight is
-    nOutputPlane x (nInputPlane / groups) x kH x kW.
+    owidth = (width + 2 padW - kW) // dW + 1, and likewise in height. The weight is nOutputPlane x (nInputPlane /
+    groups) x kH x kW.
+
+    Shape: [batch x] nInputPlane x height x width -> [batch x] nOutputPlane x oheight x owidth.
 
     Args:
         nInputPlane, nOutputPlane: The numbers of planes in and out.
@@ -97,10 +99,11 @@ class SpatialConvolution(CudnnConvolution, windowed.SpatialConvolution):
 
 @register("cudnn.SpatialDilatedConvolution")
 class SpatialDilatedConvolution(SpatialConvolution):
-    """2-D convolution of [batch x] nInputPlane x height x width maps, by a kernel with gaps.
+    """2-D convolution, by a kernel with gaps.
 
-    The output has nOutputPlane maps, of width (width + 2 padW - dilationW (kW - 1) - 1) // dW + 1, and likewise in
-    height.
+    owidth = (width + 2 padW - dilationW (kW - 1) - 1) // dW + 1, and likewise in height.
+
+    Shape: [batch x] nInputPlane x height x width -> [batch x] nOutputPlane x oheight x owidth.
 
     Args:
         nInputPlane, nOutputPlane: The numbers of planes in and out.
@@ -131,12 +134,14 @@ class SpatialDilatedConvolution(SpatialConvolution):
 
 @register("cudnn.SpatialFullConvolution")
 class SpatialFullConvolution(CudnnConvolution, windowed.SpatialFullConvolution):
-    """2-D transposed convolution of [batch x] nInputPlane x height x width maps.
+    """2-D transposed convolution.
 
-    The output has nOutputPlane maps, of width (width - 1) dW - 2 padW + kW + adjW, and likewise in height.
+    owidth = (width - 1) dW - 2 padW + kW + adjW, and likewise in height.
+
+    Shape: [batch x] nInputPlane x height x width -> [batch x] nOutputPlane x oheight x owidth.
 
     Args:
-        arguments, named: Those of nn.SpatialFullConvolution: nInputPlane, nOutputPlane, kW, kH, dW, dH, padW, padH,
+        *arguments, **named: Those of nn.SpatialFullConvolution: nInputPlane, nOutputPlane, kW, kH, dW, dH, padW, padH,
             adjW and adjH. An eleventh is groups.
         groups: Into how many sets the planes are split. Each set of outputs sees one set of inputs.
     """
@@ -148,9 +153,11 @@ class SpatialFullConvolution(CudnnConvolution, windowed.SpatialFullConvolution):
 
 @register("cudnn.TemporalConvolution")
 class TemporalConvolution(CudnnConvolution, windowed.TemporalConvolution):
-    """1-D convolution of [batch x] frames x inputFrameSize sequences, with padding.
+    """1-D convolution, with padding.
 
-    The output has (frames + 2 padH - kH) // dH + 1 frames of outputFrameSize. The field `kW` is the frame size.
+    oframes = (frames + 2 padH - kH) // dH + 1. The field `kW` is the frame size.
+
+    Shape: [batch x] frames x inputFrameSize -> [batch x] oframes x outputFrameSize.
 
     Args:
         inputFrameSize, outputFrameSize: The numbers of features in and out.
@@ -178,9 +185,11 @@ class TemporalConvolution(CudnnConvolution, windowed.TemporalConvolution):
 
 @register("cudnn.VolumetricConvolution")
 class VolumetricConvolution(CudnnConvolution, windowed.VolumetricConvolution):
-    """3-D convolution of [batch x] nInputPlane x time x height x width volumes.
+    """3-D convolution.
 
-    The output has nOutputPlane volumes, of width (width + 2 padW - kW) // dW + 1, and likewise in time and height.
+    owidth = (width + 2 padW - kW) // dW + 1, and likewise in time and height.
+
+    Shape: [batch x] nInputPlane x time x height x width -> [batch x] nOutputPlane x otime x oheight x owidth.
 
     Args:
         nInputPlane, nOutputPlane: The numbers of planes in and out.
@@ -192,10 +201,11 @@ class VolumetricConvolution(CudnnConvolution, windowed.VolumetricConvolution):
 
 @register("cudnn.VolumetricDilatedConvolution")
 class VolumetricDilatedConvolution(CudnnConvolution, windowed.VolumetricDilatedConvolution):
-    """3-D convolution of [batch x] nInputPlane x time x height x width volumes, by a kernel with gaps.
+    """3-D convolution, by a kernel with gaps.
 
-    The output has nOutputPlane volumes, of width (width + 2 padW - dilationW (kW - 1) - 1) // dW + 1, and likewise in
-    time and height.
+    owidth = (width + 2 padW - dilationW (kW - 1) - 1) // dW + 1, and likewise in time and height.
+
+    Shape: [batch x] nInputPlane x time x height x width -> [batch x] nOutputPlane x otime x oheight x owidth.
 
     Args:
         nInputPlane, nOutputPlane: The numbers of planes in and out.
@@ -208,9 +218,11 @@ class VolumetricDilatedConvolution(CudnnConvolution, windowed.VolumetricDilatedC
 
 @register("cudnn.VolumetricFullConvolution")
 class VolumetricFullConvolution(CudnnConvolution, windowed.VolumetricFullConvolution):
-    """3-D transposed convolution of [batch x] nInputPlane x time x height x width volumes.
+    """3-D transposed convolution.
 
-    The output has nOutputPlane volumes, of width (width - 1) dW - 2 padW + kW + adjW, and likewise in time and height.
+    owidth = (width - 1) dW - 2 padW + kW + adjW, and likewise in time and height.
+
+    Shape: [batch x] nInputPlane x time x height x width -> [batch x] nOutputPlane x otime x oheight x owidth.
 
     Args:
         nInputPlane, nOutputPlane: The numbers of planes in and out.
@@ -273,8 +285,9 @@ class VolumePooling(CudnnPooling):
 class SpatialMaxPooling(PlanarPooling, MaxPooling):
     """The maximum of each 2-D window.
 
-    Of [batch x] planes x height x width maps, the width becomes (width + 2 padW - kW) // dW + 1, and likewise the
-    height. After `ceil()` it is rounded up.
+    The width becomes (width + 2 padW - kW) // dW + 1, and likewise the height. After `ceil()` it is rounded up.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         kW, kH: The window's size, width first.
@@ -287,8 +300,9 @@ class SpatialMaxPooling(PlanarPooling, MaxPooling):
 class SpatialAveragePooling(PlanarPooling, AveragePooling):
     """The mean of each 2-D window. It counts the padding, whatever `divide` and `count_include_pad` say.
 
-    Of [batch x] planes x height x width maps, the width becomes (width + 2 padW - kW) // dW + 1, and likewise the
-    height. After `ceil()` it is rounded up.
+    The width becomes (width + 2 padW - kW) // dW + 1, and likewise the height. After `ceil()` it is rounded up.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         kW, kH: The window's size, width first.
@@ -301,8 +315,9 @@ class SpatialAveragePooling(PlanarPooling, AveragePooling):
 class VolumetricMaxPooling(VolumePooling, MaxPooling):
     """The maximum of each 3-D window.
 
-    Of [batch x] planes x time x height x width, the width becomes (width + 2 padW - kW) // dW + 1, and likewise the
-    others. After `ceil()` it is rounded up.
+    The width becomes (width + 2 padW - kW) // dW + 1, and likewise the others. After `ceil()` it is rounded up.
+
+    Shape: [batch x] planes x time x height x width -> [batch x] planes x otime x oheight x owidth.
 
     Args:
         kT, kW, kH: The window's size in time, width and height.
@@ -317,8 +332,9 @@ class VolumetricMaxPooling(VolumePooling, MaxPooling):
 class VolumetricAveragePooling(VolumePooling, AveragePooling):
     """The mean of each 3-D window. It counts the padding.
 
-    Of [batch x] planes x time x height x width, the width becomes (width + 2 padW - kW) // dW + 1, and likewise the
-    others. After `ceil()` it is rounded up.
+    The width becomes (width + 2 padW - kW) // dW + 1, and likewise the others. After `ceil()` it is rounded up.
+
+    Shape: [batch x] planes x time x height x width -> [batch x] planes x otime x oheight x owidth.
 
     Args:
         kT, kW, kH: The window's size in time, width and height.
@@ -331,8 +347,9 @@ class VolumetricAveragePooling(VolumePooling, AveragePooling):
 class BatchNormalization(windowed.BatchNormalization):
     """y = (x - mean) / sqrt(variance + eps) * weight + bias, for each feature.
 
-    It keeps the shape of batch x nOutput. The statistics are the batch's in training, even for one sample, and
-    otherwise the running ones.
+    The statistics are the batch's in training, even for one sample, and otherwise the running ones.
+
+    Shape: batch x nOutput -> the same.
 
     Args:
         nOutput: The number of features.
@@ -349,8 +366,9 @@ class BatchNormalization(windowed.BatchNormalization):
 class SpatialBatchNormalization(BatchNormalization):
     """y = (x - mean) / sqrt(variance + eps) * weight + bias, for each plane.
 
-    It keeps the shape of batch x nOutput x height x width. The statistics are the batch's in training, even for one
-    sample, and otherwise the running ones.
+    The statistics are the batch's in training, even for one sample, and otherwise the running ones.
+
+    Shape: batch x nOutput x height x width -> the same.
 
     Args:
         nOutput: The number of planes.
@@ -366,8 +384,9 @@ class SpatialBatchNormalization(BatchNormalization):
 class VolumetricBatchNormalization(BatchNormalization):
     """y = (x - mean) / sqrt(variance + eps) * weight + bias, for each plane.
 
-    It keeps the shape of batch x nOutput x time x height x width. The statistics are the batch's in training, even for
-    one sample, and otherwise the running ones.
+    The statistics are the batch's in training, even for one sample, and otherwise the running ones.
+
+    Shape: batch x nOutput x time x height x width -> the same.
 
     Args:
         nOutput: The number of planes.
@@ -383,7 +402,7 @@ class VolumetricBatchNormalization(BatchNormalization):
 class SpatialCrossMapLRN(windowed.SpatialCrossMapLRN):
     """y = x / (k + alpha / size * sum of x^2 over neighbouring planes)^beta.
 
-    It keeps the shape of [batch x] planes x height x width maps.
+    Shape: [batch x] planes x height x width -> the same.
 
     Args:
         size: How many neighbouring planes the sum covers.

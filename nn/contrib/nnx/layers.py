@@ -27,6 +27,8 @@ class SpatialPadding(Layer):
 
     The height grows by pad_t + pad_b, and the width by pad_l + pad_r.
 
+    Shape: ... x height x ... x width x ... -> the same with those two sizes changed.
+
     Args:
         pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l.
         y_dim, x_dim: The dimensions of height and width.
@@ -81,7 +83,7 @@ def _as_maps(rows: Tensor, like: Tensor) -> Array:
 class SpatialClassifier(Decorator):
     """Runs a module on the planes of each pixel of one image.
 
-    It takes planes x height x width to outputs x height x width, or to pixels x outputs if `spatialOutput` is unset.
+    Shape: planes x height x width -> outputs x height x width, or pixels x outputs if `spatialOutput` is unset.
 
     Args:
         classifier: A module for pixels x planes. By default it is an empty Sequential, which `add` fills.
@@ -125,7 +127,7 @@ class SpatialClassifier(Decorator):
 class SpatialLinear(Layer):
     """y = weight x + bias, for the planes x of each pixel of one image.
 
-    It takes fanin x height x width to fanout x height x width.
+    Shape: fanin x height x width -> fanout x height x width.
 
     Args:
         fanin, fanout: The numbers of planes in and out.
@@ -175,9 +177,11 @@ def _weighted_sum(planes: int, kernel: Array) -> Sequential:
 
 @register
 class SpatialNormalization(Layer):
-    """y = (x - local mean) / max(local deviation, threshold), for one image of [planes x] height x width.
+    """y = (x - local mean) / max(local deviation, threshold), for one image.
 
-    Both statistics are over all planes and the pixels around each one. The output is planes x height x width.
+    Both statistics are over all planes and the pixels around each one.
+
+    Shape: [planes x] height x width -> planes x height x width.
 
     Args:
         nInputPlane: The number of planes.

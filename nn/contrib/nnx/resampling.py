@@ -85,7 +85,7 @@ def _interpolation_gradient(grad: Array, size: Shape) -> Array:
 class SpatialDownSampling(MapLayer):
     """The mean of each block of pixels of one image.
 
-    It takes planes x height x width to planes x (height // rH) x (width // rW).
+    Shape: planes x height x width -> planes x (height // rH) x (width // rW).
 
     Args:
         rW, rH: The block's size, width first.
@@ -134,6 +134,8 @@ class _AlongAnyAxes(MapLayer):
 class SpatialUpSampling(_AlongAnyAxes):
     """Repeats each pixel in a block, so that height x width becomes (dH height) x (dW width).
 
+    Shape: ... x height x width x ... -> ... x (dH height) x (dW width) x ...
+
     Args:
         dW, dH: The block's size, width first.
         yDim, xDim: The dimensions of height and width, which are adjacent.
@@ -155,9 +157,11 @@ class SpatialUpSampling(_AlongAnyAxes):
 
 @register
 class SpatialReSampling(MapLayer):
-    """Bilinear interpolation of [batch x] planes x height x width maps to oheight x owidth, with aligned corners.
+    """Bilinear interpolation of maps to oheight x owidth, with aligned corners.
 
     As in Lua, a size that comes from a ratio is set for good by the first input.
+
+    Shape: [batch x] planes x height x width -> [batch x] planes x oheight x owidth.
 
     Args:
         rwidth, rheight: The output's size as a multiple of the input's.
@@ -202,6 +206,8 @@ class SpatialReSampling(MapLayer):
 @register
 class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
     """Resizes two dimensions of any tensor to oheight x owidth.
+
+    Shape: ... x height x width x ... -> ... x oheight x owidth x ...
 
     Args:
         rwidth, rheight: The output's size as a multiple of the input's.

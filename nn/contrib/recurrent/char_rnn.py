@@ -74,6 +74,8 @@ class OneHot(simple.OneHot):
 
     Its Lua name has no package prefix, and it leaves `gradInput` empty.
 
+    Shape: n -> n x outputSize.
+
     Args:
         outputSize: The largest index.
     """

@@ -47,9 +47,10 @@ def _directed(x: Array, reverse: int) -> Array:
 class RNN(SequenceLayer):
     """Stacked recurrent layers of the kind that the field `mode` names: at first h' = relu(W x + b + R h + c).
 
-    It takes time x batch x inputSize to time x batch x (directions * hiddenSize). The first state is `hiddenInput` and
-    `cellInput`, or zero; the last is left in `hiddenOutput` and `cellOutput`. Each is (layers * directions) x batch x
-    hiddenSize.
+    The first state is `hiddenInput` and `cellInput`, or zero; the last is left in `hiddenOutput` and `cellOutput`. Each
+    is (layers * directions) x batch x hiddenSize.
+
+    Shape: time x batch x inputSize -> time x batch x (directions * hiddenSize).
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.
@@ -268,7 +269,9 @@ class RNN(SequenceLayer):
 class RNNReLU(RNN):
     """Stacked layers of h' = relu(W x + b + R h + c).
 
-    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+    cudnn.RNN names the fields that hold the state.
+
+    Shape: time x batch x inputSize -> time x batch x hiddenSize.
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.
@@ -283,7 +286,9 @@ class RNNReLU(RNN):
 class RNNTanh(RNN):
     """Stacked layers of h' = tanh(W x + b + R h + c).
 
-    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+    cudnn.RNN names the fields that hold the state.
+
+    Shape: time x batch x inputSize -> time x batch x hiddenSize.
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.
@@ -300,7 +305,9 @@ class RNNTanh(RNN):
 class LSTM(RNN):
     """Stacked LSTMs: c' = f c + i g and h' = o tanh(c'), with the gates in the order i, f, g, o.
 
-    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+    cudnn.RNN names the fields that hold the state.
+
+    Shape: time x batch x inputSize -> time x batch x hiddenSize.
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.
@@ -317,7 +324,9 @@ class LSTM(RNN):
 class GRU(RNN):
     """Stacked GRUs: h' = z h + (1 - z) n with n = tanh(W x + b + r (R h + c)), and the gates in the order r, z, n.
 
-    It takes time x batch x inputSize to time x batch x hiddenSize. cudnn.RNN names the fields that hold the state.
+    cudnn.RNN names the fields that hold the state.
+
+    Shape: time x batch x inputSize -> time x batch x hiddenSize.
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.
@@ -334,7 +343,9 @@ class GRU(RNN):
 class BLSTM(RNN):
     """cudnn.LSTM in both directions of time, with the two outputs side by side.
 
-    It takes time x batch x inputSize to time x batch x (2 hiddenSize). cudnn.RNN names the fields that hold the state.
+    cudnn.RNN names the fields that hold the state.
+
+    Shape: time x batch x inputSize -> time x batch x (2 hiddenSize).
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.
@@ -351,7 +362,9 @@ class BLSTM(RNN):
 class BGRU(RNN):
     """cudnn.GRU in both directions of time, with the two outputs side by side.
 
-    It takes time x batch x inputSize to time x batch x (2 hiddenSize). cudnn.RNN names the fields that hold the state.
+    cudnn.RNN names the fields that hold the state.
+
+    Shape: time x batch x inputSize -> time x batch x (2 hiddenSize).
 
     Args:
         inputSize, hiddenSize: The numbers of features in and out.

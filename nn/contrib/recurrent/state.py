@@ -91,6 +91,8 @@ class ExplicitState(Container):
 
     The state is a list with an entry for each such layer, in the model's order. `initial_state` gives the first.
 
+    Shape: {input, state} -> {output, state}.
+
     Args:
         model: Any module with recurrent layers inside.
     """

@@ -54,8 +54,10 @@ class _Recurring(StackedLayer):
 class LSTM(_Recurring):
     """An LSTM over a whole sequence: c' = f c + i g and h' = o tanh(c'), with the gates in the order i, f, o, g.
 
-    It takes batch x time x input_dim to batch x time x hidden_dim. The first state is zero, unless the input is {h0, x}
-    or {c0, h0, x}, or `remember_states` is set. The weight is the input's rows on top of the state's.
+    The first state is zero, unless the input is {h0, x} or {c0, h0, x}, or `remember_states` is set. The weight is the
+    input's rows on top of the state's.
+
+    Shape: batch x time x input_dim -> batch x time x hidden_dim.
 
     Args:
         input_dim, hidden_dim: The numbers of features in and out.
@@ -69,8 +71,10 @@ class LSTM(_Recurring):
 class VanillaRNN(_Recurring):
     """h' = tanh(x Wx + h Wh + bias), over a whole sequence.
 
-    It takes batch x time x input_dim to batch x time x hidden_dim. The first state is zero, unless the input is {h0, x}
-    or `remember_states` is set. The weight is the input's rows on top of the state's.
+    The first state is zero, unless the input is {h0, x} or `remember_states` is set. The weight is the input's rows on
+    top of the state's.
+
+    Shape: batch x time x input_dim -> batch x time x hidden_dim.
 
     Args:
         input_dim, hidden_dim: The numbers of features in and out.
@@ -99,6 +103,8 @@ def _view_pair() -> tuple[View, View]:
 class TemporalAdapter(Module):
     """Applies a module at every step of batch x time x features. As in Lua, it hides its parameters and mode.
 
+    Shape: batch x time x features -> batch x time x outputs.
+
     Args:
         module: A module from rows x features to rows x outputs.
     """
@@ -122,7 +128,7 @@ class TemporalAdapter(Module):
 class LanguageModel(Module):
     """An embedding, recurrent layers that remember their state, and a Linear.
 
-    It takes batch x time tokens to batch x time x vocabulary scores of each next token.
+    Shape: batch x time tokens -> batch x time x vocabulary scores of each next token.
 
     Args:
         idx_to_token: The vocabulary, by 1-based index.
@@ -243,8 +249,10 @@ class LanguageModel(Module):
 class TemporalCrossEntropyCriterion(Loss):
     """The sum over all steps of -log(softmax(scores)[label]), where the label 0 means none.
 
-    The scores are batch x time x classes, and the labels batch x time. The sum is divided by the batch size if
-    `batch_average` is set, as it is at first, and by the length if `time_average` is.
+    The sum is divided by the batch size if `batch_average` is set, as it is at first, and by the length if
+    `time_average` is.
+
+    Shape: scores of batch x time x classes, labels of batch x time -> a number.
     """
 
     def __init__(self) -> None:

@@ -28,7 +28,9 @@ class _Wrapping(Criterion):
 
 @register
 class SequencerCriterion(_Wrapping):
-    """The sum over the steps of criterion(input[t], target[t]), for lists or for tensors with time first.
+    """The sum over the steps of criterion(input[t], target[t]).
+
+    Shape: {input, ...}, {target, ...} -> a number. Either may be a tensor with time first.
 
     Args:
         criterion: The loss of one step.
@@ -65,7 +67,9 @@ class SequencerCriterion(_Wrapping):
 
 @register
 class RepeaterCriterion(SequencerCriterion):
-    """The sum over the steps of criterion(input[t], target), for a list or for a tensor with time first.
+    """The sum over the steps of criterion(input[t], target).
+
+    Shape: {input, ...} or a tensor with time first, one target -> a number.
 
     Args:
         criterion: The loss of one step.
@@ -81,6 +85,8 @@ class RepeaterCriterion(SequencerCriterion):
 @register
 class MaskZeroCriterion(_Wrapping):
     """criterion(input, target) on those samples of a batch whose input is not all zeros.
+
+    Shape: a batch, its targets -> a number.
 
     Args:
         criterion: The loss of the samples that count.

@@ -174,6 +174,8 @@ class Feedback(AbstractRecurrent, Stateful):
 class Recurrence(Feedback):
     """output(t) = recurrentModule({input(t), output(t-1)}), one step in each call, from an output(0) of zeros.
 
+    Shape: [batch x] one step -> [batch x] outputSize.
+
     Args:
         recurrentModule: The module for one step.
         outputSize: The size of one sample's output: a number, a list of sizes, or a list of those for a table.
@@ -211,6 +213,8 @@ class Recurrent(Feedback):
 
     It takes one step in each call. As an explicit state it has [output, started], where `started` is one number: 0
     before the first step, and 1 after it.
+
+    Shape: the input of `input` -> the output of `transfer`.
 
     Args:
         start: The module for the first step, or the size of a learned bias.

@@ -92,7 +92,7 @@ class _Seq(Remembering, StackedLayer):
 class SeqLSTM(_Seq):
     """An LSTM over a whole sequence: c' = f c + i g and h' = o tanh(c'), with the gates in the order i, f, o, g.
 
-    It takes time x batch x inputsize to time x batch x hiddensize, or has the batch first if `batchfirst` is set.
+    Shape: time x batch x inputsize -> time x batch x hiddensize, with the batch first if `batchfirst` is set.
 
     Args:
         inputsize, hiddensize: The numbers of features in and out.
@@ -113,7 +113,7 @@ class SeqLSTM(_Seq):
 class SeqLSTMP(SeqLSTM):
     """A SeqLSTM whose output, which is also fed back, is h = m weightO for the usual m (Sak and others, 2014).
 
-    It takes time x batch x inputsize to time x batch x outputsize, or has the batch first if `batchfirst` is set.
+    Shape: time x batch x inputsize -> time x batch x outputsize, with the batch first if `batchfirst` is set.
 
     Args:
         inputsize, outputsize: The numbers of features in and out.
@@ -173,7 +173,7 @@ class SeqLSTMP(SeqLSTM):
 class SeqGRU(_Seq):
     """A GRU over a whole sequence: h' = z h + (1 - z) n with n = tanh(W x + b + R (r h)), and the gates r, z, n.
 
-    It takes time x batch x inputSize to time x batch x outputSize, or has the batch first if `batchfirst` is set.
+    Shape: time x batch x inputSize -> time x batch x outputSize, with the batch first if `batchfirst` is set.
 
     Args:
         inputSize, outputSize: The numbers of features in and out.
@@ -190,7 +190,7 @@ class SeqGRU(_Seq):
 class SeqBRNN(Block):
     """merge({forward, backward}) of a SeqLSTM in each direction of time.
 
-    With the default merge it takes time x batch x inputDim to time x batch x hiddenDim.
+    Shape: time x batch x inputDim -> time x batch x hiddenDim, with the default merge.
 
     Args:
         inputDim, hiddenDim: The numbers of features in and out of each SeqLSTM.

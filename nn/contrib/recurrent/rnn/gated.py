@@ -131,7 +131,7 @@ class Gated(Feedback):
 class LSTM(Gated):
     """An LSTM, c' = f c + i g and h' = o tanh(c'), with a pair of Linear layers for each gate.
 
-    Each call takes one step, from [batch x] inputSize to [batch x] outputSize.
+    Shape: [batch x] inputSize -> [batch x] outputSize, for one step in each call.
 
     Args:
         inputSize, outputSize: The numbers of features in and out.
@@ -199,8 +199,9 @@ class LSTM(Gated):
 class FastLSTM(LSTM):
     """An LSTM, c' = f c + i g and h' = o tanh(c'), with one pair of Linear layers for the gates i, g, f, o.
 
-    Each call takes one step, from [batch x] inputSize to [batch x] outputSize. As in Lua, `FastLSTM.usenngraph = True`
-    makes new layers graphs, and `FastLSTM.bn = True` gives them batch norm.
+    As in Lua, `FastLSTM.usenngraph = True` makes new layers graphs, and `FastLSTM.bn = True` gives them batch norm.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize, for one step in each call.
 
     Args:
         inputSize, outputSize: The numbers of features in and out.
@@ -258,7 +259,7 @@ class FastLSTM(LSTM):
 class GRU(Gated):
     """A GRU: h' = z h + (1 - z) n with n = tanh(W x + b + R (r h)), for the reset gate r and the update gate z.
 
-    Each call takes one step, from [batch x] inputSize to [batch x] outputSize.
+    Shape: [batch x] inputSize -> [batch x] outputSize, for one step in each call.
 
     Args:
         inputSize, outputSize: The numbers of features in and out.

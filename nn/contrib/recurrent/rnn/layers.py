@@ -22,7 +22,9 @@ from nn.torch import Tensor
 
 @register
 class LinearNoBias(Linear):
-    """y = weight x, from [batch x] inputSize to [batch x] outputSize.
+    """y = weight x.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
 
     Args:
         inputSize, outputSize: The numbers of features in and out.
@@ -34,7 +36,9 @@ class LinearNoBias(Linear):
 
 @register
 class SAdd(Layer):
-    """y = x + addend, for each element of any shape.
+    """y = x + addend.
+
+    Shape: any -> the same.
 
     Args:
         addend: The number to add.
@@ -56,7 +60,10 @@ class SAdd(Layer):
 
 @register
 class CopyGrad(Identity):
-    """y = x, for a tensor of any shape. Unlike Identity's, its `gradInput` is a copy."""
+    """y = x. Unlike Identity's, its `gradInput` is a copy.
+
+    Shape: any -> the same.
+    """
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         self.gradInput = stored(self.gradInput, Layer.untyped(gradOutput), gradOutput)
@@ -65,7 +72,9 @@ class CopyGrad(Identity):
 
 @register("nn.Dropout")
 class LazyDropout(Dropout):
-    """nn.Dropout as rnn redefines it: in training, y = x * mask / (1 - p), for a tensor of any shape.
+    """nn.Dropout as rnn redefines it: in training, y = x * mask / (1 - p).
+
+    Shape: any -> the same.
 
     Args:
         p: The probability that an element of the mask is 0.
@@ -121,7 +130,9 @@ class LazyDropout(Dropout):
 
 @register
 class SeqReverseSequence(Layer):
-    """Reverses a tensor of any shape along one dimension.
+    """Reverses a tensor along one dimension.
+
+    Shape: any -> the same.
 
     Args:
         dim: That dimension.
@@ -153,6 +164,8 @@ class MaskZero(Decorator):
 
     Of a table, the first tensor decides. As in Lua, the module's `accGradParameters` gets `gradOutput` without the
     mask.
+
+    Shape: that of the module.
 
     Args:
         module: The module to run.
@@ -208,6 +221,8 @@ class MaskZero(Decorator):
 class TrimZero(MaskZero):
     """A MaskZero that masks the parameters' gradients too. Lua takes the padding out of the batch, for speed.
 
+    Shape: that of the module.
+
     Args:
         module: The module to run.
         nInputDim: The dimensions of one sample. An input with one more is a batch.
@@ -226,7 +241,7 @@ class TrimZero(MaskZero):
 class LookupTableMaskZero(LookupTable):
     """y = weight[index + 1], and zeros for the index 0. Each forward pass clears the weight's first row.
 
-    It takes [batch x] n indices to [batch x] n x nOutput.
+    Shape: [batch x] n indices -> [batch x] n x nOutput.
 
     Args:
         nIndex: The largest index.

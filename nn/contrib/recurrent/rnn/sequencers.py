@@ -95,7 +95,9 @@ class AbstractSequencer(Container):
 class Sequencer(Remembering, AbstractSequencer):
     """Runs a module on each step of a sequence in turn, and gives the outputs in the sequence's form.
 
-    That is a list of steps, or a tensor with time first. It forgets before each sequence unless told to `remember`.
+    It forgets before each sequence unless told to `remember`.
+
+    Shape: {step, ...} -> {output, ...}, or time x step -> time x output.
 
     Args:
         module: A recurrent module, or any other, which is wrapped in a Recursor.
@@ -158,6 +160,8 @@ class Sequencer(Remembering, AbstractSequencer):
 @register
 class Repeater(AbstractSequencer):
     """Runs a module several times on the same input, from a fresh state, and lists the outputs.
+
+    Shape: the module's input -> {output, ...}.
 
     Args:
         module: A recurrent module, or any other, which is wrapped in a Recursor.
@@ -231,6 +235,8 @@ def _reversed(module: Module) -> Module:
 class BiSequencer(_TwoWay, Decorator):
     """Takes a list of steps to the list of merge({forward(t), backward(t)}), with one module run each way.
 
+    Shape: {step, ...} -> {output, ...}.
+
     Args:
         forward: The module that runs forward in time.
         backward: The one that runs backward, by default a reset clone of the first.
@@ -250,6 +256,8 @@ class BiSequencerLM(_TwoWay):
     """Takes a list of steps to the list of merge({forward(t-1), backward(t+1)}), with zeros beyond the ends.
 
     So no output sees its own step. A module that is not a recurrent step must take the whole list itself.
+
+    Shape: {step, ...} -> {output, ...}.
 
     Args:
         forward: The module that runs forward in time.

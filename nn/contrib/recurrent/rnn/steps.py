@@ -241,6 +241,8 @@ class Recursor(AbstractRecurrent):
 
     It has no state, but the modules inside it may.
 
+    Shape: that of the module.
+
     Args:
         module: The module to run at each step.
         rho: How many steps are kept for the backward pass.
@@ -273,6 +275,8 @@ class NormStabilizer(AbstractRecurrent):
 
     The penalty is beta times the batch's mean of (|x(t)| - |x(t-1)|)^2, summed over the steps (Krueger and Memisevic,
     2015).
+
+    Shape: batch x features -> the same.
 
     Args:
         beta: The penalty's weight.
