@@ -9,6 +9,22 @@ from types import ModuleType
 
 # A module of an earlier release, and the one that offers its classes now.
 MOVED: dict[str, str] = {
+    "nn.contrib.cudnn.convolution": "nn.contrib.cudnn.windowed",
+    "nn.contrib.cudnn.criteria": "nn.contrib.cudnn.activation",
+    "nn.contrib.cudnn.normalization": "nn.contrib.cudnn.windowed",
+    "nn.contrib.cudnn.pooling": "nn.contrib.cudnn.windowed",
+    "nn.contrib.deepmask": "nn.contrib.inn",
+    "nn.contrib.dpnn.blocks": "nn.contrib.dpnn",
+    "nn.contrib.dpnn.layers": "nn.contrib.dpnn",
+    "nn.contrib.dqn": "nn.contrib.legacy",
+    "nn.contrib.fast_neural_style": "nn.contrib.style_transfer",
+    "nn.contrib.recurrent.rnn.bidirectional": "nn.contrib.recurrent.rnn.sequencers",
+    "nn.contrib.recurrent.rnn.masking": "nn.contrib.recurrent.rnn.layers",
+    "nn.contrib.recurrent.rnn.parts": "nn.contrib.recurrent.rnn.layers",
+    "nn.contrib.recurrent.rnn.recurrent": "nn.contrib.recurrent.rnn.feedback",
+    "nn.contrib.recurrent.rnn.whole": "nn.contrib.recurrent.rnn.fused",
+    "nn.contrib.removed": "nn.contrib.legacy",
+    "nn.contrib.texture_nets": "nn.contrib.style_transfer",
 }  # fmt: skip
 
 
