@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
 
 from nn._version import __version__
-from nn.cli.console import explain, tolerate_any_text, warn
-from nn.io.plugins import load_plugin
+from nn.cli.console import drop_unwritable_streams, explain, show_warning, tolerate_any_text, warn
+from nn.cli.options import PLUGIN
 
 __all__ = ["main"]
 
@@ -18,19 +24,33 @@ _COMMANDS = ["inspect", "run", "verify", "convert", "capture"]
 _UNUSABLE, _INTERRUPTED = 2, 130
 
 
-def _load_plugins(context: click.Context, option: click.Parameter, paths: tuple[str, ...]) -> None:
-    for path in paths:
-        load_plugin(path)
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Makes SIGTERM and SIGHUP unwind the stack, so that temporary files are removed. `nohup` still holds."""
+    with ExitStack() as handlers:
+        for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda number, frame: sys.exit(128 + number))
+                handlers.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
-_PLUGIN = click.Option(
-    ["--plugin"],
-    metavar="FILE.py",
-    multiple=True,
-    expose_value=False,
-    callback=_load_plugins,
-    help="Run a Python file of yours that registers classes. May be repeated.",
-)
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    """Left to themselves, Python and click would exit with 1, which here means that results differ."""
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except KeyboardInterrupt:
+        warn("Interrupted.")
+        raise SystemExit(_INTERRUPTED) from None
+    except Exception as error:
+        if os.environ.get("T7_TRACEBACK"):
+            raise
+        warn(f"Error: {explain(error)}")
+        drop_unwritable_streams()
+        raise SystemExit(_UNUSABLE) from None
 
 
 class _Commands(click.Group):
@@ -42,30 +62,26 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"nn.cli.{cmd_name}").command
         command.name = cmd_name
-        if _PLUGIN not in command.params:
-            command.params.append(_PLUGIN)
+        if PLUGIN not in command.params:
+            command.params.append(PLUGIN)
         return command
 
     def main(self, *arguments: Any, **options: Any) -> Any:
-        """Left to themselves, Python and click would exit with 1, which here means that results differ."""
         tolerate_any_text()
-        try:
+        with warnings.catch_warnings(), _cleaning_up_on_signals():
+            warnings.showwarning = show_warning
             return super().main(*arguments, **options)
-        except Exception as error:
-            if os.environ.get("T7_TRACEBACK"):
-                raise
-            warn(f"Error: {explain(error)}")
-            raise SystemExit(_UNUSABLE) from None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_failure():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _reporting_failure():
             return super().invoke(ctx)
-        except KeyboardInterrupt:
-            warn("Interrupted.")
-            ctx.exit(_INTERRUPTED)
 
 
-@click.group(cls=_Commands, name="t7", params=[_PLUGIN], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, name="t7", params=[PLUGIN], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="t7 (torch7-nn) %(version)s")
 def main() -> None:
     """Inspect, run, verify and convert Lua Torch7 models.

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from nn.cli.console import say
+from nn.cli.options import protect_inputs
 from nn.errors import ArgumentError
 from nn.t7.files import replacing
 from nn.testing import capture_script
@@ -33,6 +34,7 @@ def command(output: Path, force: bool) -> None:
         say(script.rstrip("\n"))
         return
     path = output / "capture.lua" if output.is_dir() else output
+    protect_inputs([], [path])
     if path.is_file() and not force and path.read_bytes() != script.encode():
         raise ArgumentError(f"{path} holds something else: choose another name with -o, or pass --force")
     with replacing(path) as temporary:

@@ -6,12 +6,14 @@ import io
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nn.errors import Error, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
 T = TypeVar("T")
 
@@ -29,16 +31,39 @@ def _inert(text: str) -> str:
 
 def say(text: str = "") -> None:
     """Prints results, with every control character but the line end spelled out."""
-    print(_inert(text))
+    print(_inert(text), flush=True)
 
 
 def warn(text: str) -> None:
     """As `say`, on the standard error."""
-    print(_inert(text), file=sys.stderr)
+    with suppress(OSError):  # there is nowhere else to say so
+        print(_inert(text), file=sys.stderr, flush=True)
+
+
+def show_warning(message: Warning | str, *origin: Any, **where: Any) -> None:
+    """Stands in for `warnings.showwarning`: one line, without the source code that raised it."""
+    warn(f"Warning: {' '.join(str(message).split())}")
+
+
+def drop_unwritable_streams() -> None:
+    """Python would try them again as it exits, and then change the exit status."""
+    for name in "stdout", "stderr":
+        try:
+            getattr(sys, name).flush()
+        except OSError:
+            setattr(sys, name, None)
 
 
 def say_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    print(json.dumps(value, indent=2, allow_nan=False), flush=True)
+
+
+def say_styled(text: Text) -> None:
+    """Rich only renders it: on a closed pipe, its own printing exits with 1."""
+    screen = console()
+    with screen.capture() as rendered:
+        screen.print(text, soft_wrap=True)
+    print(rendered.get(), end="", flush=True)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -62,6 +87,8 @@ def explain(error: Exception) -> str:
     """Any failure in words."""
     if isinstance(error, Error):
         return str(error)
+    if isinstance(error, BrokenPipeError):
+        return "the output was closed before all of it was written"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
     if isinstance(error, MemoryError):

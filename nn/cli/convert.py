@@ -10,13 +10,12 @@ from typing import Any
 import click
 
 from nn.cli.console import explain, progress, say, warn
-from nn.cli.options import PATH, Reading, input_shape_option, keep_training_option, reading_options
+from nn.cli.options import PATH, Reading, input_shape_option, keep_training_option, protect_inputs, reading_options
 from nn.errors import ArgumentError, MissingPackageError
 from nn.export.checks import MismatchError
-from nn.export.conversion import SUFFIXES, Conversion, convert
+from nn.export.conversion import SUFFIXES, Conversion, convert, files_written
 from nn.io.data import is_image, read_inputs
 from nn.io.images import ImageFormat
-from nn.io.jobs import refuse_overwriting
 from nn.io.networks import pick_network
 from nn.io.running import predict_fitted
 
@@ -120,7 +119,7 @@ def _targets(models: Sequence[Path], output: Path, suffix: str | None, inputs: S
     [(name, count)] = Counter(target.name.casefold() for target in targets).most_common(1)
     if count > 1:
         raise ArgumentError(f"{count} models would all be written as {name}; convert them one at a time")
-    refuse_overwriting([*models, *inputs], targets)
+    protect_inputs([*models, *inputs], [path for target in targets for path in files_written(target)])
     if not is_folder and output.suffix.lower() == ".t7" and output.exists():  # as from `t7 convert *.t7` without OUT
         raise ArgumentError(f"{output} exists, and may be an original; delete it, or choose another output")
     if is_folder:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
@@ -16,7 +16,9 @@ from nn.core.recording import MODE_GROUPS
 from nn.io.images import ImageFormat
 from nn.io.loading import Loaded, read
 from nn.io.networks import pick_network
+from nn.io.plugins import load_plugin
 from nn.ops.backend import Device
+from nn.t7.files import refuse_overwriting
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -44,6 +46,28 @@ class _Numbers(click.ParamType):  # type: ignore[type-arg]
 
 
 SIZES, NUMBERS = _Sizes(), _Numbers()
+
+
+def _load_plugins(context: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
+    context.meta.setdefault("plugins", []).extend(paths)
+    for path in paths:
+        load_plugin(path)
+
+
+PLUGIN = click.Option(
+    ["--plugin"],
+    type=PATH,
+    metavar="FILE.py",
+    multiple=True,
+    expose_value=False,
+    callback=_load_plugins,
+    help="Run a Python file of yours that registers classes. May be repeated.",
+)
+
+
+def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuses an output that is a file which the command reads: one of the inputs, or a plugin."""
+    refuse_overwriting([*inputs, *click.get_current_context().meta["plugins"]], outputs)
 
 
 def _gathered(name: str, cls: Any, *options: Decorator) -> Decorator:

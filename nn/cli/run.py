@@ -10,7 +10,16 @@ from typing import Any
 import click
 
 from nn.cli.console import explain, progress, say, warn
-from nn.cli.options import NUMBERS, PATH, Reading, device_option, image_options, keep_training_option, reading_options
+from nn.cli.options import (
+    NUMBERS,
+    PATH,
+    Reading,
+    device_option,
+    image_options,
+    keep_training_option,
+    protect_inputs,
+    reading_options,
+)
 from nn.core import Module
 from nn.core.nested import summary
 from nn.core.unknown import expect_known_classes
@@ -44,6 +53,7 @@ from nn.ops.backend import Device
     metavar="BLACK,WHITE",
     help="The range of an image output.  [default: undo --std, --mean and --scale]",
 )
+@click.option("--explain", "explains", is_flag=True, help="Also print which path and which kernels ran.")
 @keep_training_option
 @device_option
 @reading_options
@@ -56,6 +66,7 @@ def command(
     batch: bool | None,
     images: ImageFormat,
     output_range: tuple[float, ...] | None,
+    explains: bool,
     keep_training: tuple[str, ...],
     device: Device,
     reading: Reading,
@@ -71,17 +82,24 @@ def command(
     t7 run model.t7 photos/ -o painted/ --format png
     """
     jobs = plan_jobs(model, inputs, output, suffix)
+    read = [model, *(path for job in jobs for path in job.inputs)]
+    protect_inputs(read, [path for job in jobs for path in job.possible_outputs()])
     if images != ImageFormat() and not any(is_image(path) for job in jobs for path in (*job.inputs, job.output)):
         raise ArgumentError("--resize, --channels, --bgr, --scale, --mean and --std apply only to images")
     written_as = images if output_range is None else images.ranging(output_range)
     network = reading.network(model, device)
     images = images.suiting(network)
 
+    explained: set[str] = set()
+
     def run(job: Job) -> str:
         input = read_inputs(job.inputs, images)
         of_images = all(map(is_image, job.inputs))
         with fast.expecting(len(jobs)), _advising(network, input, of_images):
             fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
+            if explains and summary(fitted.input) not in explained:
+                explained.add(summary(fitted.input))
+                say(str(network.explain(fitted.input, keep_training=keep_training)))
         result = fitted.output if select is None else value_at(fitted.output, select)
         path = job.output_for(result)
         write_output(path, result, written_as)

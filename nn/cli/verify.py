@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from nn.cli.console import console, say_json
-from nn.cli.options import PATH, Reading, device_option, json_option, reading_options
+from nn.cli.console import say_json, say_styled
+from nn.cli.options import PATH, Reading, device_option, json_option, protect_inputs, reading_options
 from nn.errors import ArgumentError
 from nn.ops.backend import Device
 from nn.t7.files import replacing
@@ -81,6 +81,7 @@ def command(
     """
     if html and html.suffix.lower() not in (".html", ".htm"):  # or a slip could overwrite the model
         raise ArgumentError(f"--html needs a name that ends in .html, got {html}")
+    protect_inputs(filter(None, [model, reference]), filter(None, [html]))
     if is_port(model) and device != "cpu":
         raise ArgumentError("an ONNX model is verified on the CPU: leave out --device")
     content = model if is_port(model) else reading.file(model, device=device).value
@@ -95,6 +96,6 @@ def command(
     if as_json:
         say_json(report.to_dict())
     else:
-        console().print(styled(report), soft_wrap=True)
+        say_styled(styled(report))
     if not report:
         raise SystemExit(1)

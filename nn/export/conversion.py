@@ -17,7 +17,6 @@ from nn.core.copies import borrowed_copy
 from nn.errors import ArgumentError, Error, printable
 from nn.export.checks import Check, MismatchError, Target, checked, runner_for
 from nn.export.examples import cast, example_for
-from nn.export.files import staged
 from nn.export.onnx.runtime import load_onnx
 from nn.export.onnx.writer import write_onnx
 from nn.export.original import forward
@@ -25,12 +24,13 @@ from nn.export.program import Program
 from nn.export.pytorch.running import load_pytorch
 from nn.export.pytorch.source import write_pytorch
 from nn.export.pytorch.training import training_gaps
-from nn.export.weights import FORMATS, Weights, named_weights, write_weights
+from nn.export.weights import FORMATS, Weights, named_weights, refuse_breaking_pair, write_weights
 from nn.io.damage import refusing_damage
-from nn.io.data import checked_suffix
+from nn.io.data import checked_suffix, refuse_expansion
 from nn.io.loading import load
 from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, value_at
 from nn.io.saving import save
+from nn.t7.files import refuse_overwriting, replacing
 from nn.torch.types import kind_of
 
 _TARGETS = {
@@ -85,12 +85,12 @@ def convert(
     if dtype not in (None, "float32", "float64", np.float32, np.float64):
         raise ArgumentError(f"dtype must be float32 or float64, got {dtype!r}")
     if isinstance(source, (str, os.PathLike)):
-        if path.exists() and path.samefile(source):
-            raise ArgumentError(f"{path} is the original, and would be overwritten; choose another output")
+        refuse_overwriting([Path(source)], files_written(path))
         source = load(source)
+    refuse_breaking_pair(path)
 
     trial = _Trial(example, input_shapes, keep_training, explicit_state, dynamic, tolerance)
-    with staged(path) as draft, refusing_damage():
+    with replacing(path) as draft, refusing_damage():
         if suffix in _TARGETS:
             dtype = "float32" if dtype is None and suffix == ".onnx" else dtype  # runtimes lack much in double
             result = _to_program(pick_network(source, key), draft, trial, dtype)
@@ -99,6 +99,12 @@ def convert(
             result = _to_t7(value, draft, trial) if suffix == ".t7" else _to_weights(value, draft, positional, dtype)
         result.files = sorted((path.with_name(file.name) for file in draft.parent.iterdir()), key=path.__ne__)
     return result
+
+
+def files_written(path: Path) -> list[Path]:
+    """`path`, and the file of weights that a conversion may write beside it."""
+    companions = {".py": [path.with_suffix(".safetensors")], ".onnx": [path.with_name(f"{path.name}.data")]}
+    return [path, *companions.get(path.suffix.lower(), [])]
 
 
 class _Trial(NamedTuple):
@@ -117,6 +123,7 @@ class _Trial(NamedTuple):
 
 
 def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conversion:
+    refuse_expansion(named_weights(original).values(), original)
     model, notes, target = original, [], _TARGETS[path.suffix.lower()]
     if dtype is not None and dtype != dtype_of(original):
         model = borrowed_copy(original).type(kind_of(dtype, "cpu").tensor_name)
@@ -128,6 +135,7 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
 
 
 def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
+    refuse_expansion(named_weights(value).values(), value)
     networks = find_networks(value)
     for network in networks.values():
         check_nesting(network)

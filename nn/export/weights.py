@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -13,22 +14,21 @@ import numpy as np
 from nn import ops
 from nn.core import Module, TorchObject
 from nn.errors import ArgumentError
-from nn.export.files import staged
-from nn.export.names import Names
 from nn.graph.node import Node
 from nn.io.damage import refusing_damage
-from nn.io.data import checked_suffix, write_output
+from nn.io.data import checked_suffix, named_arrays, refuse_expansion, write_npz
 from nn.io.extras import required
 from nn.io.networks import check_nesting, kind_of_value
 from nn.io.places import HOLDERS, members
 from nn.modules.simple import Linear
+from nn.t7.files import replacing
 from nn.torch import Storage, Tensor
 from nn.torch.layout import is_array
 
 Weights = dict[str, np.ndarray[Any, Any]]
 Keys = tuple[Any, ...]
 
-_LONGEST_KEY = 200
+SOURCE_HEADING = "A model converted from Torch7. `load()` gives it with its weights."
 _POSITIONAL_FIELDS = ("weight", "bias", "running_mean", "running_var")
 # What Lua's layers commonly keep between calls, for the classes that cannot tell us.
 _BUFFERS = re.compile(r"_.*|f?grad[A-Z_].*|output|output_tensor|inShape|outShape|finput|save_mean|save_std")
@@ -38,18 +38,12 @@ def named_weights(value: Any, *, positional: bool = False) -> Weights:
     """The tensors in a model, a checkpoint or a data file, as read-only arrays, less gradients and activations.
 
     A name is the path to the tensor, counting from 1: `protos.rnn.3.weight`. With `positional`, the names in a model
-    are those of convert_torch_to_pytorch, which count from 0.
+    are those of convert_torch_to_pytorch, which count from 0. A layer's tensors come in the order weight, bias,
+    running_mean, running_var, and then the others by name.
     """
-    names = Names(["__metadata__"])  # reserved by safetensors
     found = _by_position(value) if positional else _by_path(value)
     with refusing_damage():
-        return {names.unique(".".join(map(_safe, keys)) or "tensor"): array for keys, array in found if array.size}
-
-
-def _safe(key: Any) -> str:
-    """A key as one step of a name, which in a .npz file is also the name of a file."""
-    text = str(key) if isinstance(key, (str, int, float)) else "object"
-    return re.sub(r"[^\w-]", "_", text)[:_LONGEST_KEY] or "_"
+        return named_arrays([(keys, array) for keys, array in found if array.size], "tensor")
 
 
 def _array(value: Any) -> np.ndarray[Any, Any]:
@@ -76,7 +70,7 @@ def _parts(holder: Any) -> list[tuple[Any, Any]]:
     if isinstance(holder, Node):  # its module is among the graph's `modules`, and the rest is wiring and activations
         return []
     if not isinstance(holder, TorchObject):
-        return list(members(holder))
+        return _in_usual_order(members(holder))
     transient = holder.transient_fields()
     fields = [
         (name, value)
@@ -84,7 +78,13 @@ def _parts(holder: Any) -> list[tuple[Any, Any]]:
         # A module's storages hold sizes, as View's does.
         if not (name in transient or _BUFFERS.fullmatch(str(name)) or isinstance(value, (Storage, TorchObject)))
     ]
-    return holder.children() + sorted(fields, key=lambda field: field[0] != "weight")
+    return holder.children() + _in_usual_order(sorted(fields, key=lambda field: str(field[0])))
+
+
+def _in_usual_order(fields: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """Weight, bias, running_mean, running_var, and then the rest. A file has them in the order of Lua's hashes."""
+    rank = {name: place for place, name in enumerate(_POSITIONAL_FIELDS)}
+    return sorted(fields, key=lambda field: rank.get(field[0], len(rank)))
 
 
 def _by_position(model: Any) -> Iterator[tuple[Keys, Any]]:
@@ -111,9 +111,21 @@ def _as_pytorch_has_it(layer: Any, name: str, array: Any) -> Any:
     return array.reshape(len(array), -1, layer.kH, layer.kW) if is_flat else array
 
 
-def _write_safetensors(weights: Weights, path: Path) -> None:
-    packed = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    required("safetensors.numpy", "Writing .safetensors").save_file(packed, path)
+def write_safetensors(weights: Weights, path: Path, fingerprint: str | None = None) -> None:
+    """`fingerprint` names the generated source that the weights belong to."""
+    safetensors = required("safetensors.numpy", "Writing .safetensors")
+    packed = {name: np.asarray(array, order="C") for name, array in weights.items()}
+    path.touch()
+    usual_mode = path.stat().st_mode
+    try:
+        safetensors.save_file(packed, path, fingerprint and {"format": "pt", "fingerprint": fingerprint})
+    except required("safetensors", "Writing .safetensors").SafetensorError as error:
+        raise OSError(errno.EIO, str(error)) from error
+    path.chmod(usual_mode)  # safetensors leaves a file readable by its owner alone
+    if fingerprint:  # it also orders the metadata at random, and equal models should give equal files
+        with path.open("rb+") as file:
+            file.seek(file.read(64).index(b'{"f'))
+            file.write(f'{{"format":"pt","fingerprint":"{fingerprint}"}}'.encode())
 
 
 def _read_safetensors(path: Path) -> Any:
@@ -127,7 +139,11 @@ def _read_npz(path: Path) -> Any:
 
 def _write_pth(weights: Weights, path: Path) -> None:
     torch = required("torch", "Writing .pth")
-    torch.save({name: torch.from_numpy(array.copy()) for name, array in weights.items()}, path)
+    with path.open("wb") as file:
+        try:
+            torch.save({name: torch.from_numpy(array.copy()) for name, array in weights.items()}, file)
+        except RuntimeError as error:  # with which it hides a full disk
+            raise error.__context__ or error from None
 
 
 def _read_pth(path: Path) -> Any:
@@ -140,8 +156,8 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    ".safetensors": Format(_write_safetensors, _read_safetensors),
-    ".npz": Format(lambda weights, path: write_output(path, weights), _read_npz),
+    ".safetensors": Format(write_safetensors, _read_safetensors),
+    ".npz": Format(write_npz, _read_npz),
     ".pth": Format(_write_pth, _read_pth),
     ".pt": Format(_write_pth, _read_pth),
 }
@@ -152,13 +168,24 @@ def write_weights(value: Any, path: Path, positional: bool, dtype: Any = None) -
     weights = named_weights(value, positional=positional)
     if not weights:
         raise ArgumentError(f"there are no tensors to write in {kind_of_value(value)}; `t7 inspect` shows it")
+    refuse_expansion(weights.values(), value)
     if dtype is not None:
         weights = {name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in weights.items()}
     write(weights, path)
     return weights
 
 
+def refuse_breaking_pair(path: Path) -> None:
+    """Generated source needs its .safetensors file as it was written, with the names of its own layers."""
+    if path.suffix.lower() != ".safetensors" or not path.exists():
+        return
+    for source in path.with_suffix(".py"), path.resolve().with_suffix(".py"):
+        if source.is_file() and SOURCE_HEADING.encode() in source.read_bytes():
+            raise ArgumentError(f"{path} holds the weights that {source} loads; choose another name, or delete it")
+
+
 def to_weights(value: Any, path: str | os.PathLike[str], *, positional: bool = False) -> None:
     """Writes `named_weights(value)` to a .safetensors, .npz or .pth file."""
-    with staged(path) as draft:
+    refuse_breaking_pair(Path(path))
+    with replacing(path) as draft:
         write_weights(value, draft, positional)

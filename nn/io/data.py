@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import prod
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from nn.core.nested import is_table, keyed_leaves, leaves, map_tensors, summary
+from nn.core.nested import is_table, keyed_leaves, leaves, map_tensors, summary, tensors
 from nn.errors import ArgumentError, FormatError, ShapeError
 from nn.io.images import IMAGE_SUFFIXES, ImageFormat
 from nn.io.loading import load
@@ -19,9 +22,13 @@ from nn.io.places import places
 from nn.io.saving import save
 from nn.t7.files import replacing
 from nn.t7.paths import excerpt
-from nn.torch import Tensor
+from nn.t7.traverse import walk
+from nn.torch import Storage, Tensor
+from nn.torch.layout import is_array
 
 SUFFIXES = (".npy", ".npz", ".t7", *IMAGE_SUFFIXES)
+_LONGEST_KEY = 200
+_LEAST_LIMIT, _MOST_REPEATS = 2**24, 1000
 _NUMPY_MAGIC = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 
 
@@ -50,6 +57,7 @@ def _read_input(path: Path, images: ImageFormat) -> Any:
             f"{path} holds {kind_of_value(found)}, and an input is a tensor or a table of them. "
             "Check the order of the arguments"
         )
+    refuse_expansion(tensors(value), value)
     return map_tensors(Tensor.numpy, value)
 
 
@@ -102,20 +110,51 @@ def write_output(path: Path, value: Any, images: ImageFormat | None = None) -> N
     if suffix == ".t7":
         save(path, value)
         return
-    with replacing(path) as temporary:
+    with replacing(path) as draft:
         if suffix == ".npy":
-            with temporary.open("wb") as file:
-                np.save(file, value, allow_pickle=False)
+            with draft.open("wb") as file:  # NumPy would write to a real file by itself, and can miss a full disk
+                np.save(SimpleNamespace(write=file.write), value, allow_pickle=False)
         elif suffix == ".npz":
-            _write_npz(temporary, value)
+            write_npz(named_arrays(keyed_leaves(value), "output"), draft)
         else:
-            (images or ImageFormat()).write(temporary, np.asarray(value))
+            (images or ImageFormat()).write(draft, np.asarray(value))
 
 
-def _write_npz(path: Path, value: Any) -> None:
+def write_npz(arrays: Mapping[str, Any], path: Path) -> None:
     """`numpy.savez` would take an entry called "file" or "allow_pickle" for its own argument."""
     with zipfile.ZipFile(path, "w") as archive:
-        for keys, array in keyed_leaves(value):
-            name = ".".join(map(str, keys)) or "output"
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+
+
+def named_arrays(keyed: Iterable[tuple[Sequence[Any], Any]], nameless: str) -> dict[str, Any]:
+    """Each array under its keys, joined by dots. The names are distinct, and safe as names of files in an archive."""
+    named: dict[str, Any] = {}
+    counts: Counter[str] = Counter()
+    for keys, array in keyed:
+        name = stem = ".".join(map(_safe_key, keys)) or nameless
+        while name in named or name == "__metadata__":  # which safetensors reserves
+            counts[stem] += 1
+            name = f"{stem}{'_' if stem[-1].isdigit() else ''}{counts[stem] + 1}"
+        named[name] = array
+    return named
+
+
+def _safe_key(key: Any) -> str:
+    text = str(key) if isinstance(key, (str, int, float)) else "object"
+    return re.sub(r"[^\w-]", "_", text)[:_LONGEST_KEY] or "_"
+
+
+def refuse_expansion(arrays: Iterable[Any], source: Any) -> None:
+    """Refuses to write out views that repeat the few elements which `source` holds a great many times."""
+    values = [value.storage() if isinstance(value, Tensor) else value for value in walk(source)]
+    stored = sum(storage.size() for storage in {value for value in values if isinstance(value, Storage)})
+    stored += sum(value.size for value in values if is_array(value))
+    expanded = sum(prod(array.shape) for array in arrays)
+    if expanded > max(_LEAST_LIMIT, _MOST_REPEATS * stored):
+        raise ArgumentError(
+            f"the tensors repeat {stored:,} stored elements to make {expanded:,}, and the limit is "
+            f"{_LEAST_LIMIT:,} elements or {_MOST_REPEATS:,} times those stored. Pick a part with --key, "
+            "or if you mean it, clone the expanded tensors in Python first"
+        )

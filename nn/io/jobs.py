@@ -21,6 +21,9 @@ class Job:
     output: Path
     npz_for_table: bool = False
 
+    def possible_outputs(self) -> list[Path]:
+        return [self.output, self.output.with_suffix(".npz")] if self.npz_for_table else [self.output]
+
     def output_for(self, result: Any) -> Path:
         """Where the result goes. Its folder is made if need be."""
         self.output.parent.mkdir(parents=True, exist_ok=True)
@@ -38,22 +41,7 @@ def plan_jobs(model: Path, inputs: Sequence[Path], output: Path, suffix: str | N
         if suffix and own != f".{suffix}":
             raise ArgumentError(f"--format is for a folder of outputs; {output} names its own format")
         jobs = [Job(list(inputs), output)]
-    written = [job.output for job in jobs] + [job.output.with_suffix(".npz") for job in jobs if job.npz_for_table]
-    refuse_overwriting([model, *(path for job in jobs for path in job.inputs)], written)
     return jobs
-
-
-def refuse_overwriting(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
-    """Raises an error if an output is an input, under whatever name."""
-    read = {_identity(path) for path in inputs if path.exists()}
-    for path in outputs:
-        if path.exists() and _identity(path) in read:
-            raise ArgumentError(f"{path} is an input, and would be overwritten; choose another output")
-
-
-def _identity(path: Path) -> Any:
-    status = path.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 
 def _into_folder(inputs: Sequence[Path], folder: Path, suffix: str | None) -> list[Job]:

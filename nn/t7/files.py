@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import mmap
 import os
-import stat
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from nn.errors import FormatError
+from nn.errors import ArgumentError, FormatError
 from nn.torch.storage import Storage
 from nn.torch.types import Kind
 
@@ -42,9 +42,12 @@ class MappedFile:
         self._storages.add(storage)
         return storage
 
-    def _copy(self, dtype: np.dtype[Any], count: int, offset: int, stored: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    def is_stale(self) -> bool:
         now = os.fstat(self._descriptor)
-        if (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
+        return (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns)
+
+    def _copy(self, dtype: np.dtype[Any], count: int, offset: int, stored: np.dtype[Any]) -> np.ndarray[Any, Any]:
+        if self.is_stale():
             raise FormatError(f"{self._name} was overwritten after it was mapped; load it again")
         elements = np.frombuffer(self._map, stored, count, offset).astype(dtype)
         if hasattr(mmap, "MADV_DONTNEED"):  # or the weights would count twice against the process
@@ -62,30 +65,70 @@ class MappedFile:
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """Gives a temporary path beside `path`, with the same suffix, and renames it if the block succeeds."""
-    from pathlib import Path  # only saving needs it, and it is slow to import
+    """The one way in which files are written: a failure leaves the old ones whole, and nothing else behind.
 
-    given = Path(path)
-    if given.exists() and not given.is_file():  # a device or a pipe must not be replaced; a folder fails to open
-        yield given
-        return
-    target = given.resolve()  # through a link, not over it
-    temporary = target.with_name(f".{target.stem[:40]}-{os.urandom(4).hex()}{given.suffix}")
+    It gives a path of the same name in a temporary folder. If the block succeeds, each file in that folder replaces
+    its namesake beside `path`. The block must write through Python's files, or a library that reports short writes.
+    """
+    from pathlib import Path  # only saving needs these, and they are slow to import
+    from tempfile import TemporaryDirectory
+
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, f"there is no folder {target.parent}", os.fspath(path))
+    beside = None if _is_special(target) else os.path.dirname(os.path.realpath(target))
     try:
-        temporary.touch(exist_ok=False)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
-            for mapped in list(_MAPPED):  # Windows cannot replace a file that is open
-                if os.path.samestat(mapped.status, target.stat()):
-                    mapped.release()
-        os.replace(temporary, target)
+        with TemporaryDirectory(prefix=".t7-", dir=beside) as folder:
+            yield Path(folder, target.name)
+            with ExitStack() as renames:  # which wait until every file is on disk
+                for draft in sorted(Path(folder).iterdir()):
+                    renames.enter_context(_installing(draft, target.with_name(draft.name)))
     except OSError as error:
-        if error.filename == str(temporary):
+        if error.strerror and (error.filename is None or ".t7-" in str(error.filename)):
             error.filename = os.fspath(path)
         raise
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+
+
+def _is_special(path: Path) -> bool:
+    """Whether it is a device, a pipe or a folder, which a rename must not replace."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def _installing(draft: Path, target: Path) -> Iterator[None]:
+    """Does all that can fail for lack of space on entry, and renames the draft on exit."""
+    import shutil
+
+    if _is_special(target):
+        with draft.open("rb") as source, target.open("wb") as stream:
+            shutil.copyfileobj(source, stream)
+        yield
+        return
+    target = target.resolve()  # through a link, not over it
+    if target.parent != draft.parent.parent:  # the link may lead to another disk
+        with replacing(target) as nearer:
+            shutil.copyfile(draft, nearer)
+            yield
+        return
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    if target.exists():
+        shutil.copymode(target, draft)
+        for mapped in list(_MAPPED):  # Windows cannot replace a file that is open
+            if os.path.samestat(mapped.status, target.stat()) and not mapped.is_stale():
+                mapped.release()
+    yield
+    os.replace(draft, target)
+
+
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Raises an error if an output is an input, under whatever name."""
+    read = {_identity(path) for path in inputs if path.exists()}
+    for path in outputs:
+        if path.exists() and _identity(path) in read:
+            raise ArgumentError(f"{path} is an input, and would be overwritten; choose another output")
+
+
+def _identity(path: Path) -> Any:
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()

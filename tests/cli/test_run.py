@@ -1,5 +1,8 @@
 import os
+import struct
 import sys
+import tracemalloc
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +125,60 @@ def test_an_image_reads_the_same_however_it_was_saved():
     ]:
         image.save("grey.PNG", **options)
         np.testing.assert_allclose(run(model, "grey.PNG"), 3 * PLANES[:1])
+
+
+def png_of_16_bits(levels):
+    """Pillow cannot write one. Each row has the Sub filter, so that decoding depends on the size of a pixel."""
+
+    def chunk(name, data):
+        return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+    height, width, bands = levels.shape
+    rows = np.diff(levels.astype(">u2").view(np.uint8), axis=1, prepend=np.uint8(0))
+    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[bands], 0, 0, 0)
+    data = zlib.compress(b"".join(b"\1" + row.tobytes() for row in rows))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize("bands", [2, 3, 4])
+def test_a_png_keeps_all_16_bits(bands):
+    levels = np.random.default_rng(0).integers(0, 65536, (4, 6, bands))
+    Path("deep.png").write_bytes(png_of_16_bits(levels))
+    got = run(nn.Identity(), "deep.png", "--channels", bands)
+    np.testing.assert_array_equal(got, levels.transpose(2, 0, 1) / 65535)
+
+
+def warnings_of(image):
+    nn.save("model.t7", nn.Identity())
+    return t7("run", "model.t7", image, "-o", "y.npy").splitlines()[:-1]
+
+
+def test_bits_that_are_lost_give_a_warning():
+    Path("deep.ppm").write_bytes(b"P6 1 1 65535\n" + bytes(range(6)))
+    [warning] = warnings_of("deep.ppm")
+    assert warning.startswith("Warning: deep.ppm has colour of more than 8 bits")
+    for name in "x.ppm", "x.tif", "x.gif", "x.bmp", "x.webp":
+        Image.fromarray(PIXELS).save(name)
+        assert warnings_of(name) == []
+
+
+@pytest.mark.parametrize("name", ["pages.tif", "pages.gif", "pages.png", "pages.webp"])
+def test_further_pages_give_a_warning_of_one_line(name):
+    Image.fromarray(PIXELS).save(name, save_all=True, append_images=[Image.fromarray(~PIXELS)], lossless=True)
+    assert warnings_of(name) == [f"Warning: {name} has 2 pages or frames, and only the first is read"]
+    np.testing.assert_array_equal(np.load("y.npy"), PLANES)
+
+
+def test_a_large_photograph_is_resized_without_being_held_as_floats():
+    pixels = np.random.default_rng(0).integers(0, 256, (2000, 3000, 3), np.uint8)
+    Image.fromarray(pixels).save("large.bmp")
+    tracemalloc.start()
+    got = run(nn.Identity(), "large.bmp", "--resize", "30x20")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * pixels.size
+    whole = Image.fromarray(np.float32(pixels[..., 1] / 255)).resize((30, 20), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(got[1], whole)
 
 
 def test_colour_turns_grey_for_a_model_of_one_plane():

@@ -80,3 +80,11 @@ def test_nothing_to_write(tmp_path):
     with pytest.raises(nn.ArgumentError, match=r"\.safetensors"):
         nn.export.to_weights(mlp(), tmp_path / "out.h5")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["nn.BatchNormalization", "my.Normalization"])
+def test_a_layers_tensors_come_in_one_order_however_the_file_has_them(name):
+    order = ["weight", "bias", "running_mean", "running_var", "alpha", "beta"]
+    for fields in order, order[::-1]:
+        layer = nn.load(nn.torch.serialize(Record(name, 2, [Table({field: randn(2) for field in fields})])))
+        assert list(named_weights(layer)) == order

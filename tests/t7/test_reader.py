@@ -191,3 +191,14 @@ def test_saving_over_a_mapped_file(tmp_path):
     mapped = nn.load(path, mmap=True)
     nn.save(path, "another")
     assert (mapped.numpy().tolist(), nn.load(path)) == ([0, 1, 2], "another")
+
+
+def test_a_stale_mapping_does_not_stop_a_save(tmp_path):
+    path = tmp_path / "mapped.t7"
+    nn.save(path, np.arange(3.0))
+    stale = nn.load(path, mmap=True)
+    path.write_bytes(b"overwritten in place")
+    nn.save(path, "another")
+    assert nn.load(path) == "another"
+    with pytest.raises(nn.FormatError, match="overwritten after it was mapped"):
+        stale.numpy()

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from typing import Any
 
 from nn.core import Module
-from nn.export.files import staged
 from nn.export.onnx.writer import write_onnx
 from nn.export.program import Program
+from nn.t7.files import replacing
 
 
 def to_onnx(
@@ -26,5 +26,5 @@ def to_onnx(
 
     The weights go to `path` + ".data" if `external_data` is set, and by default if they are near 2 GB or more.
     """
-    with staged(path) as draft:
+    with replacing(path) as draft:
         write_onnx(Program(model, example, keep_training, explicit_state, dynamic), draft, external_data)

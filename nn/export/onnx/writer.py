@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nn._version import __version__
-from nn.errors import ExportError
+from nn.errors import ArgumentError, ExportError
 from nn.export.constants import folded_for_inference
 from nn.export.onnx import layers  # noqa: F401 (fills the table)
 from nn.export.onnx.builder import Builder, Operator
@@ -34,6 +34,8 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
     built = Builder(graph, TABLE, inputs, outputs, program.guards)
     if external_data is None:
         external_data = sum(array.nbytes for array in built.initializers.values()) > _MOST_INLINE
+    if external_data and str(path).encode(errors="ignore").decode() != str(path):
+        raise ArgumentError("ONNX can open external weights only by a path that is valid UTF-8; choose another")
 
     def declared(name: str, port: Port) -> Any:
         sizes = [program.axis_name(size) for size in port.value.shape]
@@ -58,9 +60,10 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
         tensor = _external(onnx, array, path) if outside else onnx.numpy_helper.from_array(array)
         tensor.name = name
         model.graph.initializer.append(tensor)
-    path.write_bytes(model.SerializeToString())
+    serialized = model.SerializeToString()
+    path.write_bytes(serialized)
     try:
-        onnx.checker.check_model(str(path), full_check=True)
+        onnx.checker.check_model(str(path) if external_data else serialized, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise ExportError(f"ONNX cannot express this model: {error}") from error
 

@@ -13,11 +13,11 @@ from collections.abc import Collection
 from typing import Any
 
 from nn.core import Module
-from nn.export.files import staged
 from nn.export.program import Program
 from nn.export.pytorch.running import build_pytorch
 from nn.export.pytorch.source import write_pytorch
 from nn.export.pytorch.training import training_gaps
+from nn.t7.files import replacing
 
 
 def to_pytorch(
@@ -49,5 +49,5 @@ def to_pytorch_source(
     dynamic: bool = True,
 ) -> None:
     """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it."""
-    with staged(path) as draft:
+    with replacing(path) as draft:
         write_pytorch(Program(model, example, keep_training, explicit_state, dynamic), draft)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterator
+from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -24,20 +26,26 @@ from nn.export.pytorch.steps import Writer
 from nn.export.pytorch.structure import structured
 from nn.export.pytorch.training import freeze_untrained, training_gaps
 from nn.export.sizes import Formula, Length
-from nn.io.extras import required
+from nn.export.weights import SOURCE_HEADING, write_safetensors
 
 _LONGEST_OPERAND = 30  # two fit in a line
-_HEADING = '''"""A model converted from Torch7. `load()` gives it with its weights."""'''
-_WEIGHTS = 'WEIGHTS = __file__.removesuffix(".py") + ".safetensors"'
+_HEADING = f'"""{SOURCE_HEADING}"""'
+_WEIGHTS = """WEIGHTS = __file__.removesuffix(".py") + ".safetensors"
+FINGERPRINT = "{}"  # in the metadata of that file too"""
 _LOAD = '''def load(path: str = WEIGHTS) -> Model:
-    """The model with its weights, in evaluation mode."""
+    """The model with its weights, in evaluation mode. Weights that you saved yourself load too."""
+    with safe_open(path, "numpy") as file:
+        if (file.metadata() or {}).get("fingerprint", FINGERPRINT) != FINGERPRINT:
+            raise ValueError(f"{path} was converted with another model than {__file__}")
     model = Model()
-    model.load_state_dict(load_file(path))
+    with open(path, "rb") as file:
+        model.load_state_dict(load_tensors(file.read()))
     return model.eval()'''
 _IMPORTS = {
     r"(?<![\w.])torch\.": "import torch",
     r"\bF\.": "import torch.nn.functional as F",
-    r"\bload_file\(": "from safetensors.torch import load_file",
+    r"\bsafe_open\(": "from safetensors import safe_open",
+    r"\bload_tensors\(": "from safetensors.torch import load as load_tensors",
     "": "from torch import Tensor, nn",
 }
 
@@ -62,7 +70,16 @@ class Source:
         body = "\n\n\n".join([*self._definitions, *[_LOAD] * with_loader])
         statements = re.sub(r'""".*?"""', "", body, flags=re.DOTALL)
         imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, statements))
-        return "\n\n".join([_HEADING, imports, *[_WEIGHTS] * with_loader]) + f"\n\n\n{body}\n"
+        constants = [_WEIGHTS.format(self.fingerprint)] if with_loader else []
+        return "\n\n".join([_HEADING, imports, *constants]) + f"\n\n\n{body}\n"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the weights and their names, by which the source knows its own file of them."""
+        digest = sha256()
+        for name, array in self.weights().items():
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()[:16]
 
     def weights(self) -> dict[str, np.ndarray[Any, Any]]:
         """The model's `state_dict`."""
@@ -135,6 +152,6 @@ def _extras(layer: Layer) -> Iterator[tuple[str, Any]]:
 def write_pytorch(program: Program, path: Path) -> None:
     if path.suffix != ".py":
         raise ArgumentError(f"the name of a file of PyTorch source must end in .py, got {path.name}")
-    safetensors, source = required("safetensors.numpy", "Exporting to PyTorch"), Source(program)
-    safetensors.save_file(source.weights(), path.with_suffix(".safetensors"), metadata={"format": "pt"})
+    source = Source(program)
+    write_safetensors(source.weights(), path.with_suffix(".safetensors"), source.fingerprint)
     path.write_text(source.text(), encoding="utf-8", newline="\n")
