@@ -25,7 +25,13 @@ __all__ = [
 
 
 def recursiveType(param: Any, type: TypeName, tensorCache: TensorCache | None = None) -> Any:
-    """`param` with every tensor and module in it cast. Tables and modules change in place."""
+    """`param` with every tensor and module in it cast. Tables and modules change in place.
+
+    Args:
+        param: A tensor, a module, or nested tables of them.
+        type: The tensor type, such as "torch.FloatTensor".
+        tensorCache: A dict. Values that share storages go on sharing if they are cast with the same one.
+    """
     holder = [as_tensors(param)]
     cast_in_place(holder, kind_named(type), tensorCache)
     return holder[0]
@@ -56,17 +62,34 @@ def _resized(t1: Any, t2: Tensor) -> Tensor:
 
 
 def recursiveResizeAs(t1: Any, t2: Any) -> tuple[Any, Any]:
-    """Gives `t1`, which may be None, the structure and sizes of `t2`. Returns both."""
+    """Gives `t1` the structure and sizes of `t2`. Returns both.
+
+    Args:
+        t1: The tensor or nested tables to resize, or None for new ones.
+        t2: Those to take the sizes from.
+    """
     return _paired(as_tensors(t1), as_tensors(t2), _resized, prune=True), t2
 
 
 def recursiveCopy(t1: Any, t2: Any, async_: bool | None = None) -> tuple[Any, Any]:
-    """Copies `t2` into `t1`, which may be None. Returns both. `async_` is accepted, and changes nothing."""
+    """Copies `t2` into `t1`, which is resized to fit. Returns both.
+
+    Args:
+        t1: The tensor or nested tables to fill, or None for new ones.
+        t2: Those to copy.
+        async_: Accepted, and changes nothing.
+    """
     return _paired(as_tensors(t1), as_tensors(t2), lambda a, b: _resized(a, b).copy(b)), t2
 
 
 def recursiveAdd(t1: Any, val: Any, t2: Any = None) -> tuple[Any, Any]:
-    """Adds `val` times `t2` to `t1`; `recursiveAdd(t1, t2)` adds it once. Returns both."""
+    """Adds `val` times `t2` to `t1`. Returns `t1` and `t2`.
+
+    Args:
+        t1: The tensor or nested tables that change.
+        val: The factor. `recursiveAdd(t1, t2)` leaves it out, for 1.
+        t2: What is added, in the same structure.
+    """
     if t2 is None:
         val, t2 = 1, val
     scale = 1 if val is None else val
@@ -74,6 +97,12 @@ def recursiveAdd(t1: Any, val: Any, t2: Any = None) -> tuple[Any, Any]:
 
 
 def recursiveFill(t2: Any, val: float) -> Any:
+    """Sets every element to one value. Returns `t2`.
+
+    Args:
+        t2: A tensor, or nested tables of them.
+        val: The value.
+    """
     t2 = as_tensors(t2)
     for leaf in leaves(t2):
         _tensor(leaf).fill(val)
@@ -81,20 +110,36 @@ def recursiveFill(t2: Any, val: float) -> Any:
 
 
 def addSingletonDimension(*arguments: Any) -> Tensor:
-    """`(tensor, dim=1)` gives a view with a dimension of size 1 at `dim`; `(view, tensor, dim)` sets `view`."""
+    """A view of a tensor with one more dimension, of size 1.
+
+    Args:
+        *arguments: `(tensor, dim=1)`, where `dim` is the new dimension's position, or `(view, tensor, dim)` to set
+            `view`.
+    """
     view, tensor, dim = arguments if len(arguments) == 3 else (None, *arguments, None)[:3]
     result = as_tensor(tensor).unsqueeze(1 if dim is None else dim)
     return result if view is None else _tensor(view).set(result)
 
 
 def contiguousView(output: Tensor | None, input: Any, *sizes: Any) -> Tensor:
-    """Sets `output` to a view of `input` in other sizes, or of a copy if `input` is not contiguous."""
+    """A view of a tensor in other sizes, or of a copy if it is not contiguous.
+
+    Args:
+        output: The tensor that is set to the view, or None for a new one.
+        input: The tensor to view.
+        *sizes: The view's sizes.
+    """
     view = as_tensor(input).contiguous().view(*sizes)
     return view if output is None else output.set(view)
 
 
 def clear(module: Any, *names: Any) -> Any:
-    """Empties the named fields, given one by one or as a list."""
+    """Empties fields of a module, and returns the module.
+
+    Args:
+        module: The module or criterion.
+        *names: The fields' names, one by one or as a list.
+    """
     for name in names[0] if names and is_table(names[0]) else names:
         if name in module:
             value = module[name]

@@ -92,7 +92,15 @@ class NegativeLogLikelihood(Averaged):
 
 @register
 class ClassNLLCriterion(NegativeLogLikelihood):
-    """For K or N x K log-probabilities and one label or N. Samples labelled `ignoreIndex` are left out."""
+    """The negative log-likelihood: the sum of -w[label] x[label] over the samples, for log-probabilities x.
+
+    Shape: input of [batch x] classes, and a label from 1 for each sample -> a number.
+
+    Args:
+        weights: A vector with a weight w for each class. By default all are 1.
+        sizeAverage: Whether the sum is divided by that of the samples' w.
+        ignoreIndex: Samples with this label are left out.
+    """
 
     defaults = {**Averaged.defaults, "ignoreIndex": -100}
 
@@ -114,7 +122,14 @@ class ClassNLLCriterion(NegativeLogLikelihood):
 
 @register
 class SpatialClassNLLCriterion(NegativeLogLikelihood):
-    """For N x K x H x W log-probabilities and N x H x W labels."""
+    """The negative log-likelihood: the sum of -w[label] x[label] over all pixels, for log-probabilities x.
+
+    Shape: input of batch x classes x H x W, and batch x H x W labels from 1 -> a number.
+
+    Args:
+        weights: A vector with a weight w for each class. By default all are 1.
+        sizeAverage: Whether the sum is divided by that of the pixels' w.
+    """
 
     def read(self, input: Any, target: Any) -> tuple[Array, Array]:
         x = floating(input)
@@ -130,7 +145,15 @@ def _squeezed(value: Any) -> Any:
 
 @register
 class CrossEntropyCriterion(Criterion):
-    """LogSoftMax, then ClassNLLCriterion. Dimensions of size 1 are dropped from input and target."""
+    """LogSoftMax, then ClassNLLCriterion: the sum of w[label] (log(sum(exp(x))) - x[label]) over the samples.
+
+    Shape: input of [batch x] classes, and a label from 1 for each sample -> a number. Dimensions of size 1 are dropped
+        from both.
+
+    Args:
+        weights: A vector with a weight w for each class. By default all are 1.
+        sizeAverage: Whether the sum is divided by that of the samples' w.
+    """
 
     sizeAverage: bool | None = None
     oldSizeAverage: bool | None = None
@@ -167,7 +190,13 @@ def _simplex(count: int) -> Array:
 
 @register
 class ClassSimplexCriterion(MSECriterion):
-    """MSECriterion against the label's corner of a regular simplex (Tygert et al., 2015)."""
+    """The mean of (x - y)^2, where y is the label's corner of a regular simplex (Tygert et al., 2015).
+
+    Shape: input of [batch x] nClasses, and a label from 1 for each sample -> a number.
+
+    Args:
+        nClasses: How many classes, and so corners, there are.
+    """
 
     nClasses: int
     simplex: Tensor
@@ -196,7 +225,17 @@ class ClassSimplexCriterion(MSECriterion):
 
 @register
 class MultiMarginCriterion(Averaged):
-    """w[label] max(0, margin - x[label] + x[k])^p, summed over the other classes k and divided by K."""
+    """The mean over classes k of w[label] max(0, margin - x[label] + x[k])^p, with 0 for the label itself.
+
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input of [batch x] classes, and a label from 1 for each sample -> a number.
+
+    Args:
+        p: The exponent, 1 or 2.
+        weights: A vector with a weight w for each class. By default all are 1.
+        margin: By how much the label's score must lead for a class to cost nothing.
+    """
 
     defaults = {**Averaged.defaults, "p": 1, "margin": 1}
 
@@ -231,9 +270,12 @@ class MultiMarginCriterion(Averaged):
 
 @register
 class MultiLabelMarginCriterion(Averaged):
-    """max(0, 1 - x[j] + x[k]), summed over a sample's labels j and its other classes k, and divided by K.
+    """The sum of max(0, 1 - x[j] + x[k]) over a sample's labels j and other classes k, over the number of classes.
 
-    The target has the input's shape. Each row lists its labels, and ends at the first 0.
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input and target of [batch x] classes -> a number. Each row of the target lists labels from 1, and ends at
+        the first 0.
     """
 
     scratch_fields = ("isTarget",)

@@ -58,7 +58,10 @@ class WeightedSum(Criterion):
 
 @register
 class MultiCriterion(WeightedSum):
-    """A weighted sum of criteria on the same input and target."""
+    """The sum of weight * criterion(input, target) over the criteria that `add(criterion, weight)` has given it.
+
+    Shape: the input and target that all the criteria take -> a number.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,7 +70,13 @@ class MultiCriterion(WeightedSum):
 
 @register
 class ParallelCriterion(WeightedSum):
-    """A weighted sum of criteria, each on its own entry of the input and, unless `repeatTarget`, of the target."""
+    """The sum of weight * criterion(input[i], target[i]) over the criteria that `add(criterion, weight)` has given it.
+
+    Shape: input and target as tables with an entry for each criterion -> a number.
+
+    Args:
+        repeatTarget: Whether every criterion gets the whole target instead.
+    """
 
     repeatTarget: bool | None = None
 
@@ -89,7 +98,16 @@ class ParallelCriterion(WeightedSum):
 
 @register
 class ModuleCriterion(Criterion):
-    """A criterion whose input and target first pass through modules without parameters."""
+    """criterion(inputModule(input), targetModule(target)).
+
+    Shape: the input and target that the two modules take -> a number.
+
+    Args:
+        criterion: What computes the loss.
+        inputModule, targetModule: What the input and the target first pass through, if anything. Their parameters are
+            not trained.
+        castTarget: Stored, and without effect in Lua too: a cast reaches every field.
+    """
 
     kept_fields = ("input", "target")
     inputModule: Module | None = None

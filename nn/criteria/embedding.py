@@ -19,7 +19,13 @@ from nn.torch.types import Kind
 
 @register
 class L1HingeEmbeddingCriterion(Loss):
-    """With d the sum of |a - b|: max(0, margin - d) if the number y is -1, and otherwise d."""
+    """With d the sum of |a - b|: max(0, margin - d) if y is -1, and otherwise d.
+
+    Shape: input {a, b} with as many elements each, and the number y as the target -> a number.
+
+    Args:
+        margin: The distance from which an unlike pair costs nothing.
+    """
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()
@@ -44,7 +50,15 @@ class L1HingeEmbeddingCriterion(Loss):
 
 @register
 class CosineEmbeddingCriterion(Averaged):
-    """For each pair of rows: 1 - cos(a, b) if y is 1, and max(0, cos(a, b) - margin) if it is -1."""
+    """For each pair of rows: 1 - cos(a, b) if y is 1, and max(0, cos(a, b) - margin) if it is -1.
+
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input {a, b} of [batch x] n each, and a label y for each row -> a number.
+
+    Args:
+        margin: The cosine up to which an unlike pair costs nothing.
+    """
 
     def __init__(self, margin: float | None = 0) -> None:
         super().__init__()
@@ -73,7 +87,15 @@ class CosineEmbeddingCriterion(Averaged):
 
 @register
 class MarginRankingCriterion(Averaged):
-    """The sum of max(0, margin - y (a - b)). The mean divides by the number of the target's rows."""
+    """The sum of max(0, margin - y (a - b)), where y is 1 if a should be the higher score, and -1 if b should.
+
+    It is divided by the number of the target's rows, unless the field `sizeAverage` is set to False.
+
+    Shape: input {a, b} and target y, with as many elements each -> a number.
+
+    Args:
+        margin: By how much the higher score must lead for a pair to cost nothing.
+    """
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()
@@ -95,7 +117,13 @@ class MarginRankingCriterion(Averaged):
 
 @register
 class DistanceRatioCriterion(Averaged):
-    """The sum of -log(exp(-a) / (exp(-a) + exp(-b))), without a target. The mean divides by the number of rows."""
+    """The sum of -log(exp(-a) / (exp(-a) + exp(-b))), for distances a that should be smaller than distances b.
+
+    Shape: input {a, b} with as many elements each, and no target -> a number.
+
+    Args:
+        sizeAverage: Whether the sum is divided by the number of rows.
+    """
 
     scratch_fields = ("_expMinusX", "_expMinusY", "_sumExpMinusXY", "_logSumExpMinusXY", "loss", "dX", "dY")
 

@@ -58,7 +58,13 @@ def _expect_same_shape(x: Array, y: Array) -> None:
 
 @register
 class MSECriterion(Pointwise):
-    """(x - y)^2"""
+    """The mean of (x - y)^2.
+
+    Shape: input x and target y, with as many elements -> a number.
+
+    Args:
+        sizeAverage: Whether the loss is the mean of its terms, and not their sum.
+    """
 
     def loss(self, x: Array, y: Array) -> Array:
         error = x - y
@@ -70,7 +76,13 @@ class MSECriterion(Pointwise):
 
 @register
 class WeightedMSECriterion(MSECriterion):
-    """(x - w y)^2: the weights, of one sample or of the whole input, multiply the target and not the error."""
+    """The mean of (x - w y)^2: the weights multiply the target, and not the error.
+
+    Shape: input x and target y, with as many elements -> a number.
+
+    Args:
+        w: The weights, with as many elements as one sample or as the whole input. Its field is `weight`.
+    """
 
     def __init__(self, w: Any) -> None:
         super().__init__()
@@ -84,7 +96,14 @@ class WeightedMSECriterion(MSECriterion):
 
 @register
 class SpatialAutoCropMSECriterion(MSECriterion):
-    """MSECriterion against the centre of a target that may be higher and wider. Backward needs equal sizes."""
+    """The mean of (x - y)^2, where y is the centre of a target that may be higher and wider. Backward needs equal
+    sizes.
+
+    Shape: input of [batch x] planes x H x W, and a target at least as high and wide -> a number.
+
+    Args:
+        sizeAverage: Whether the loss is the mean of its terms, and not their sum.
+    """
 
     def targets(self, x: Array, target: Any) -> Array:
         y = super().targets(x, target)
@@ -105,7 +124,13 @@ class SpatialAutoCropMSECriterion(MSECriterion):
 
 @register
 class AbsCriterion(Pointwise):
-    """|x - y|, with slope 1 where they are equal."""
+    """The mean of |x - y|, with slope 1 where they are equal.
+
+    Shape: input x and target y, with as many elements -> a number.
+
+    Args:
+        sizeAverage: Whether the loss is the mean of its terms, and not their sum.
+    """
 
     def loss(self, x: Array, y: Array) -> Array:
         return abs(x - y)
@@ -116,7 +141,13 @@ class AbsCriterion(Pointwise):
 
 @register
 class SmoothL1Criterion(Pointwise):
-    """d^2 / 2 where d = |x - y| is below 1, and d - 1/2 elsewhere."""
+    """The mean of d^2 / 2 where d = |x - y| is below 1, and of d - 1/2 elsewhere.
+
+    Shape: input x and target y, with as many elements -> a number.
+
+    Args:
+        sizeAverage: Whether the loss is the mean of its terms, and not their sum.
+    """
 
     def loss(self, x: Array, y: Array) -> Array:
         distance = abs(x - y)
@@ -128,7 +159,10 @@ class SmoothL1Criterion(Pointwise):
 
 @register
 class L1Cost(Loss):
-    """The sum of |x|, with slope 0 at 0. It takes no target."""
+    """The sum of |x|, with slope 0 at 0.
+
+    Shape: any input, and no target -> a number.
+    """
 
     def read(self, input: Any, target: Any) -> tuple[Array, None]:
         return floating(input), None
@@ -149,7 +183,14 @@ class L1Cost(Loss):
 
 @register
 class BCECriterion(Pointwise):
-    """-(y log(x + 1e-12) + (1 - y) log(1 - x + 1e-12)), for x in [0, 1]."""
+    """Binary cross-entropy: the mean of -w (y log(x + 1e-12) + (1 - y) log(1 - x + 1e-12)), for x in [0, 1].
+
+    Shape: input x and target y, with as many elements -> a number. With weights, the target is [batch x] classes.
+
+    Args:
+        weights: A vector with a weight w for each class. By default all are 1.
+        sizeAverage: Whether the loss is the mean of its terms, and not their sum.
+    """
 
     def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
         super().__init__(sizeAverage)
@@ -167,7 +208,14 @@ class BCECriterion(Pointwise):
 
 @register
 class MultiLabelSoftMarginCriterion(Pointwise):
-    """BCECriterion on sigmoid(x), without overflow."""
+    """The mean of -w (y log(sigmoid(x)) + (1 - y) log(1 - sigmoid(x))), computed without overflow.
+
+    Shape: input x and target y, with as many elements -> a number. With weights, the target is [batch x] classes.
+
+    Args:
+        weights: A vector with a weight w for each class. By default all are 1.
+        sizeAverage: Whether the loss is the mean of its terms, and not their sum.
+    """
 
     def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
         super().__init__(sizeAverage)
@@ -183,7 +231,12 @@ class MultiLabelSoftMarginCriterion(Pointwise):
 
 @register
 class DistKLDivCriterion(Pointwise):
-    """y (log y - x) where y > 0, for log-probabilities x and probabilities y of the same shape."""
+    """The Kullback-Leibler terms y (log y - x) where y > 0, for log-probabilities x and probabilities y.
+
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input x and target y of the same shape -> a number.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -205,7 +258,15 @@ class DistKLDivCriterion(Pointwise):
 
 @register
 class MarginCriterion(Pointwise):
-    """max(0, margin - x y)"""
+    """The hinge loss max(0, margin - x y), for labels y of 1 or -1.
+
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input x and target y, with as many elements -> a number.
+
+    Args:
+        margin: The score x y from which an element costs nothing.
+    """
 
     defaults = {**Pointwise.defaults, "margin": 1}
 
@@ -222,7 +283,12 @@ class MarginCriterion(Pointwise):
 
 @register
 class SoftMarginCriterion(Pointwise):
-    """log(1 + exp(-x y))"""
+    """The logistic loss log(1 + exp(-x y)), for labels y of 1 or -1.
+
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input x and target y, with as many elements -> a number.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -236,7 +302,15 @@ class SoftMarginCriterion(Pointwise):
 
 @register
 class HingeEmbeddingCriterion(Pointwise):
-    """For a distance x: x itself where y is 1, and max(0, margin - x) where y is -1."""
+    """For distances x: x itself where y is 1, and max(0, margin - x) where y is -1.
+
+    The loss is the mean, or the sum if the field `sizeAverage` is set to False.
+
+    Shape: input x and target y, with as many elements -> a number.
+
+    Args:
+        margin: The distance from which an unlike pair costs nothing.
+    """
 
     def __init__(self, margin: float | None = 1) -> None:
         super().__init__()

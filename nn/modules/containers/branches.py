@@ -97,7 +97,10 @@ class Branches(Container):
 
 @register
 class ConcatTable(Branches):
-    """Gives the same input to every module, and lists their outputs."""
+    """Gives the same input to every module, and lists their outputs: y = {f1(x), f2(x), ...}.
+
+    Shape: what all the modules take -> a table with an entry for each module.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -109,7 +112,10 @@ class ConcatTable(Branches):
 
 @register
 class ParallelTable(Branches):
-    """Gives each entry of a table to the module at its position, and lists their outputs."""
+    """Gives each entry of a table to the module at its position: y = {f1(x1), f2(x2), ...}.
+
+    Shape: a table with an entry for each module -> another.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -152,7 +158,13 @@ class Joining(Branches):
 
 @register
 class Concat(Joining):
-    """Gives the same input to every module, and joins their outputs along `dimension`."""
+    """Gives the same input to every module, and joins their outputs.
+
+    Shape: what all the modules take -> their outputs' shape, with the sizes along `dimension` added up.
+
+    Args:
+        dimension: Along which the outputs are joined. A batch dimension counts.
+    """
 
     def __init__(self, dimension: int) -> None:
         super().__init__()
@@ -183,7 +195,14 @@ def _margins(shape: ops.Shape, whole: ops.Shape, axis: int) -> list[tuple[int, i
 
 @register
 class DepthConcat(Concat):
-    """A Concat that centres smaller outputs in zeros, so that they may differ in the other dimensions too."""
+    """A Concat that centres smaller outputs in zeros, so that they may differ in the other dimensions too.
+
+    Shape: what all the modules take -> the sum of the outputs' sizes along `dimension`, and the largest along the
+        others.
+
+    Args:
+        dimension: Along which the outputs are joined. A batch dimension counts.
+    """
 
     def join(self, parts: list[Array], axis: int) -> Array:
         for part in parts:
@@ -210,7 +229,14 @@ class DepthConcat(Concat):
 
 @register
 class Parallel(Joining):
-    """Gives each slice along `inputDimension` to its own module, and joins the outputs along `outputDimension`."""
+    """Gives the i-th slice of the input to the i-th module, and joins the outputs.
+
+    Shape: a tensor with a slice for each module -> the outputs' shape, with the sizes along `outputDimension` added up.
+
+    Args:
+        inputDimension: Along which the input is sliced. The slices lack this dimension.
+        outputDimension: Along which the outputs are joined.
+    """
 
     def __init__(self, inputDimension: int, outputDimension: int) -> None:
         super().__init__()
@@ -236,7 +262,14 @@ class Parallel(Joining):
 
 @register
 class MapTable(Branches):
-    """Runs a copy of `module` on each entry. The copies are made on demand, and share parameters if `shared`."""
+    """Runs a copy of one module on each entry of a table: y = {f(x1), f(x2), ...}. The copies are made on demand.
+
+    Shape: a table of any length -> one of that length.
+
+    Args:
+        module: The module f. It may be given later, with `add`.
+        shared: Whether the copies share their weight, their bias and the gradients of those.
+    """
 
     defaults = {"shared": True}
     module: Any = None

@@ -27,7 +27,13 @@ _IDS = count(1)
 
 @register
 class Decorator(Container):
-    """Passes every call on to `module`."""
+    """Passes every call on to one module: the base of classes that change how a module is called.
+
+    Shape: that of the module.
+
+    Args:
+        module: The module to run.
+    """
 
     def __init__(self, module: Module) -> None:
         super().__init__()
@@ -64,7 +70,15 @@ class Decorator(Container):
 
 @register
 class Bottle(Decorator):
-    """Folds leading dimensions into the batch, so that a module for `nInputDim` dimensions takes more."""
+    """Folds leading dimensions into the batch, so that a module takes more dimensions than it was made for.
+
+    Shape: a x b x ... x sample -> a x b x ... x the module's output for a sample.
+
+    Args:
+        module: The module to run.
+        nInputDim: How many dimensions the module takes, with its batch.
+        nOutputDim: How many it gives, by default as many.
+    """
 
     def __init__(self, module: Module, nInputDim: int | None = 2, nOutputDim: int | None = None) -> None:
         super().__init__(module)
@@ -111,10 +125,15 @@ def _copied(old: Any, value: Any, type_name: Any) -> Any:
 
 @register
 class DontCast(Decorator):
-    """Keeps its module out of every cast.
+    """Keeps its module out of every cast, such as `float()` or `cuda()`.
 
-    With `castin` the input is converted to `moduleType`, and `gradInput` back. `castout` does the same for the
-    output and `gradOutput`.
+    Shape: that of the module.
+
+    Args:
+        module: The module that keeps its type.
+        castin: Whether the input is converted to `moduleType`, and gradInput back.
+        castout: Whether the output is converted to this decorator's type, and gradOutput back. It defaults to `castin`.
+        moduleType: Such as "torch.FloatTensor". By default that of the module's output or parameters.
     """
 
     kept_fields = ("_input", "_gradOutput")
@@ -168,7 +187,15 @@ class DontCast(Decorator):
 
 @register
 class GPU(Decorator):
-    """Names the GPU on which Torch7 runs its module. Here the numbers are kept, and the current GPU does the work."""
+    """Names the GPU on which Torch7 runs its module. Here the numbers are kept, and the current GPU does the work.
+
+    Shape: that of the module.
+
+    Args:
+        module: The module to run.
+        device: The number of the GPU that runs it, from 1.
+        outdevice: That of the GPU that gets the output, by default the same.
+    """
 
     scratch_fields = ("_input", "_gradOutput")
 
@@ -197,7 +224,16 @@ class GPU(Decorator):
 
 @register
 class NaN(Decorator):
-    """Raises an error as soon as its module gives a NaN, and says where that came from."""
+    """Raises an error as soon as its module gives a NaN, and says where that came from.
+
+    It watches `forward` and `backward`, and plays no part in `predict` or in an export.
+
+    Shape: that of the module.
+
+    Args:
+        module: The module to watch.
+        id: The number by which the error names it. By default the next of a count.
+    """
 
     def __init__(self, module: Module, id: int | None = None) -> None:
         super().__init__(module)
@@ -236,7 +272,15 @@ class NaN(Decorator):
 
 @register
 class Profile(Decorator):
-    """Prints the time that its module took, after every `print_interval` passes in each direction."""
+    """Prints the time that its module takes in `forward` and `backward`. It plays no part in `predict` or in an export.
+
+    Shape: that of the module.
+
+    Args:
+        module: The module to time.
+        print_interval: After how many passes in one direction their time is printed.
+        name: What the printed line calls the module, by default its class.
+    """
 
     def __init__(self, module: Module, print_interval: int | None = 100, name: str | None = None) -> None:
         super().__init__(module)

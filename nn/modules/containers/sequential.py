@@ -15,7 +15,10 @@ S = TypeVar("S", bound="Sequential")
 
 @register
 class Sequential(Container):
-    """Feeds each module's output to the next."""
+    """Feeds each module's output to the next: y = fn(... f2(f1(x))).
+
+    Shape: the first module's input -> the last one's output.
+    """
 
     def add(self: S, module: Module) -> S:
         return self.insert(module)

@@ -20,9 +20,15 @@ W = TypeVar("W", bound="WeightNorm")
 
 @register
 class WeightNorm(Decorator):
-    """Sets the module's weight to g v / sqrt(|v|^2 + 1e-4), with one row of v for each slice along `outputDim`.
+    """Sets its module's weight to g v / sqrt(|v|^2 + 1e-4), and learns g and v (Salimans and Kingma, 2016).
 
     The weight is computed by every forward pass in training mode, and once by `evaluate`. Files omit it.
+
+    Shape: that of the module.
+
+    Args:
+        module: Any module that has a weight.
+        outputDim: The weight's dimension of outputs. Each slice along it has a row of v and an element of g.
     """
 
     parameter_names = ("v", "g", "bias")

@@ -33,7 +33,14 @@ _STOCK = ["nn.Transpose", "nn.Contiguous", "nn.Bottle", "nn.Transpose"]
 
 @register
 class CReLU(Sequential):
-    """max(x, 0) followed by max(-x, 0), along the first dimension of each sample (Shang et al., 2016)."""
+    """y = max(x, 0) followed by max(-x, 0), along the first dimension of each sample (Shang et al., 2016).
+
+    Shape: [batch x] planes x ... -> [batch x] 2 planes x ....
+
+    Args:
+        nInputDims: How many dimensions one sample has. An input with one more is a batch.
+        inplace: Whether the ReLU inside works in place. The input is never overwritten.
+    """
 
     def __init__(self, nInputDims: int, inplace: bool | None = False) -> None:
         super().__init__()
@@ -66,7 +73,16 @@ class CReLU(Sequential):
 
 @register
 class LayerNormalization(Sequential):
-    """Gives each row of `nOutput` features mean 0 and variance 1, then a learned gain and bias (Ba et al., 2016)."""
+    """y = gain (x - mean) / deviation + bias, with the mean and deviation of each sample's features (Ba et al., 2016).
+
+    Shape: [batch x] nOutput -> the same.
+
+    Args:
+        nOutput: How many features a sample has.
+        bias: The value at which the learned bias starts. The gain starts at 1.
+        eps: Added to the sum of the squared differences from the mean.
+        affine: Whether there are a gain and a bias.
+    """
 
     def __init__(
         self, nOutput: int, bias: float | None = 0, eps: float | None = 1e-10, affine: bool | None = True
@@ -85,7 +101,16 @@ class LayerNormalization(Sequential):
 
 @register
 class Maxout(Sequential):
-    """`outputSize` maxima, each over `maxoutNumber` linear functions of the input."""
+    """y[j] = the maximum of several linear functions of x (Goodfellow et al., 2013).
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
+
+    Args:
+        inputSize, outputSize: How many features go in, and how many come out.
+        maxoutNumber: How many linear functions each output has.
+        preprocess: A module that runs before the maximum, on [batch x] maxoutNumber x outputSize.
+        **others: Refused, with a message that tells this class from MaxOut.
+    """
 
     def __init__(
         self,
@@ -108,10 +133,17 @@ class Maxout(Sequential):
 
 @register("nn.MaxOut", "nn.Sequential")
 class MaxOut(Layer):
-    """Cuts `dimension`, counted from the end, into `pieces` equal blocks and takes their elementwise maximum.
+    """Cuts a dimension into equal blocks, and takes their elementwise maximum.
 
     `Linear(i, o * k)` and then `MaxOut(k)` is `Maxout(i, o, k)`. Torch7 has no such class, so it is saved as a
     Sequential of stock modules, with a marker by which it loads as a MaxOut again.
+
+    Shape: any -> the same, with the size along `dimension` divided by `pieces`.
+
+    Args:
+        pieces: How many blocks there are.
+        dimension: The dimension to cut, counted from the end: -3 for a map's planes.
+        *more, **others: Refused, with a message that tells this class from Maxout.
     """
 
     def __init__(self, pieces: int | None = None, *more: Any, dimension: int = -1, **others: Any) -> None:

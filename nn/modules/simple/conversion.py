@@ -33,10 +33,16 @@ def _converted(old: Any, tensor: Any, kind: Kind) -> Tensor:
 
 @register
 class Copy(Module):
-    """Copies the input as `outtype` and the gradient as `intype`. Equal types pass through unless `forceCopy`.
+    """y = x, copied as another tensor type.
 
-    A cast of the model sets both types, unless `dontCast`. Even then, two types on one device follow the model to
-    another, because a file's Cuda types are loaded as the CPU's.
+    Shape: any -> the same.
+
+    Args:
+        intype, outtype: The types of gradInput and of the output, such as "torch.FloatTensor". Each defaults to the
+            default type.
+        forceCopy: Whether it copies even between equal types, which otherwise pass through.
+        dontCast: Whether a cast of the model leaves both types alone. Even then, two types on one device follow the
+            model to another, because a file's Cuda types are loaded as the CPU's.
     """
 
     dontCast: bool | None = None
@@ -98,8 +104,14 @@ class Copy(Module):
 class Convert(Container):
     """Casts the input to this module's type, and changes its layout: from "bchw" to "bhwc" or "bf", for example.
 
-    Each letter names a dimension: b is the batch, which may be absent, and f all the features. The first input
-    builds `converter`, the module that does it.
+    The first input builds `converter`, the module that does it.
+
+    Shape: inputShape -> outputShape.
+
+    Args:
+        inputShape: A letter for each dimension: b is the batch, which may be absent, and f all the features. By default
+            any input is only cast.
+        outputShape: The letters of the output, by default the same.
     """
 
     scratch_fields = ("_input", "_gradInput", "__input", "__output", "__gradInput", "__gradOutput")

@@ -77,7 +77,14 @@ class Distances(Layer):
 
 @register
 class Euclidean(Distances):
-    """The distance to each column of `weight`."""
+    """y[j] = |x - weight[:, j]|, the distance to each column of a weight of inputSize x outputSize.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
+
+    Args:
+        inputSize: How many features go in.
+        outputSize: How many centres there are.
+    """
 
     def __init__(self, inputSize: int, outputSize: int) -> None:
         super().__init__()
@@ -88,7 +95,14 @@ class Euclidean(Distances):
 
 @register
 class WeightedEuclidean(Distances):
-    """The distance to each column of `weight`, with each feature stretched by that column of `diagCov`."""
+    """y[j] = |diagCov[:, j] (x - weight[:, j])|: distances in which each centre learns a stretch for each feature.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
+
+    Args:
+        inputSize: How many features go in.
+        outputSize: How many centres there are.
+    """
 
     parameter_names = ("weight", "diagCov")
 
@@ -103,7 +117,14 @@ class WeightedEuclidean(Distances):
 
 @register
 class Cosine(Layer):
-    """The cosine of the angle to each row of `weight`."""
+    """y[j] = x . weight[j] / (|x| |weight[j]|), the cosine of the angle to each row of the weight.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
+
+    Args:
+        inputSize: How many features go in.
+        outputSize: How many rows the weight has.
+    """
 
     shaped_gradOutput = True
     scratch_fields = ("_input", "_weight", "_gradOutput", "_sum", "_inputNorm", "_weightNorm")
@@ -147,10 +168,16 @@ class Cosine(Layer):
 
 @register
 class Kmeans(Stopping):
-    """Online k-means: the number of the nearest of `k` centres, for each row.
+    """Online k-means: y = the number, from 1, of the row of `weight` that is nearest to x.
 
-    `loss` is the sum of their squared distances. The gradient points each centre away from the mean of its
-    rows, times this layer's own `scale` if it has one.
+    `loss` is the sum of the squared distances. The gradient points each centre away from the mean of its samples.
+
+    Shape: batch x dim -> batch.
+
+    Args:
+        k: How many centres there are.
+        dim: How many features a sample has.
+        scale: If given, the gradient's factor, in place of the one that `backward` gets.
     """
 
     kept_fields = index_fields = ("_minIndx",)

@@ -58,7 +58,16 @@ class Dropping(Layer):
 
 @register
 class Dropout(Dropping):
-    """Zeroes each element with probability `p`, and scales the others up unless `v1`."""
+    """In training, zeroes each element with probability p and divides the others by 1 - p. In evaluation, y = x.
+
+    Shape: any -> the same.
+
+    Args:
+        p: The probability of dropping an element.
+        v1: Whether, as in the oldest nn, training does not divide, and evaluation multiplies by 1 - p.
+        inplace: Whether the output overwrites the input, and gradInput overwrites gradOutput.
+        stochasticInference: Whether it drops in evaluate mode too.
+    """
 
     def __init__(
         self,
@@ -75,21 +84,41 @@ class Dropout(Dropping):
 
 @register
 class SpatialDropout(Dropping):
-    """Zeroes whole maps. Unlike Dropout it does not rescale in training, but multiplies by 1 - p in evaluation."""
+    """In training, zeroes whole planes. Unlike Dropout it does not rescale then, but gives (1 - p) x in evaluation.
+
+    Shape: [batch x] planes x H x W -> the same.
+
+    Args:
+        p: The probability of dropping a plane.
+        stochasticInference: Whether it drops in evaluate mode too.
+    """
 
     map_rank = 2
 
 
 @register
 class VolumetricDropout(Dropping):
-    """SpatialDropout for volumes."""
+    """In training, zeroes whole volumes. Unlike Dropout it does not rescale then, but gives (1 - p) x in evaluation.
+
+    Shape: [batch x] planes x T x H x W -> the same.
+
+    Args:
+        p: The probability of dropping a plane's volume.
+        stochasticInference: Whether it drops in evaluate mode too.
+    """
 
     map_rank = 3
 
 
 @register
 class WhiteNoise(Layer):
-    """Adds Gaussian noise in training, and its mean in evaluation."""
+    """y = x + Gaussian noise in training, and x + mean in evaluation.
+
+    Shape: any -> the same.
+
+    Args:
+        mean, std: The noise's mean and standard deviation.
+    """
 
     scratch_fields = ("noise",)
 

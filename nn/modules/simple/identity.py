@@ -35,7 +35,10 @@ class Stopping(Layer):
 
 @register
 class ZeroGrad(Stopping, ViewLayer):
-    """Hands on its input, and stops the gradient."""
+    """y = x, with a gradient of zero.
+
+    Shape: any -> the same.
+    """
 
     def arrange(self, input: Tensor) -> Tensor:
         return _scaling_gradient(input, 0)
@@ -43,7 +46,15 @@ class ZeroGrad(Stopping, ViewLayer):
 
 @register
 class Constant(Stopping):
-    """Gives `value`, a number or a tensor: once for each sample if the input has more than `nInputDim` dimensions."""
+    """y = value, whatever the input, which gets a gradient of zero.
+
+    Shape: any -> [batch x] the shape of `value`.
+
+    Args:
+        value: A tensor, or a number, which stands for a vector of one element.
+        nInputDim: How many dimensions one sample has. An input with more is a batch, and gets the value once for each
+            sample.
+    """
 
     nInputDim: int | None = None
 
@@ -65,7 +76,13 @@ class Constant(Stopping):
 
 @register
 class GradientReversal(ViewLayer):
-    """Hands on its input, and multiplies the gradient by -lambda (Ganin and Lempitsky, 2015)."""
+    """y = x, with the gradient multiplied by -lambda (Ganin and Lempitsky, 2015).
+
+    Shape: any -> the same.
+
+    Args:
+        lambda_: The strength of the reversed gradient. `setLambda` changes it.
+    """
 
     lua_version = 2
     defaults = {"lambda": 1}
@@ -86,9 +103,14 @@ class GradientReversal(ViewLayer):
 
 @register
 class L1Penalty(Layer):
-    """Hands on its input, notes `loss` = l1weight * sum(|x|), and adds that loss's gradient to `gradOutput`.
+    """y = x. It notes `loss` = l1weight sum(|x|), and adds that loss's gradient to gradOutput.
 
-    Without `provideOutput` the gradient is the loss's alone.
+    Shape: any -> the same.
+
+    Args:
+        l1weight: The penalty's strength.
+        sizeAverage: Whether the penalty is divided by the number of elements.
+        provideOutput: Whether gradOutput counts. Without it the gradient is the penalty's alone.
     """
 
     defaults = {"provideOutput": False}
@@ -124,7 +146,13 @@ class L1Penalty(Layer):
 
 @register
 class PrintSize(Identity):
-    """Prints the sizes of what passes through in `forward` and `backward`."""
+    """y = x. It prints the sizes of what passes through in `forward` and `backward`.
+
+    Shape: any tensor or table -> the same.
+
+    Args:
+        prefix: What each printed line starts with.
+    """
 
     def __init__(self, prefix: str | None = "PrintSize") -> None:
         super().__init__()

@@ -27,7 +27,14 @@ def _without_bias(module: Module) -> str:
 
 @register
 class Linear(Layer):
-    """y = weight x + bias, for a vector or for each row of a matrix."""
+    """y = weight x + bias, with a weight of outputSize x inputSize.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
+
+    Args:
+        inputSize, outputSize: How many features go in, and how many come out.
+        bias: Whether there is a bias.
+    """
 
     shaped_gradOutput = True
     scratch_fields = ("addBuffer",)
@@ -69,9 +76,16 @@ class Linear(Layer):
 
 @register
 class LinearWeightNorm(Linear):
-    """A Linear whose weight is g v / |v|, row by row (Salimans and Kingma, 2016). `eps` is a floor for |v|.
+    """A Linear whose weight is g v / |v|, row by row, and that learns g and v (Salimans and Kingma, 2016).
 
     Evaluate mode uses the weight as `evaluate()` left it.
+
+    Shape: [batch x] inputSize -> [batch x] outputSize.
+
+    Args:
+        inputSize, outputSize: How many features go in, and how many come out.
+        bias: Whether there is a bias.
+        eps: A floor for |v|.
     """
 
     parameter_names = ("v", "g", "bias")
@@ -161,7 +175,15 @@ class LinearWeightNorm(Linear):
 
 @register
 class Bilinear(TableLayer):
-    """y[k] = x1 weight[k] x2 + bias[k], for each row of the matrices {x1, x2}."""
+    """y[k] = a weight[k] b + bias[k], for each pair of rows, with a weight of outputSize x inputSize1 x inputSize2.
+
+    Shape: {batch x inputSize1, batch x inputSize2} -> batch x outputSize.
+
+    Args:
+        inputSize1, inputSize2: How many features a and b have.
+        outputSize: How many come out.
+        bias: Whether there is a bias.
+    """
 
     shaped_gradOutput = True
     scratch_fields = ("buff1", "buff2")
@@ -220,9 +242,16 @@ class Bilinear(TableLayer):
 
 @register
 class PartialLinear(Layer):
-    """A Linear for a matrix of rows that computes only the outputs listed by `setPartition`.
+    """y = weight x + bias, for only those outputs that `setPartition` lists, or at first for all.
 
     Its weight is that of the LookupTable inside `network`.
+
+    Shape: batch x inputsize -> batch x the partition's length.
+
+    Args:
+        inputsize: How many features go in.
+        outputsize: How many outputs there are to choose from.
+        bias: Whether there is a bias.
     """
 
     shaped_gradOutput = True

@@ -23,10 +23,16 @@ L = TypeVar("L", bound="LookupTable")
 
 @register
 class LookupTable(Layer):
-    """The row of `weight` for each index in a vector or matrix.
+    """An embedding: y = weight[index] for each index, from 1, in a tensor of any type.
 
-    The row `paddingValue` gets no gradient. With `maxNorm`, a forward pass first shrinks each row that it reads
-    to that norm, for good.
+    Shape: [batch x] n -> [batch x] n x nOutput.
+
+    Args:
+        nIndex: How many rows the weight has.
+        nOutput: The length of each.
+        paddingValue: The index whose row gets no gradient, or 0 for none.
+        maxNorm: If given, a forward pass first shrinks each row that it reads to at most this norm, for good.
+        normType: That norm's order, by default 2.
     """
 
     lua_version = 4
@@ -130,7 +136,13 @@ class LookupTable(Layer):
 
 @register
 class OneHot(Layer):
-    """Adds a last dimension of `outputSize` zeros with a one at each index. A plain number gives a vector."""
+    """Turns each index, from 1, into a vector of zeros with a one at that place.
+
+    Shape: any -> the same x outputSize. A plain number gives one vector.
+
+    Args:
+        outputSize: The largest index.
+    """
 
     scratch_fields = index_fields = ("_input", "_single")
 

@@ -20,9 +20,16 @@ from nn.trace import Placeholder
 
 @register
 class Sum(Layer):
-    """Adds up `dimension`, which may count from the end. A vector reduces to one element.
+    """y = the sum of x along a dimension.
 
-    An input with one dimension more than `nInputDims` is a batch.
+    Shape: any -> the same without `dimension`. A vector gives one element.
+
+    Args:
+        dimension: The dimension to reduce. A negative one counts from the end.
+        nInputDims: How many dimensions one sample has. An input with one more is a batch, and `dimension` then counts
+            within a sample.
+        sizeAverage: Whether the sum is divided by the dimension's size.
+        squeeze: Whether the dimension is removed, and not left with size 1.
     """
 
     defaults = {"squeeze": True}
@@ -57,7 +64,15 @@ class Sum(Layer):
 
 @register
 class Mean(Sum):
-    """Averages `dimension`."""
+    """y = the mean of x along a dimension.
+
+    Shape: any -> the same without `dimension`. A vector gives one element.
+
+    Args:
+        dimension: The dimension to reduce. A negative one counts from the end.
+        nInputDims: How many dimensions one sample has. An input with one more is a batch, and `dimension` then counts
+            within a sample.
+    """
 
     defaults = {"squeeze": True, "sizeAverage": True}
 
@@ -123,21 +138,44 @@ class Extreme(Layer):
 
 @register
 class Max(Extreme):
-    """The maximum along a dimension."""
+    """y = the maximum of x along a dimension. The gradient goes to the first of any ties, or to the first NaN.
+
+    Shape: any -> the same without `dimension`. A vector gives one element.
+
+    Args:
+        dimension: The dimension to reduce. A negative one counts from the end.
+        nInputDims: How many dimensions one sample has. An input with one more is a batch, and `dimension` then counts
+            within a sample.
+    """
 
     largest = True
 
 
 @register
 class Min(Extreme):
-    """The minimum along a dimension."""
+    """y = the minimum of x along a dimension. The gradient goes to the first of any ties, or to the first NaN.
+
+    Shape: any -> the same without `dimension`. A vector gives one element.
+
+    Args:
+        dimension: The dimension to reduce. A negative one counts from the end.
+        nInputDims: How many dimensions one sample has. An input with one more is a batch, and `dimension` then counts
+            within a sample.
+    """
 
     largest = False
 
 
 @register
 class Normalize(Layer):
-    """x / (sum(|x|^p) + eps)^(1/p), for a vector or each row of a matrix. An infinite p divides by max(|x|) + eps."""
+    """y = x / (sum(|x|^p) + eps)^(1/p), which gives each sample unit length.
+
+    Shape: [batch x] features -> the same.
+
+    Args:
+        p: The norm's order. An infinite one divides by max(|x|) + eps.
+        eps: Keeps a sample of zeros from dividing by zero.
+    """
 
     shaped_gradOutput = True
     scratch_fields = ("_output", "_indices", "_gradInput", "buffer", "buffer2", "norm", "normp", "cross")

@@ -38,7 +38,13 @@ def summed_to(x: Array, shape: ops.Shape) -> Array:
 
 @register
 class CMul(Layer):
-    """Multiplies each element by a learned weight."""
+    """y = weight x, element by element, with a learned weight.
+
+    Shape: [batch x] size -> the same. The weight is repeated along its dimensions of size 1.
+
+    Args:
+        *size: The weight's sizes, one by one or as a LongStorage.
+    """
 
     scratch_fields = (
         "_input",
@@ -74,7 +80,10 @@ class CMul(Layer):
 
 @register
 class Mul(Layer):
-    """Multiplies all elements by one learned weight."""
+    """y = weight x, with one learned number for all elements.
+
+    Shape: any -> the same.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -113,7 +122,13 @@ class Shifting(Layer):
 
 @register
 class CAdd(Shifting):
-    """Adds a learned bias to each element. Dimensions of size 1 are repeated."""
+    """y = x + bias, element by element, with a learned bias.
+
+    Shape: [batch x] size -> the same. The bias is repeated along its dimensions of size 1.
+
+    Args:
+        *size: The bias's sizes, one by one or as a LongStorage.
+    """
 
     scratch_fields = ("_output", "_bias", "_gradBias", "_gradOutput", "_expand", "_repeat")
 
@@ -132,7 +147,14 @@ class CAdd(Shifting):
 
 @register
 class Add(Shifting):
-    """Adds a learned bias to each sample, or with `scalar` one learned number to every element."""
+    """y = x + bias, with a learned bias.
+
+    Shape: [batch x] inputSize, or with `scalar` any -> the same.
+
+    Args:
+        inputSize: The size of one sample: a number, or a LongStorage of sizes.
+        scalar: Whether the bias is one number for all elements.
+    """
 
     optional_gradInput = True
     scalar: bool | None = None

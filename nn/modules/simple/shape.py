@@ -23,7 +23,10 @@ R = TypeVar("R", bound="RankAware")
 
 @register
 class Identity(Module):
-    """Hands on its input, whatever that is."""
+    """y = x, whatever that is.
+
+    Shape: any tensor or table -> the same.
+    """
 
     def updateOutput(self, input: Any) -> Any:
         self.output = input
@@ -55,7 +58,10 @@ class Reshaping(ViewLayer):
 
 @register
 class Contiguous(Reshaping):
-    """Copies its input only if that is not contiguous."""
+    """y = x, copied only if it is not contiguous.
+
+    Shape: any -> the same.
+    """
 
     def arrange(self, input: Tensor) -> Tensor:
         return input.contiguous()
@@ -63,9 +69,15 @@ class Contiguous(Reshaping):
 
 @register
 class View(Reshaping, RankAware):
-    """Views each sample in the given sizes, of which one may be -1.
+    """Views each sample in other sizes.
 
-    Elements left over make the batch, so a batch of one is dropped unless `setNumInputDims` was called.
+    Elements left over make the batch, so a batch of one is dropped unless `setNumInputDims` was called. It warns when
+    that cuts an image into several samples.
+
+    Shape: any with a multiple of the elements of `size` -> [batch x] size.
+
+    Args:
+        *size: A sample's sizes, one by one or as a LongStorage. One may be -1, for whatever fits.
     """
 
     def __init__(self, *size: Any) -> None:
@@ -95,9 +107,14 @@ class View(Reshaping, RankAware):
 
 @register
 class Reshape(Reshaping):
-    """Views the input in the given sizes, or each sample if `batchMode`, which may also come last as in Lua.
+    """Views the input, or each of its samples, in other sizes. It warns when that cuts an image into several samples.
 
-    By default the input is a batch if its first size is 1, or if it has more elements than the sizes hold.
+    Shape: [batch x] any with as many elements as `size` -> [batch x] size.
+
+    Args:
+        *size: A sample's sizes, one by one or as a LongStorage. As in Lua, `batchMode` may follow them.
+        batchMode: Whether the first dimension is a batch. By default it is if its size is 1, or if the input has more
+            elements than the sizes hold.
     """
 
     scratch_fields = ("_input", "_gradOutput")
@@ -130,7 +147,13 @@ class Reshape(Reshaping):
 
 @register
 class Collapse(Reshaping):
-    """Flattens each sample. An input of more than `nInputDim` dimensions is a batch."""
+    """Flattens each sample.
+
+    Shape: [batch x] a x b x ... -> [batch x] (a b ...).
+
+    Args:
+        nInputDim: How many dimensions one sample has. An input with more is a batch.
+    """
 
     scratch_fields = ("_input",)
 
@@ -145,7 +168,15 @@ class Collapse(Reshaping):
 
 @register
 class Squeeze(Reshaping, RankAware):
-    """Removes `dim` if its size is 1, or without a `dim` all such dimensions but the batch."""
+    """Removes dimensions of size 1.
+
+    Shape: such as a x 1 x b -> a x b.
+
+    Args:
+        dim: The one to remove, if its size is 1. By default all such, but for the batch.
+        numInputDims: How many dimensions one sample has. An input with one more is a batch, and `dim` then counts
+            within a sample.
+    """
 
     dim: int | None = None
 
@@ -165,9 +196,14 @@ class Squeeze(Reshaping, RankAware):
 
 @register
 class Unsqueeze(Reshaping, RankAware):
-    """Inserts a dimension of size 1 at `pos`, counted within the last `numInputDims` dimensions.
+    """Inserts a dimension of size 1.
 
-    As in Lua, the first input sets `numInputDims` if nothing else has.
+    Shape: such as a x b -> a x 1 x b, for a `pos` of 2.
+
+    Args:
+        pos: The new dimension's position within a sample, from 1.
+        numInputDims: How many of the last dimensions make one sample. As in Lua, the first input sets it if nothing
+            else has.
     """
 
     def __init__(self, pos: int, numInputDims: int | None = None) -> None:
@@ -189,7 +225,15 @@ class Unsqueeze(Reshaping, RankAware):
 
 @register
 class Replicate(ViewLayer):
-    """Repeats the input `nf` times along a new dimension `dim`, without copying."""
+    """Repeats the input along a new dimension, without copying.
+
+    Shape: such as a x b -> a x nf x b, for a `dim` of 2.
+
+    Args:
+        nf: How many copies there are. Its field is `nfeatures`.
+        dim: The new dimension's position, from 1.
+        ndim: How many dimensions one sample has. An input with more is a batch, and `dim` then counts within a sample.
+    """
 
     shaped_gradOutput = True
     defaults = {"dim": 1}
@@ -214,7 +258,13 @@ class Replicate(ViewLayer):
 
 @register
 class Transpose(Layer, RankAware):
-    """Swaps each given pair of dimensions in turn, and copies the result."""
+    """Swaps pairs of dimensions in turn, and copies the result. After `setNumInputDims` they count within a sample.
+
+    Shape: such as a x b x c -> c x b x a, for [1, 3].
+
+    Args:
+        *permutations: Pairs of dimensions, from 1, as in `Transpose([1, 2], [2, 3])`.
+    """
 
     shaped_gradOutput = True
 

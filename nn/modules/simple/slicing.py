@@ -25,7 +25,14 @@ def _embedded(grad: Array, x: Array, axis: int, start: int, length: int) -> Arra
 
 @register
 class Select(Layer):
-    """The slice at `index` of `dimension`, without that dimension. Both may count from the end."""
+    """Copies out one slice.
+
+    Shape: at least two dimensions -> the same without `dimension`.
+
+    Args:
+        dimension: Along which the input is sliced. A negative one counts from the end.
+        index: The slice's position, from 1. A negative one counts from the end.
+    """
 
     def __init__(self, dimension: int, index: int) -> None:
         super().__init__()
@@ -49,10 +56,15 @@ class Select(Layer):
 
 @register
 class Narrow(Layer):
-    """`length` slices of `dimension` from `offset` on, in any element type.
+    """Copies out a run of slices, in any element type.
 
-    A negative dimension counts from the end, and a negative length ends the run that far from the end. As in Lua,
-    any negative offset gives all but the last `length` slices.
+    Shape: any -> the same, with `length` along `dimension`.
+
+    Args:
+        dimension: Along which the input is sliced. A negative one counts from the end.
+        offset: The first slice's position, from 1. As in Lua, any negative one gives all but the last `length` slices.
+            Its field is `index`.
+        length: How many slices are taken. A negative one ends the run that far from the end, so that -1 takes the rest.
     """
 
     def __init__(self, dimension: int, offset: int, length: int | None = 1) -> None:
@@ -87,7 +99,13 @@ class Addressing(TableLayer):
 
 @register
 class Index(Addressing):
-    """Of {tensor, indices}, the slices along `dimension` that the vector of indices lists."""
+    """Copies out the slices of a tensor that a vector of indices lists, from 1.
+
+    Shape: {tensor, n indices} -> the tensor's shape, with n along `dimension`.
+
+    Args:
+        dimension: Along which the tensor is sliced.
+    """
 
     shaped_gradOutput = True
 
@@ -118,9 +136,11 @@ class Index(Addressing):
 
 @register
 class MaskedSelect(Addressing):
-    """Of {tensor, mask}, a vector of the elements where the byte mask is 1.
+    """Copies out the elements of a tensor where a mask of bytes is 1.
 
-    Its length depends on the mask's values, so in an export no layer that needs that length can follow.
+    The length depends on the mask's values, so in an export no layer that needs that length can follow.
+
+    Shape: {tensor, mask}, with as many elements each -> a vector.
     """
 
     scratch_fields = ("_maskIndices", "_maskIndexBuffer", "_maskIndexBufferCPU", "_gradBuffer", "_gradMask")
@@ -155,7 +175,18 @@ class MaskedSelect(Addressing):
 
 @register
 class Padding(Layer):
-    """Inserts abs(`pad`) slices of `value` along `dim`: `index` counts from the end if `pad` is positive."""
+    """Inserts slices of a fixed value along one dimension.
+
+    Shape: any -> the same, longer by |pad| along `dim`.
+
+    Args:
+        dim: The dimension that grows.
+        pad: How many slices are inserted: at the start if it is negative, and at the end if it is positive.
+        nInputDim: How many dimensions one sample has. Any other input is a batch, and `dim` then counts within a
+            sample.
+        value: What fills the slices.
+        index: Where they go, counted from that start or end. With 1 they are outermost.
+    """
 
     defaults = {"index": 1}
     nInputDim: int | None = None

@@ -26,11 +26,16 @@ _LARGEST, _INVERSE, _RATE, _SHIFT = range(4)
 
 @register
 class SparseLinear(Layer):
-    """y = weight x + bias, where x is an n x 2 matrix of (index, value) rows.
+    """y = weight x + bias, where x comes as (index, value) rows. A row whose value is 0 is padding, whatever its index.
 
-    A batch is a list of those, or a B x n x 2 tensor. A row whose value is 0 is padding, whatever its index.
-    With `doGradInput`, the gradient lists every index. After a single backward pass, `updateParameters` and
-    `zeroGradParameters` touch only the columns that it used.
+    After a single backward pass, `updateParameters` and `zeroGradParameters` touch only the columns that it used.
+
+    Shape: n x 2 -> outputSize. A list of those, or batch x n x 2 -> batch x outputSize.
+
+    Args:
+        inputSize: The largest index.
+        outputSize: How many features come out.
+        doGradInput: Whether there is a gradInput. It lists every index.
     """
 
     kept_fields = ("lastInput",)
@@ -139,12 +144,21 @@ class Entries(NamedTuple):
 
 @register
 class IndexLinear(Layer):
-    """y = bias + the sum of value * weight[key + keysOffset] over a sample's entries.
-
-    It takes {keys, values} for one sample, {list of keys, list of values} for a batch, or a batch end to end as
-    {keys, values, lengths}. With `normalize`, each value is divided by the largest that its key had in training.
+    """y = bias + the sum of value * weight[key + keysOffset] over a sparse sample's entries.
 
     The weight's gradient is a list of rows in `running`, which only `updateParameters` can apply.
+
+    Shape: {keys, values} -> outputSize. {list of keys, list of values}, or a batch end to end as {keys, values,
+        lengths} -> batch x outputSize.
+
+    Args:
+        inputSize: How many keys there are.
+        outputSize: How many features come out.
+        doGradInput: Whether there is a gradInput. It lists every key.
+        keysOffset: Added to each key. The first row of the weight is 1.
+        weight, bias: Tensors to use as the parameters. A weight decides both sizes.
+        normalize: Whether each value is divided by the largest that its key had in training. The weight then has four
+            more columns, in front.
     """
 
     kept_fields = ("normalizedValues",)

@@ -44,7 +44,13 @@ def _alike(terms: list[Array]) -> list[Array]:
 
 @register
 class CAddTable(Fold):
-    """The sum of the entries; if `ip`, it overwrites the first."""
+    """y = a + b + ..., element by element.
+
+    Shape: {a, b, ...}, with as many elements each -> the shape of a.
+
+    Args:
+        ip: Whether the sum overwrites a.
+    """
 
     def __init__(self, ip: bool | None = None) -> None:
         super().__init__()
@@ -72,7 +78,10 @@ class CAddTable(Fold):
 
 @register
 class CSubTable(Fold):
-    """The first entry minus the second."""
+    """y = a - b, element by element.
+
+    Shape: {a, b}, with as many elements each -> the shape of a.
+    """
 
     arity = 2
 
@@ -85,7 +94,10 @@ class CSubTable(Fold):
 
 @register
 class CMulTable(Fold):
-    """The product of the entries."""
+    """y = a b ..., element by element.
+
+    Shape: {a, b, ...}, with as many elements each -> the shape of a.
+    """
 
     scratch_fields = ("tout",)
 
@@ -98,7 +110,10 @@ class CMulTable(Fold):
 
 @register
 class CDivTable(Fold):
-    """The first entry divided by the second."""
+    """y = a / b, element by element.
+
+    Shape: {a, b}, with as many elements each -> the shape of a.
+    """
 
     arity = 2
 
@@ -136,7 +151,10 @@ class Contest(Fold):
 
 @register
 class CMaxTable(Contest):
-    """The elementwise maximum of the entries."""
+    """y = max(a, b, ...), element by element. The gradient goes to the first of any ties.
+
+    Shape: {a, b, ...}, with as many elements each -> the shape of a.
+    """
 
     beats = gt
     scratch_fields = ("maxIdx", "mask", "maxVals", "gradMaxVals")
@@ -144,7 +162,10 @@ class CMaxTable(Contest):
 
 @register
 class CMinTable(Contest):
-    """The elementwise minimum of the entries."""
+    """y = min(a, b, ...), element by element. The gradient goes to the first of any ties.
+
+    Shape: {a, b, ...}, with as many elements each -> the shape of a.
+    """
 
     beats = lt
     scratch_fields = ("minIdx", "mask", "minVals", "gradMaxVals")
@@ -152,7 +173,10 @@ class CMinTable(Contest):
 
 @register
 class CAddTensorTable(TableLayer):
-    """{v, {a, b, ...}} gives {v + a, v + b, ...}."""
+    """Adds one tensor to each of several: y = {v + a, v + b, ...}.
+
+    Shape: {v, {a, b, ...}}, with as many elements each -> a table of tensors in the shape of v.
+    """
 
     def read(self, input: Any) -> list[Array]:
         common, terms = sequence(input, 2)[:2]
@@ -194,7 +218,13 @@ class Product(TableLayer):
 
 @register
 class MM(Product):
-    """The product of two matrices, or of two batches of them. Either may be transposed first."""
+    """The matrix product y = a b.
+
+    Shape: {[batch x] m x k, [batch x] k x n} -> [batch x] m x n.
+
+    Args:
+        transA, transB: Whether a, or b, comes transposed.
+    """
 
     def __init__(self, transA: bool | None = False, transB: bool | None = False) -> None:
         super().__init__()
@@ -216,7 +246,13 @@ class MM(Product):
 
 @register
 class MV(Product):
-    """A matrix, transposed first if `trans`, times a vector; or a batch of each."""
+    """The product y = a v of a matrix and a vector.
+
+    Shape: {[batch x] m x n, [batch x] n} -> [batch x] m.
+
+    Args:
+        trans: Whether the matrix comes transposed.
+    """
 
     def __init__(self, trans: bool | None = False) -> None:
         super().__init__()
@@ -240,10 +276,13 @@ class MV(Product):
 
 @register
 class MixtureTable(TableLayer):
-    """{gate, experts} gives the sum of gate[i] * experts[i].
+    """A mixture of experts: y = the sum of gate[i] experts[i].
 
-    The gate is a vector or a batch of them. The experts are a list, or one tensor with the experts along `dim`,
-    which the first call sets to the gate's last dimension if it is None.
+    Shape: {gate of [batch x] n, experts} -> the shape of one expert. The experts are a list of n tensors, or one
+        tensor.
+
+    Args:
+        dim: Along which the experts lie in their tensor. Without it, the first call takes the gate's last dimension.
     """
 
     scratch_fields = ("_gaterView", "_expert", "_expertView", "_sum", "_expert2", "_expertView2")

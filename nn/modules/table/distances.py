@@ -82,7 +82,10 @@ class RowMeasure(TableLayer):
 
 @register
 class DotProduct(RowMeasure):
-    """a . b"""
+    """y = a . b, for two vectors or each pair of rows.
+
+    Shape: {[batch x] n, [batch x] n} -> batch, or 1 for two vectors.
+    """
 
     scratch_fields = ("buffer",)
 
@@ -95,7 +98,10 @@ class DotProduct(RowMeasure):
 
 @register
 class CosineDistance(RowMeasure):
-    """a . b / sqrt((a . a + 1e-12) (b . b + 1e-12)): a similarity, despite the name."""
+    """y = a . b / sqrt((a . a + 1e-12) (b . b + 1e-12)), for each pair of rows: a similarity, despite the name.
+
+    Shape: {[batch x] n, [batch x] n} -> batch, or 1 for two vectors.
+    """
 
     scratch_fields = ("buffer", "w1", "w22", "w", "w32", "ones", "_input1", "_input2")
 
@@ -113,7 +119,13 @@ class CosineDistance(RowMeasure):
 
 @register
 class PairwiseDistance(RowMeasure):
-    """The p-norm of a - b."""
+    """y = (sum of |a - b|^p)^(1/p), for two vectors or each pair of rows.
+
+    Shape: {[batch x] n, [batch x] n} -> batch, or 1 for two vectors.
+
+    Args:
+        p: The norm's order. Its field is `norm`.
+    """
 
     scratch_fields = ("diff", "outExpand", "grad", "ones")
 
@@ -138,7 +150,13 @@ class PairwiseDistance(RowMeasure):
 
 @register
 class CriterionTable(Module):
-    """{input, target} gives the loss, a number. Backward ignores `gradOutput`, and the target gets no gradient."""
+    """A criterion in the place of a module. Backward ignores gradOutput, and the target gets no gradient.
+
+    Shape: {input, target} -> the loss, a number.
+
+    Args:
+        criterion: What computes the loss.
+    """
 
     def __init__(self, criterion: Criterion) -> None:
         super().__init__()

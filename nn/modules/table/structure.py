@@ -52,7 +52,13 @@ class Rearrangement(Module):
 
 @register
 class SelectTable(Rearrangement):
-    """One entry of a table, which may be a table itself. `index` is a string, or a number; -1 is the last."""
+    """y = x[index], which may be a table itself. The other entries get a gradient of zeros.
+
+    Shape: a table -> one of its entries.
+
+    Args:
+        index: A string key, or a position from 1. A negative one counts from the end.
+    """
 
     def __init__(self, index: int | str) -> None:
         super().__init__()
@@ -83,7 +89,14 @@ class SelectTable(Rearrangement):
 
 @register
 class NarrowTable(Rearrangement):
-    """A list of the `length` entries from `offset` on, or of as many of them as there are."""
+    """y = {x[offset], ..., x[offset + length - 1]}, or as many of those as there are.
+
+    Shape: a table -> a table of at most `length` entries.
+
+    Args:
+        offset: The position of the first entry, from 1.
+        length: How many entries are taken.
+    """
 
     def __init__(self, offset: int, length: int | None = 1) -> None:
         super().__init__()
@@ -112,7 +125,10 @@ def _listed(function: Callable[[Any], Any], value: Any) -> Any:
 
 @register
 class FlattenTable(Rearrangement):
-    """Lists the leaves of nested lists, depth first."""
+    """Lists the leaves of nested lists, depth first.
+
+    Shape: such as {a, {b, {c}}, d} -> {a, b, c, d}.
+    """
 
     kept_fields = ("input_map",)
 
@@ -152,7 +168,10 @@ def _transposed(table: Any) -> list[Any]:
 
 @register
 class ZipTable(Rearrangement):
-    """{{a1, a2}, {b1, b2}, {c1, c2}} gives {{a1, b1, c1}, {a2, b2, c2}}."""
+    """Transposes a table of tables: y[i][j] = x[j][i].
+
+    Shape: such as {{a1, a2}, {b1, b2}, {c1, c2}} -> {{a1, b1, c1}, {a2, b2, c2}}.
+    """
 
     def updateOutput(self, input: Any) -> Any:
         self.output = _transposed(input)
@@ -165,7 +184,10 @@ class ZipTable(Rearrangement):
 
 @register
 class ZipTableOneToMany(Rearrangement):
-    """{v, {a, b, c}} gives {{v, a}, {v, b}, {v, c}}."""
+    """Pairs one tensor with each entry of a table.
+
+    Shape: {v, {a, b, ...}} -> {{v, a}, {v, b}, ...}.
+    """
 
     kept_fields = ("gradInputEl",)
 
@@ -200,7 +222,15 @@ def joined(parts: list[Array], axis: int) -> Array:
 
 @register
 class JoinTable(TableLayer):
-    """Joins a list of tensors along `dimension`."""
+    """Joins a list of tensors into one.
+
+    Shape: {a, b, ...} -> their shape, with the sizes along `dimension` added up.
+
+    Args:
+        dimension: Along which they are joined. A negative one counts from the end.
+        nInputDims: How many dimensions one sample has. An input with one more is a batch, and `dimension` then counts
+            within a sample.
+    """
 
     nInputDims: int | None = None
 
@@ -227,7 +257,15 @@ class JoinTable(TableLayer):
 
 @register
 class SplitTable(ViewLayer):
-    """Lists the slices along `dimension`, as views. Those of a vector are plain numbers."""
+    """Lists the slices of a tensor, as views. Those of a vector are plain numbers.
+
+    Shape: any -> a table of tensors without `dimension`, as many as its size.
+
+    Args:
+        dimension: Along which it is sliced. A negative one counts from the end.
+        nInputDims: How many dimensions one sample has. An input with one more is a batch, and `dimension` then counts
+            within a sample.
+    """
 
     optional_gradInput = True
     nInputDims: int | None = None

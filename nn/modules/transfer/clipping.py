@@ -26,7 +26,14 @@ class Clipping(Elementwise):
 
 @register
 class HardTanh(Clipping):
-    """Limits each element to [min_value, max_value]."""
+    """y = min(max(x, min_value), max_value).
+
+    Shape: any -> the same.
+
+    Args:
+        min_value, max_value: The ends of the output's range.
+        inplace: Whether the output overwrites the input, and gradInput overwrites gradOutput.
+    """
 
     defaults = {"min_val": -1, "max_val": 1}
 
@@ -43,7 +50,13 @@ class HardTanh(Clipping):
 
 @register
 class Clamp(HardTanh):
-    """HardTanh, never in place."""
+    """y = min(max(x, min_value), max_value): HardTanh, never in place.
+
+    Shape: any -> the same.
+
+    Args:
+        min_value, max_value: The ends of the output's range.
+    """
 
     def __init__(self, min_value: float | None = -1, max_value: float | None = 1) -> None:
         super().__init__(min_value, max_value)
@@ -51,7 +64,13 @@ class Clamp(HardTanh):
 
 @register
 class ReLU6(Clipping):
-    """Limits each element to [0, 6]."""
+    """y = min(max(x, 0), 6).
+
+    Shape: any -> the same.
+
+    Args:
+        inplace: Whether the output overwrites the input, and gradInput overwrites gradOutput.
+    """
 
     def __init__(self, inplace: bool | None = False) -> None:
         super().__init__()
@@ -74,7 +93,13 @@ class Shrinking(Elementwise):
 
 @register
 class HardShrink(Shrinking):
-    """Zeroes the elements within `lam` of zero, and leaves the others."""
+    """y = x where |x| > lam, and 0 elsewhere.
+
+    Shape: any -> the same.
+
+    Args:
+        lam: Half the width of the band that becomes zero. Its field is `lambda_`.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.hard_shrink(x, self.lambda_)
@@ -82,7 +107,13 @@ class HardShrink(Shrinking):
 
 @register
 class SoftShrink(Shrinking):
-    """Moves each element towards zero by at most `lam`."""
+    """y = sign(x) max(|x| - lam, 0).
+
+    Shape: any -> the same.
+
+    Args:
+        lam: How far each element moves towards zero. Its field is `lambda_`.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.soft_shrink(x, self.lambda_)
@@ -90,7 +121,10 @@ class SoftShrink(Shrinking):
 
 @register
 class TanhShrink(Elementwise):
-    """x - tanh(x)."""
+    """y = x - tanh(x).
+
+    Shape: any -> the same.
+    """
 
     shaped_gradOutput = True
 

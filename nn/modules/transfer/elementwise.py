@@ -55,7 +55,10 @@ class Squashing(Elementwise):
 
 @register
 class Tanh(Squashing):
-    """Squashes each element into (-1, 1)."""
+    """y = tanh(x), which squashes each element into (-1, 1).
+
+    Shape: any -> the same.
+    """
 
     shaped_gradOutput = True
 
@@ -68,7 +71,10 @@ class Tanh(Squashing):
 
 @register
 class Sigmoid(Squashing):
-    """Squashes each element into (0, 1)."""
+    """y = 1 / (1 + exp(-x)), which squashes each element into (0, 1).
+
+    Shape: any -> the same.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.sigmoid(x)
@@ -79,7 +85,10 @@ class Sigmoid(Squashing):
 
 @register
 class LogSigmoid(Elementwise):
-    """log(1 / (1 + exp(-x)))."""
+    """y = log(1 / (1 + exp(-x))).
+
+    Shape: any -> the same.
+    """
 
     scratch_fields = ("buffer",)
 
@@ -92,7 +101,10 @@ class LogSigmoid(Elementwise):
 
 @register
 class SoftSign(Elementwise):
-    """x / (1 + |x|)."""
+    """y = x / (1 + |x|).
+
+    Shape: any -> the same.
+    """
 
     scratch_fields = ("temp", "tempgrad")
 
@@ -105,7 +117,13 @@ class SoftSign(Elementwise):
 
 @register
 class SoftPlus(Elementwise):
-    """log(1 + exp(beta x)) / beta, taken as x itself where beta x exceeds 20."""
+    """y = log(1 + exp(beta x)) / beta, taken as x itself where beta x exceeds 20.
+
+    Shape: any -> the same.
+
+    Args:
+        beta: The sharpness of the bend. The larger it is, the nearer this comes to ReLU.
+    """
 
     defaults = {"beta": 1, "threshold": 20}
 
@@ -122,7 +140,15 @@ class SoftPlus(Elementwise):
 
 @register
 class Threshold(Elementwise):
-    """x where it exceeds `th`, and `v` elsewhere. NaN becomes `v` too, unless the layer works in place."""
+    """y = x where x > th, and v elsewhere. NaN becomes v too, unless the layer works in place.
+
+    Shape: any -> the same.
+
+    Args:
+        th: The threshold.
+        v: The value for the elements that do not exceed it.
+        ip: Whether the output overwrites the input, and gradInput overwrites gradOutput. It needs v <= th.
+    """
 
     def __init__(self, th: float | None = 1e-6, v: float | None = 0, ip: bool | None = False) -> None:
         super().__init__()
@@ -147,7 +173,13 @@ class Threshold(Elementwise):
 
 @register
 class ReLU(Threshold):
-    """max(x, 0), in place if `p`."""
+    """y = max(x, 0).
+
+    Shape: any -> the same.
+
+    Args:
+        p: Whether the output overwrites the input, and gradInput overwrites gradOutput.
+    """
 
     def __init__(self, p: bool | None = False) -> None:
         super().__init__(0, 0, p)
@@ -155,9 +187,14 @@ class ReLU(Threshold):
 
 @register
 class LeakyReLU(Elementwise):
-    """x where it is positive, and `negval` times x elsewhere.
+    """y = x where x > 0, and negval x elsewhere.
 
-    As in Lua, neither a negative slope nor `LeakyReLU(True)` works in place.
+    Shape: any -> the same.
+
+    Args:
+        negval: The slope below zero.
+        ip: Whether the output overwrites the input, and gradInput overwrites gradOutput. As in Lua, neither a negative
+            slope nor `LeakyReLU(True)` works in place.
     """
 
     def __init__(self, negval: float | None = 0.01, ip: bool | None = False) -> None:
@@ -177,7 +214,14 @@ class LeakyReLU(Elementwise):
 
 @register
 class RReLU(Elementwise):
-    """A leaky ReLU whose slopes are drawn between `l` and `u` in training, and are their mean in evaluation."""
+    """y = x where x > 0, and a x elsewhere, with a random slope a for each element.
+
+    Shape: any -> the same.
+
+    Args:
+        l, u: Training draws the slopes uniformly between these. Evaluation uses their mean.
+        ip: Whether the output overwrites the input, and gradInput overwrites gradOutput.
+    """
 
     kept_fields = ("noise",)
 
@@ -208,7 +252,14 @@ class RReLU(Elementwise):
 
 @register
 class ELU(Elementwise):
-    """x where it is positive, and alpha (exp(x) - 1) elsewhere."""
+    """y = x where x > 0, and alpha (exp(x) - 1) elsewhere.
+
+    Shape: any -> the same.
+
+    Args:
+        alpha: How far below zero the output can go.
+        inplace: Whether the output overwrites the input, and gradInput overwrites gradOutput.
+    """
 
     def __init__(self, alpha: float | None = 1, inplace: bool | None = False) -> None:
         super().__init__()
@@ -226,9 +277,14 @@ class ELU(Elementwise):
 
 @register
 class PReLU(Layer):
-    """A leaky ReLU that learns its slope: one for all, or one for each plane along dimension 2.
+    """y = x where x > 0, and weight x elsewhere: a leaky ReLU that learns its slope, starting from 0.25.
 
     Until March 2017 a 3-D input was one image. It still is where only its first dimension fits.
+
+    Shape: planes, or batch x planes x ... -> the same.
+
+    Args:
+        nOutputPlane: How many planes there are, each with its own slope. Without it, one slope serves any input.
     """
 
     scratch_fields = ("gradWeightBuf", "gradWeightBuf2")

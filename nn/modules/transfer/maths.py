@@ -17,7 +17,10 @@ from nn.torch.layout import is_array
 
 @register
 class Exp(Elementwise):
-    """e to the power x."""
+    """y = exp(x).
+
+    Shape: any -> the same.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.exp(x)
@@ -28,7 +31,10 @@ class Exp(Elementwise):
 
 @register
 class Log(Elementwise):
-    """The natural logarithm."""
+    """y = log(x), the natural logarithm.
+
+    Shape: any -> the same.
+    """
 
     def compute(self, x: Array) -> Array:
         return ops.log(x)
@@ -39,7 +45,10 @@ class Log(Elementwise):
 
 @register
 class Abs(Elementwise):
-    """|x|, whose slope at zero is taken as 1."""
+    """y = |x|, whose slope at zero is taken as 1.
+
+    Shape: any -> the same.
+    """
 
     def compute(self, x: Array) -> Array:
         return rising_absolute(x)
@@ -50,7 +59,13 @@ class Abs(Elementwise):
 
 @register
 class Square(Elementwise):
-    """x times x."""
+    """y = x^2.
+
+    Shape: any -> the same.
+
+    Args:
+        args: Ignored, as in Lua.
+    """
 
     shaped_gradOutput = True
 
@@ -66,7 +81,13 @@ class Square(Elementwise):
 
 @register
 class Sqrt(Elementwise):
-    """The square root, whose slope at zero is taken as 0. As in Lua, `b` is stored as `eps` and has no effect."""
+    """y = sqrt(x), whose slope at zero is taken as 0.
+
+    Shape: any -> the same.
+
+    Args:
+        b: Stored as `eps`. As in Lua, it has no effect.
+    """
 
     shaped_gradOutput = True
 
@@ -84,7 +105,13 @@ class Sqrt(Elementwise):
 
 @register
 class Power(Elementwise):
-    """x to the power `p`."""
+    """y = x^p.
+
+    Shape: any -> the same.
+
+    Args:
+        p: The exponent. Its field is `pow`.
+    """
 
     def __init__(self, p: float) -> None:
         super().__init__()
@@ -112,7 +139,14 @@ class Invertible(Activation):
 
 @register
 class MulConstant(Invertible):
-    """Multiplies by a fixed number."""
+    """y = constant_scalar x.
+
+    Shape: any -> the same.
+
+    Args:
+        constant_scalar: The fixed factor.
+        ip: Whether the output overwrites the input, which the backward pass then restores.
+    """
 
     optional_gradInput = True
 
@@ -132,7 +166,14 @@ class MulConstant(Invertible):
 
 @register
 class AddConstant(Invertible):
-    """Adds a fixed number, or a fixed vector to a vector or to each row of a matrix."""
+    """y = x + constant_scalar.
+
+    Shape: any, or with a vector [batch x] its length -> the same.
+
+    Args:
+        constant_scalar: A fixed number, or a fixed vector that is added to each row.
+        ip: Whether the output overwrites the input, which the backward pass then restores.
+    """
 
     def __init__(self, constant_scalar: Any, ip: bool | None = False) -> None:
         super().__init__()

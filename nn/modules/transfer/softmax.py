@@ -19,7 +19,10 @@ def class_axis(x: Array) -> int:
 
 @register
 class SoftMax(Activation):
-    """exp(x) / sum(exp(x))."""
+    """y = exp(x) / sum(exp(x)), with the sum over the classes.
+
+    Shape: [batch x] classes, or [batch x] classes x H x W -> the same.
+    """
 
     shaped_gradOutput = True
 
@@ -33,7 +36,10 @@ class SoftMax(Activation):
 
 @register
 class SoftMin(SoftMax):
-    """exp(-x) / sum(exp(-x))."""
+    """y = exp(-x) / sum(exp(-x)), with the sum over the classes.
+
+    Shape: [batch x] classes, or [batch x] classes x H x W -> the same.
+    """
 
     scratch_fields = ("mininput",)
 
@@ -46,7 +52,10 @@ class SoftMin(SoftMax):
 
 @register
 class LogSoftMax(Activation):
-    """x - log(sum(exp(x)))."""
+    """y = x - log(sum(exp(x))), with the sum over the classes.
+
+    Shape: [batch x] classes, or [batch x] classes x H x W -> the same.
+    """
 
     shaped_gradOutput = True
 
@@ -59,17 +68,29 @@ class LogSoftMax(Activation):
 
 @register
 class SpatialSoftMax(SoftMax):
-    """exp(x) over its sum across planes."""
+    """y = exp(x) / sum(exp(x)), with the sum over each pixel's planes. SoftMax does the same with maps.
+
+    Shape: [batch x] planes x H x W -> the same.
+    """
 
 
 @register
 class SpatialLogSoftMax(LogSoftMax):
-    """The logarithm of SpatialSoftMax."""
+    """y = x - log(sum(exp(x))), with the sum over each pixel's planes. LogSoftMax does the same with maps.
+
+    Shape: [batch x] planes x H x W -> the same.
+    """
 
 
 @register
 class GatedLinearUnit(Layer):
-    """The first half of `dim`, by default the last dimension, times the sigmoid of the second half."""
+    """y = a sigmoid(b), where a and b are the input's first and second half (Dauphin et al., 2016).
+
+    Shape: any with an even size along `dim` -> the same with half that size.
+
+    Args:
+        dim: The dimension to halve, by default the last.
+    """
 
     dim: int | None = None
 

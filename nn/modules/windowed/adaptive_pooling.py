@@ -34,7 +34,15 @@ class AdaptivePooling(PoolingLayer):
 
 @register
 class SpatialAdaptiveAveragePooling(AdaptivePooling):
-    """The means over `H` x `W` regions that cover the map."""
+    """y = the mean of each of H x W regions that cover a map of any size.
+
+    Of n columns, region j (from 0) takes those from floor(j n / W) to before ceil((j + 1) n / W), and likewise of rows.
+
+    Shape: [batch x] planes x any x any -> [batch x] planes x H x W.
+
+    Args:
+        W, H: The output's size, width first.
+    """
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
@@ -46,7 +54,15 @@ class SpatialAdaptiveAveragePooling(AdaptivePooling):
 
 @register
 class SpatialAdaptiveMaxPooling(AdaptivePooling):
-    """The maxima over `H` x `W` regions that cover the map."""
+    """y = the maximum of each of H x W regions that cover a map of any size.
+
+    Of n columns, region j (from 0) takes those from floor(j n / W) to before ceil((j + 1) n / W), and likewise of rows.
+
+    Shape: [batch x] planes x any x any -> [batch x] planes x H x W.
+
+    Args:
+        W, H: The output's size, width first.
+    """
 
     scratch_fields = index_fields = ("indices",)
 
@@ -126,7 +142,16 @@ class FractionalMaxPooling(PoolingLayer):
 
 @register
 class SpatialFractionalMaxPooling(FractionalMaxPooling):
-    """2-D fractional max pooling. `arg1` and `arg2` are the output's width and height, or their ratios."""
+    """y = the maximum of windows that lie at random, uneven steps (Graham, 2014).
+
+    The steps are drawn in evaluate mode too, unless `fixPoolingRegions` was called.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x oH x oW.
+
+    Args:
+        poolSizeW, poolSizeH: The window's size, at least 2.
+        arg1, arg2: oW and oH, or if they are below 1, their ratios to W and H.
+    """
 
     def __init__(self, poolSizeW: int, poolSizeH: int, arg1: float, arg2: float) -> None:
         super().__init__((poolSizeW, poolSizeH), (arg1, arg2))
@@ -134,9 +159,15 @@ class SpatialFractionalMaxPooling(FractionalMaxPooling):
 
 @register
 class VolumetricFractionalMaxPooling(FractionalMaxPooling):
-    """3-D fractional max pooling of planes x height x width x time, an order that no other layer has.
+    """y = the maximum of 3-D windows that lie at random, uneven steps. Time comes last, as in no other layer.
 
-    `arg1`, `arg2` and `arg3` are the output's time, width and height, or their ratios.
+    The steps are drawn in evaluate mode too, unless `fixPoolingRegions` was called.
+
+    Shape: [batch x] planes x H x W x T -> [batch x] planes x oH x oW x oT.
+
+    Args:
+        poolSizeT, poolSizeW, poolSizeH: The window's size, at least 2.
+        arg1, arg2, arg3: oT, oW and oH, or if they are below 1, their ratios to T, W and H.
     """
 
     axes = "HWT"
@@ -147,7 +178,14 @@ class VolumetricFractionalMaxPooling(FractionalMaxPooling):
 
 @register
 class TemporalDynamicKMaxPooling(Layer):
-    """Each feature's k largest values in their order in time, where k = max(minK, ceil(factor * frames))."""
+    """y = each feature's k largest values, in their order in time, where k = max(minK, ceil(factor frames)).
+
+    Shape: [batch x] frames x features -> [batch x] k x features.
+
+    Args:
+        minK: The fewest frames that are kept.
+        factor: The share of the frames that is kept, if that is more.
+    """
 
     kept_fields = index_fields = ("indices",)
     optional_gradInput = True

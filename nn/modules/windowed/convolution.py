@@ -191,7 +191,17 @@ class FrameConvolution(Temporal, Convolution):
 
 @register
 class TemporalConvolution(FrameConvolution):
-    """1-D convolution. Each row of the weight holds one output feature's `kW` frames, one after another."""
+    """1-D convolution: each output frame is weight times kW input frames laid end to end, plus bias.
+
+    The weight is outputFrameSize x (kW inputFrameSize).
+
+    Shape: [batch x] frames x inputFrameSize -> [batch x] ((frames - kW) // dW + 1) x outputFrameSize.
+
+    Args:
+        inputFrameSize, outputFrameSize: How many features a frame has going in, and coming out.
+        kW: How many frames the kernel covers.
+        dW: The stride.
+    """
 
     def __init__(self, inputFrameSize: int, outputFrameSize: int, kW: int, dW: int | None = 1) -> None:
         super().__init__(inputFrameSize, kW, dW)
@@ -213,7 +223,16 @@ class TemporalConvolution(FrameConvolution):
 
 @register
 class TemporalRowConvolution(FrameConvolution):
-    """1-D convolution of each feature alone. With `featFirst`, input and output are features x frames."""
+    """1-D convolution of each feature alone, with a weight of inputFrameSize x 1 x kW.
+
+    Shape: [batch x] frames x inputFrameSize -> [batch x] ((frames - kW) // dW + 1) x inputFrameSize.
+
+    Args:
+        inputFrameSize: How many features a frame has.
+        kW: How many frames the kernel covers.
+        dW: The stride.
+        featFirst: Whether input and output are features x frames instead.
+    """
 
     remembers_input = True
     featFirst: bool | None = None
@@ -240,9 +259,18 @@ class TemporalRowConvolution(FrameConvolution):
 
 @register
 class VolumetricConvolution(Convolution):
-    """3-D convolution, with a weight of nOutputPlane x nInputPlane x kT x kH x kW.
+    """3-D convolution: y[o] = bias[o] + the sum over planes i of x[i] cross-correlated with weight[o][i].
 
-    `padW` defaults to `padT`, and `padH` to `padW`.
+    The weight is nOutputPlane x nInputPlane x kT x kH x kW.
+
+    Shape: [batch x] nInputPlane x T x H x W -> [batch x] nOutputPlane x oT x oH x oW, where oW = (W + 2 padW - kW) //
+        dW + 1, and likewise oT and oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kT, kW, kH: The kernel's size in time, width and height.
+        dT, dW, dH: The stride.
+        padT, padW, padH: Zeros added on each side. padW defaults to padT, and padH to padW.
     """
 
     remembers_input = True
@@ -277,7 +305,18 @@ class VolumetricConvolution(Convolution):
 
 @register
 class VolumetricDilatedConvolution(VolumetricConvolution):
-    """3-D convolution whose kernel has gaps."""
+    """VolumetricConvolution whose kernel has gaps. The weight is nOutputPlane x nInputPlane x kT x kH x kW.
+
+    Shape: [batch x] nInputPlane x T x H x W -> [batch x] nOutputPlane x oT x oH x oW, where oW = (W + 2 padW -
+        dilationW (kW - 1) - 1) // dW + 1, and likewise oT and oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kT, kW, kH: The kernel's size in time, width and height.
+        dT, dW, dH: The stride.
+        padT, padW, padH: Zeros added on each side. padW defaults to padT, and padH to padW.
+        dilationT, dilationW, dilationH: The distance between the kernel's elements.
+    """
 
     remembers_input = False
 
@@ -307,7 +346,21 @@ class VolumetricDilatedConvolution(VolumetricConvolution):
 
 @register
 class VolumetricFullConvolution(FullConvolution):
-    """3-D full convolution, with a weight of nInputPlane x nOutputPlane x kT x kH x kW. Each pad defaults to 0."""
+    """3-D transposed convolution: each input element adds its multiple of a kernel to the output.
+
+    The weight is nInputPlane x nOutputPlane x kT x kH x kW. Given {input, other}, it picks adjT, adjW and adjH so as to
+    reach the other tensor's last three sizes.
+
+    Shape: [batch x] nInputPlane x T x H x W -> [batch x] nOutputPlane x oT x oH x oW, where oW = (W - 1) dW - 2 padW +
+        kW + adjW, and likewise oT and oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kT, kW, kH: The kernel's size in time, width and height.
+        dT, dW, dH: The stride in the output, and so the factor of enlargement.
+        padT, padW, padH: How much is cut off each side of the output. Each defaults to 0.
+        adjT, adjW, adjH: How much is added at the end of each axis, less than the stride.
+    """
 
     axes = "THW"
     defaults = {"padT": 0, "padW": 0, "padH": 0, "adjT": 0, "adjW": 0, "adjH": 0}

@@ -97,7 +97,17 @@ def _rows_by_place(places: Array, count: int) -> Array:
 
 @register
 class SpatialConvolutionMap(MapConvolution):
-    """2-D convolution with a kernel for each row (input plane, output plane) of `conMatrix`."""
+    """2-D convolution in which each output plane reads only some input planes. The weight is connections x kH x kW.
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] nOutputPlane x oH x oW, where oW = (W - kW) // dW + 1, and
+        likewise oH.
+
+    Args:
+        conMatrix: A row (input plane, output plane) for each kernel, as `nn.tables` makes them. Its largest numbers
+            give nInputPlane and nOutputPlane.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+    """
 
     def decayParameters(self, decay: float) -> None:
         for parameter in self.own_parameters().values():
@@ -106,7 +116,16 @@ class SpatialConvolutionMap(MapConvolution):
 
 @register
 class SpatialFullConvolutionMap(MapConvolution, FullConvolution):
-    """2-D full convolution of one sample, with a kernel for each row (input plane, output plane) of `conMatrix`."""
+    """2-D transposed convolution that connects only some planes. The weight is connections x kH x kW.
+
+    Shape: nInputPlane x H x W -> nOutputPlane x oH x oW, where oW = (W - 1) dW + kW, and likewise oH.
+
+    Args:
+        conMatrix: A row (input plane, output plane) for each kernel, as `nn.tables` makes them. Its largest numbers
+            give nInputPlane and nOutputPlane.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride in the output.
+    """
 
     takes_batch = False
 

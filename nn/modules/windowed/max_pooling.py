@@ -70,7 +70,14 @@ class RelativeMaxPooling(MaxPooling):
 
 @register
 class TemporalMaxPooling(Temporal, RelativeMaxPooling):
-    """Each feature's maximum over `kW` frames. The stride defaults to the kernel."""
+    """y = each feature's maximum over kW frames.
+
+    Shape: [batch x] frames x features -> [batch x] ((frames - kW) // dW + 1) x features.
+
+    Args:
+        kW: How many frames a window covers.
+        dW: The stride, by default kW.
+    """
 
     size_fields = ()
     optional_gradInput = True
@@ -89,7 +96,16 @@ class TemporalMaxPooling(Temporal, RelativeMaxPooling):
 
 @register
 class SpatialMaxPooling(MaxPooling):
-    """2-D max pooling. The stride defaults to the kernel."""
+    """y = the maximum of each window of each plane.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x oH x oW, where oW = (W + 2 padW - kW) // dW + 1, and likewise
+        oH. After `ceil()` the division rounds up.
+
+    Args:
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride, by default the kernel's size.
+        padW, padH: Padding on each side, at most half the kernel.
+    """
 
     defaults = {"padW": 0, "padH": 0, "ceil_mode": False}
 
@@ -105,7 +121,17 @@ class SpatialMaxPooling(MaxPooling):
 
 @register
 class SpatialDilatedMaxPooling(SpatialMaxPooling):
-    """2-D max pooling whose window has gaps."""
+    """SpatialMaxPooling whose window has gaps.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x oH x oW, where oW = (W + 2 padW - dilationW (kW - 1) - 1) //
+        dW + 1, and likewise oH. After `ceil()` the division rounds up.
+
+    Args:
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride, by default the kernel's size.
+        padW, padH: Padding on each side, at most half the kernel.
+        dilationW, dilationH: The distance between the kernel's elements.
+    """
 
     def __init__(
         self,
@@ -127,7 +153,16 @@ class SpatialDilatedMaxPooling(SpatialMaxPooling):
 
 @register
 class VolumetricMaxPooling(RelativeMaxPooling):
-    """3-D max pooling. The stride defaults to the kernel."""
+    """y = the maximum of each 3-D window of each plane.
+
+    Shape: [batch x] planes x T x H x W -> [batch x] planes x oT x oH x oW, where oW = (W + 2 padW - kW) // dW + 1, and
+        likewise oT and oH. After `ceil()` the division rounds up.
+
+    Args:
+        kT, kW, kH: The kernel's size in time, width and height.
+        dT, dW, dH: The stride, by default the kernel's size.
+        padT, padW, padH: Padding on each side, at most half the kernel.
+    """
 
     axes = "THW"
     size_fields = ("itime", "iheight", "iwidth")
@@ -155,10 +190,19 @@ class VolumetricMaxPooling(RelativeMaxPooling):
 
 @register
 class VolumetricDilatedMaxPooling(VolumetricMaxPooling):
-    """3-D max pooling whose window has gaps.
+    """VolumetricMaxPooling whose window has gaps.
 
     As in THNN's VolumetricDilatedMaxPooling.c, a window that starts n cells into the padding has n taps fewer, though
     with gaps fewer than n lie there. That shows where padding and dilation are both 2 or more.
+
+    Shape: [batch x] planes x T x H x W -> [batch x] planes x oT x oH x oW, where oW = (W + 2 padW - dilationW (kW - 1)
+        - 1) // dW + 1, and likewise oT and oH. After `ceil()` the division rounds up.
+
+    Args:
+        kT, kW, kH: The kernel's size in time, width and height.
+        dT, dW, dH: The stride, by default the kernel's size.
+        padT, padW, padH: Padding on each side, at most half the kernel.
+        dilationT, dilationW, dilationH: The distance between the kernel's elements.
     """
 
     def __init__(
@@ -243,14 +287,28 @@ class MaxUnpooling(PoolingLayer):
 
 @register
 class SpatialMaxUnpooling(MaxUnpooling):
-    """The inverse of a SpatialMaxPooling that runs before it."""
+    """Puts each element back where a pooling layer last found a maximum, with zeros between.
+
+    Shape: that of the pooling layer's last output -> that of its input.
+
+    Args:
+        poolingModule: A SpatialMaxPooling that runs before this layer, and whose stride equals its kernel. Its field is
+            `pooling`.
+    """
 
     inverts = SpatialMaxPooling
 
 
 @register
 class VolumetricMaxUnpooling(MaxUnpooling):
-    """The inverse of a VolumetricMaxPooling that runs before it."""
+    """Puts each element back where a 3-D pooling layer last found a maximum, with zeros between.
+
+    Shape: that of the pooling layer's last output -> that of its input.
+
+    Args:
+        poolingModule: A VolumetricMaxPooling that runs before this layer, and whose stride equals its kernel. Its field
+            is `pooling`.
+    """
 
     axes = "THW"
     inverts = VolumetricMaxPooling

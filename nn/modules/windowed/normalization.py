@@ -33,10 +33,18 @@ C = TypeVar("C", bound="SpatialContrastiveNormalization")
 
 @register
 class BatchNormalization(Layer):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, for each feature.
+    """y = (x - mean) / sqrt(variance + eps) weight + bias, for each feature (Ioffe and Szegedy, 2015).
 
-    Training uses the batch's statistics and moves the running ones towards them by `momentum`. Evaluation uses
-    the running ones, and gives a lone sample a batch dimension.
+    Training uses the batch's statistics, and moves `running_mean` and `running_var` towards them. Evaluation uses the
+    running ones, and gives a lone sample a batch dimension.
+
+    Shape: batch x nOutput -> the same.
+
+    Args:
+        nOutput: How many features there are.
+        eps: Added to the variance.
+        momentum: The share by which each training batch moves the running statistics.
+        affine: Whether there are a weight and a bias.
     """
 
     shaped_gradOutput = True
@@ -156,21 +164,54 @@ class BatchNormalization(Layer):
 
 @register
 class SpatialBatchNormalization(BatchNormalization):
-    """Batch normalisation of each plane of a batch of images."""
+    """y = (x - mean) / sqrt(variance + eps) weight + bias, for each plane.
+
+    Training takes the statistics over the batch and all pixels. Evaluation uses `running_mean` and `running_var`, and
+    gives a lone sample a batch dimension.
+
+    Shape: batch x nOutput x H x W -> the same.
+
+    Args:
+        nOutput: How many planes there are.
+        eps: Added to the variance.
+        momentum: The share by which each training batch moves the running statistics.
+        affine: Whether there are a weight and a bias.
+    """
 
     nDim = 4
 
 
 @register
 class VolumetricBatchNormalization(BatchNormalization):
-    """Batch normalisation of each plane of a batch of volumes."""
+    """y = (x - mean) / sqrt(variance + eps) weight + bias, for each plane of volumes.
+
+    Training takes the statistics over the batch and all voxels. Evaluation uses `running_mean` and `running_var`, and
+    gives a lone sample a batch dimension.
+
+    Shape: batch x nOutput x T x H x W -> the same.
+
+    Args:
+        nOutput: How many planes there are.
+        eps: Added to the variance.
+        momentum: The share by which each training batch moves the running statistics.
+        affine: Whether there are a weight and a bias.
+    """
 
     nDim = 5
 
 
 @register
 class SpatialCrossMapLRN(MapLayer):
-    """x / (k + alpha / size * sum of x^2 over `size` neighbouring planes)^beta."""
+    """Local response normalisation: y = x / (k + alpha / size * the sum of x^2 over neighbouring planes)^beta.
+
+    Shape: [batch x] planes x H x W -> the same.
+
+    Args:
+        size: How many planes the sum covers, centred on each.
+        alpha: The factor of the mean square.
+        beta: The divisor's exponent.
+        k: The constant in the divisor.
+    """
 
     scratch_fields = ("scale", "paddedRatio", "accumRatio")
 
@@ -262,7 +303,15 @@ class KernelNormalization(MapLayer):
 
 @register
 class SpatialSubtractiveNormalization(KernelNormalization):
-    """Subtracts the local mean. The kernel defaults to 9 x 9 ones."""
+    """y = x - the weighted mean over all planes of each pixel's neighbourhood.
+
+    Shape: [batch x] nInputPlane x H x W -> the same.
+
+    Args:
+        nInputPlane: How many planes the input has.
+        kernel: The neighbourhood's weights, with odd sizes: a matrix, or a vector that is applied along both axes. By
+            default 9 x 9 ones.
+    """
 
     def __init__(self, nInputPlane: int | None = 1, kernel: Any = None) -> None:
         planes = integer(self, "nInputPlane", nInputPlane, 1)
@@ -282,7 +331,17 @@ class SpatialSubtractiveNormalization(KernelNormalization):
 
 @register
 class SpatialDivisiveNormalization(KernelNormalization):
-    """Divides by the local root mean square, or by `thresval` where that is not above `threshold`."""
+    """y = x / deviation, the weighted root mean square over all planes of each pixel's neighbourhood.
+
+    Shape: [batch x] nInputPlane x H x W -> the same.
+
+    Args:
+        nInputPlane: How many planes the input has.
+        kernel: The neighbourhood's weights, with odd sizes: a matrix, or a vector that is applied along both axes. By
+            default 9 x 9 ones.
+        threshold, thresval: A deviation that is not above `threshold` is replaced by `thresval`, by default `threshold`
+            itself.
+    """
 
     def __init__(
         self,
@@ -315,7 +374,17 @@ class SpatialDivisiveNormalization(KernelNormalization):
 
 @register
 class SpatialContrastiveNormalization(Module):
-    """Subtractive normalisation, then divisive."""
+    """SpatialSubtractiveNormalization, then SpatialDivisiveNormalization: y = (x - local mean) / local deviation.
+
+    Shape: [batch x] nInputPlane x H x W -> the same.
+
+    Args:
+        nInputPlane: How many planes the input has.
+        kernel: The neighbourhood's weights, with odd sizes: a matrix, or a vector that is applied along both axes. By
+            default 9 x 9 ones.
+        threshold, thresval: A deviation that is not above `threshold` is replaced by `thresval`, by default `threshold`
+            itself.
+    """
 
     def __init__(
         self,

@@ -79,7 +79,18 @@ class AveragePooling(Pooling):
 
 @register
 class SpatialAveragePooling(AveragePooling):
-    """2-D average pooling. The stride defaults to 1. Without `divide`, the mean is multiplied by kW * kH."""
+    """y = the mean of each window of each plane, or kW kH times that if the field `divide` is False.
+
+    Padding counts as zeros, unless `setCountExcludePad` was called.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x oH x oW, where oW = (W + 2 padW - kW) // dW + 1, and likewise
+        oH. After `ceil()` the division rounds up.
+
+    Args:
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride. Unlike max pooling's, it defaults to 1.
+        padW, padH: Padding on each side, at most half the kernel.
+    """
 
     defaults = {"padW": 0, "padH": 0, "ceil_mode": False, "count_include_pad": True, "divide": False}
 
@@ -110,7 +121,15 @@ class SpatialAveragePooling(AveragePooling):
 
 @register
 class VolumetricAveragePooling(AveragePooling):
-    """3-D average pooling. The stride defaults to the kernel."""
+    """y = the mean of each 3-D window of each plane.
+
+    Shape: [batch x] planes x T x H x W -> [batch x] planes x oT x oH x oW, where oW = (W - kW) // dW + 1, and likewise
+        oT and oH.
+
+    Args:
+        kT, kW, kH: The kernel's size in time, width and height.
+        dT, dW, dH: The stride, by default the kernel's size.
+    """
 
     axes = "THW"
 
@@ -167,7 +186,16 @@ class SubSampling(Windowed):
 
 @register
 class SpatialSubSampling(SubSampling):
-    """Subsampling of planes x height x width."""
+    """LeNet's subsampling: y = weight (the sum of each window) + bias, with a weight and a bias for each plane.
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] nInputPlane x oH x oW, where oW = (W - kW) // dW + 1, and likewise
+        oH.
+
+    Args:
+        nInputPlane: How many planes there are.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+    """
 
     def __init__(self, nInputPlane: int, kW: int, kH: int, dW: int | None = 1, dH: int | None = 1) -> None:
         super().__init__()
@@ -179,7 +207,15 @@ class SpatialSubSampling(SubSampling):
 
 @register
 class TemporalSubSampling(Temporal, SubSampling):
-    """Subsampling of one sequence of frames x features."""
+    """y = weight (the sum over kW frames) + bias, with a weight and a bias for each feature.
+
+    Shape: frames x inputFrameSize -> ((frames - kW) // dW + 1) x inputFrameSize.
+
+    Args:
+        inputFrameSize: How many features a frame has.
+        kW: How many frames a window covers.
+        dW: The stride.
+    """
 
     takes_batch = False
 
@@ -192,7 +228,16 @@ class TemporalSubSampling(Temporal, SubSampling):
 
 @register
 class SpatialLPPooling(Sequential):
-    """Pools each window of each plane. The stride defaults to the kernel, and `nInputPlane` is not used."""
+    """y = (the sum of x^pnorm over each window)^(1/pnorm). As in Lua, no absolute value is taken first.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x oH x oW, where oW = (W - kW) // dW + 1, and likewise oH.
+
+    Args:
+        nInputPlane: Ignored, as in Lua.
+        pnorm: The norm's order.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride, by default the kernel's size.
+    """
 
     def __init__(
         self, nInputPlane: int, pnorm: float, kW: int, kH: int, dW: int | None = None, dH: int | None = None
@@ -209,7 +254,16 @@ class SpatialLPPooling(Sequential):
 
 @register
 class FeatureLPPooling(Layer):
-    """Pools `width` neighbouring features. They lie along the first dimension, or in `batch_mode` the second."""
+    """y = (the sum of x^power over neighbouring features)^(1/power). As in Lua, no absolute value is taken first.
+
+    Shape: [batch x] features, and up to two more dimensions -> the same with (features - width) // stride + 1 features.
+
+    Args:
+        width: How many features a window covers, from 2 to 16.
+        stride: The step between windows, from 1 to 4.
+        power: The norm's order.
+        batch_mode: Whether the first dimension is a batch.
+    """
 
     batch_mode: bool | int | None = None
 

@@ -72,7 +72,13 @@ class Resizing(MapLayer):
 
 @register
 class SpatialUpSamplingNearest(Resizing):
-    """Repeats each pixel `scale` times along both axes."""
+    """Enlarges maps by repeating each pixel.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x (scale H) x (scale W).
+
+    Args:
+        scale: A whole factor. Its field is `scale_factor`.
+    """
 
     def __init__(self, scale: int) -> None:
         super().__init__(scale)
@@ -83,7 +89,13 @@ class SpatialUpSamplingNearest(Resizing):
 
 @register
 class SpatialUpSamplingBilinear(Resizing):
-    """Bilinear interpolation with aligned corners. `params` is a scale factor or {"oheight": h, "owidth": w}."""
+    """Resizes maps by bilinear interpolation, with the corner pixels of input and output aligned.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x oH x oW.
+
+    Args:
+        params: A whole factor for H and W, or the sizes as {"oheight": oH, "owidth": oW}.
+    """
 
     scales_gaps: bool | None = None
     """Whether, as until October 2016, the factor multiplies the gaps between pixels and not their number."""
@@ -113,9 +125,14 @@ class SpatialUpSamplingBilinear(Resizing):
 
 @register
 class UpSampling(Resizing):
-    """Enlarges a batch of images or of volumes. The table of sizes for volumes also has "odepth".
+    """Enlarges a batch of images or of volumes, by repeating elements or by interpolating with aligned corners.
 
-    `mode` "linear", "bilinear" or "trilinear" interpolates, and any other repeats the nearest element.
+    Shape: batch x planes x [T x] H x W -> batch x planes x [oT x] oH x oW.
+
+    Args:
+        params: A whole factor for each axis. To interpolate, it may be the sizes as {"oheight": oH, "owidth": oW}, with
+            "odepth" for oT.
+        mode: "linear", "bilinear" or "trilinear" interpolates, and any other repeats the nearest element.
     """
 
     size_fields = ("odepth", "oheight", "owidth")
@@ -138,7 +155,13 @@ class UpSampling(Resizing):
 
 @register
 class PixelShuffle(MapLayer):
-    """Rearranges (planes * r^2) x H x W as planes x rH x rW, where r is `upscaleFactor` (Shi and others, 2016)."""
+    """Spreads each group of r^2 planes over the r x r blocks of one larger plane (Shi et al., 2016).
+
+    Shape: [batch x] (planes r^2) x H x W -> [batch x] planes x (r H) x (r W).
+
+    Args:
+        upscaleFactor: The factor r.
+    """
 
     scratch_fields = ("_intermediateShape", "_outShape", "_shuffleIn", "_shuffleOut")
 
@@ -208,7 +231,14 @@ class SpatialPadding(MapPadding):
 
 @register
 class SpatialZeroPadding(SpatialPadding):
-    """Surrounds each map with zeros."""
+    """Surrounds each map with zeros.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x (pad_t + H + pad_b) x (pad_l + W + pad_r).
+
+    Args:
+        pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l, and a
+            negative one crops.
+    """
 
     border = "constant"
 
@@ -218,21 +248,43 @@ class SpatialZeroPadding(SpatialPadding):
 
 @register
 class SpatialReflectionPadding(SpatialPadding):
-    """Surrounds each map with its mirror image, in which the edge is not repeated."""
+    """Surrounds each map with its mirror image, in which the edge is not repeated.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x (pad_t + H + pad_b) x (pad_l + W + pad_r).
+
+    Args:
+        pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l, and a
+            negative one crops.
+    """
 
     border = "reflect"
 
 
 @register
 class SpatialReplicationPadding(SpatialPadding):
-    """Surrounds each map with copies of its edge."""
+    """Surrounds each map with copies of its edge.
+
+    Shape: [batch x] planes x H x W -> [batch x] planes x (pad_t + H + pad_b) x (pad_l + W + pad_r).
+
+    Args:
+        pad_l, pad_r, pad_t, pad_b: The border's width on the left, right, top and bottom. Each defaults to pad_l, and a
+            negative one crops.
+    """
 
     border = "edge"
 
 
 @register
 class VolumetricReplicationPadding(MapPadding):
-    """Surrounds each volume with copies of its faces."""
+    """Surrounds each volume with copies of its faces.
+
+    Shape: [batch x] planes x T x H x W -> [batch x] planes x (pfront + T + pback) x (ptop + H + pbottom) x (pleft + W +
+        pright).
+
+    Args:
+        pleft, pright, ptop, pbottom, pfront, pback: The border's width on each side. Each defaults to pleft, and a
+            negative one crops.
+    """
 
     axes = "THW"
     border = "edge"

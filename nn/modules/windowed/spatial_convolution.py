@@ -55,7 +55,19 @@ class PlanarConvolution(Convolution):
 
 @register
 class SpatialConvolution(PlanarConvolution):
-    """2-D convolution, with a weight of nOutputPlane x nInputPlane x kH x kW."""
+    """2-D convolution: y[o] = bias[o] + the sum over planes i of x[i] cross-correlated with weight[o][i].
+
+    The weight is nOutputPlane x nInputPlane x kH x kW.
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] nOutputPlane x oH x oW, where oW = (W + 2 padW - kW) // dW + 1,
+        and likewise oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+        padW, padH: Zeros added on each side. padH defaults to padW.
+    """
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
@@ -64,7 +76,17 @@ class SpatialConvolution(PlanarConvolution):
 
 @register
 class SpatialConvolutionMM(PlanarConvolution):
-    """SpatialConvolution with each output plane's filters in one row of the weight."""
+    """SpatialConvolution with each output plane's filters in one row: the weight is nOutputPlane x (nInputPlane kH kW).
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] nOutputPlane x oH x oW, where oW = (W + 2 padW - kW) // dW + 1,
+        and likewise oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+        padW, padH: Zeros added on each side. padH defaults to padW.
+    """
 
     def weight_shape(self) -> Shape:
         outputs, *rest = super().weight_shape()
@@ -73,7 +95,18 @@ class SpatialConvolutionMM(PlanarConvolution):
 
 @register
 class SpatialDilatedConvolution(SpatialConvolution):
-    """2-D convolution whose kernel has gaps."""
+    """SpatialConvolution whose kernel has gaps. The weight is nOutputPlane x nInputPlane x kH x kW.
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] nOutputPlane x oH x oW, where oW = (W + 2 padW - dilationW (kW -
+        1) - 1) // dW + 1, and likewise oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+        padW, padH: Zeros added on each side. padH defaults to padW.
+        dilationW, dilationH: The distance between the kernel's elements.
+    """
 
     remembers_input = False
 
@@ -99,10 +132,20 @@ class SpatialDilatedConvolution(SpatialConvolution):
 
 @register
 class SpatialDepthWiseConvolution(PlanarConvolution):
-    """Makes `nOutputPlane` planes of each input plane alone.
+    """2-D convolution of each input plane alone, with a weight of nOutputPlane x nInputPlane x kH x kW.
 
     Like THNN's SpatialDepthWiseConvolution.c it reads the elements of an H x W map as a W x H one, so it is a true
     convolution only of square maps.
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] (nInputPlane nOutputPlane) x oH x oW, where for a square map oW =
+        (W + 2 padW - kW) // dW + 1, and likewise oH.
+
+    Args:
+        nInputPlane: How many planes go in.
+        nOutputPlane: How many are made of each.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+        padW, padH: Zeros added on each side. padH defaults to padW.
     """
 
     def group_count(self) -> int:
@@ -136,7 +179,21 @@ class SpatialDepthWiseConvolution(PlanarConvolution):
 
 @register
 class SpatialFullConvolution(FullConvolution):
-    """2-D full convolution, with a weight of nInputPlane x nOutputPlane x kH x kW. `padH` defaults to 0."""
+    """2-D transposed convolution: each input element adds its multiple of a kernel to the output.
+
+    The weight is nInputPlane x nOutputPlane x kH x kW. Given {input, other}, it picks adjW and adjH so as to reach the
+    other tensor's height and width.
+
+    Shape: [batch x] nInputPlane x H x W -> [batch x] nOutputPlane x oH x oW, where oW = (W - 1) dW - 2 padW + kW +
+        adjW, and likewise oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride in the output, and so the factor of enlargement.
+        padW, padH: How much is cut off each side of the output. Each defaults to 0.
+        adjW, adjH: How much is added on the right and at the bottom, less than the stride.
+    """
 
     defaults = {"padW": 0, "padH": 0, "adjW": 0, "adjH": 0}
 
@@ -173,9 +230,19 @@ class SpatialFullConvolution(FullConvolution):
 
 @register
 class SpatialConvolutionLocal(PlanarConvolution):
-    """A 2-D convolution of `iH` x `iW` maps with other filters and biases at each place.
+    """A locally connected layer: a 2-D convolution with other filters and biases at each place.
 
     The weight is oH x oW x nOutputPlane x nInputPlane x kH x kW, and the bias has the shape of one output.
+
+    Shape: [batch x] nInputPlane x iH x iW -> [batch x] nOutputPlane x oH x oW, where oW = (iW + 2 padW - kW) // dW + 1,
+        and likewise oH.
+
+    Args:
+        nInputPlane, nOutputPlane: How many planes go in, and how many come out.
+        iW, iH: The size of the input's maps, width first.
+        kW, kH: The kernel's size, width first.
+        dW, dH: The stride.
+        padW, padH: Zeros added on each side. padH defaults to padW.
     """
 
     def __init__(

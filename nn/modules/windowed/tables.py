@@ -21,17 +21,30 @@ def _table(sources: Array) -> Tensor:
 
 
 def full(nin: int, nout: int) -> Tensor:
-    """Connects every input plane to every output plane."""
+    """A connection table in which every input plane feeds every output plane.
+
+    Args:
+        nin, nout: How many input planes and output planes there are.
+    """
     return _table(np.tile(np.arange(1, nin + 1), (max(nout, 0), 1)))
 
 
 def oneToOne(nfeat: int) -> Tensor:
-    """Connects each input plane to the output plane of the same number."""
+    """A connection table in which each input plane feeds the output plane of the same number.
+
+    Args:
+        nfeat: How many planes there are.
+    """
     return _table(np.arange(1, nfeat + 1)[:, None])
 
 
 def random(nin: int, nout: int, nto: int) -> Tensor:
-    """Connects each output plane to `nto` input planes, dealt from a deck that is shuffled when it runs short."""
+    """A connection table whose input planes are dealt from a deck, which is shuffled when it runs short.
+
+    Args:
+        nin, nout: How many input planes and output planes there are.
+        nto: How many input planes feed each output plane.
+    """
     if not 1 <= nto <= nin or nout < 1:
         raise ArgumentError(f"cannot connect each of {nout} output planes to {nto} of {nin} input planes")
     hands = nin // nto
