@@ -96,8 +96,9 @@ class WeightedMSECriterion(MSECriterion):
 
 @register
 class SpatialAutoCropMSECriterion(MSECriterion):
-    """The mean of (x - y)^2, where y is the centre of a target that may be higher and wider. Backward needs equal
-    sizes.
+    """The mean of (x - y)^2, where y is the centre of a target that may be higher and wider.
+
+    The backward pass needs equal sizes.
 
     Shape: input of [batch x] planes x H x W, and a target at least as high and wide -> a number.
 

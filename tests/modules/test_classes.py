@@ -32,5 +32,8 @@ def test_every_class_has_a_recorded_case():
     assert not missing, f"add cases to utils/recorder/cases for {', '.join(cls.lua_name for cls in missing)}"
 
 
-def test_the_class_table_is_current():
-    assert class_table.PAGE.read_text("utf-8") == class_table.page(), "run python utils/class_table.py"
+def test_the_class_reference_is_current():
+    pages = class_table.pages()
+    stale = [path.name for path, text in pages.items() if not path.exists() or path.read_text("utf-8") != text]
+    assert not stale, "run python utils/class_table.py"
+    assert set(class_table.DOCS.glob("classes/*")) <= set(pages)
