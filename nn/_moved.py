@@ -56,6 +56,14 @@ MOVED: dict[str, str] = {
     "nn.modules.windowed.temporal_convolution": "nn.modules.windowed.convolution",
     "nn.modules.windowed.upsampling": "nn.modules.windowed.resizing",
     "nn.modules.windowed.volumetric_convolution": "nn.modules.windowed.convolution",
+    "nn.inspection.text": "nn.inspection.report",
+    "nn.io.loading": "nn.io.serialization",
+    "nn.io.plugins": "nn.io.extras",
+    "nn.io.saving": "nn.io.serialization",
+    "nn.io.tds": "nn.io.building",
+    "nn.t7.layouts": "nn.t7.encoding",
+    "nn.testing.folders": "nn.testing.reference",
+    "nn.testing.script": "nn.testing.reference",
 }  # fmt: skip
 
 

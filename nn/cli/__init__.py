@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from nn._version import __version__
-from nn.cli.console import drop_unwritable_streams, explain, show_warning, tolerate_any_text, warn
+from nn.cli.console import drop_unwritable_streams, error_message, show_warning, tolerate_any_text, warn
 from nn.cli.options import PLUGIN
 
 __all__ = ["main"]
@@ -48,7 +48,7 @@ def _reporting_failure() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("T7_TRACEBACK"):
             raise
-        warn(f"Error: {explain(error)}")
+        warn(f"Error: {error_message(error)}")
         drop_unwritable_streams()
         raise SystemExit(_UNUSABLE) from None
 

@@ -25,19 +25,19 @@ def tolerate_any_text() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _inert(text: str) -> str:
+def _escaped(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
 def say(text: str = "") -> None:
     """Prints results, with every control character but the line end spelled out."""
-    print(_inert(text), flush=True)
+    print(_escaped(text), flush=True)
 
 
 def warn(text: str) -> None:
     """As `say`, on the standard error."""
     with suppress(OSError):  # there is nowhere else to say so
-        print(_inert(text), file=sys.stderr, flush=True)
+        print(_escaped(text), file=sys.stderr, flush=True)
 
 
 def show_warning(message: Warning | str, *origin: Any, **where: Any) -> None:
@@ -83,7 +83,7 @@ def progress(items: Sequence[T], description: str) -> Iterator[T]:
         yield from bar.track(items)
 
 
-def explain(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     """Any failure in words."""
     if isinstance(error, Error):
         return str(error)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from nn.cli.console import explain, progress, say, warn
+from nn.cli.console import error_message, progress, say, warn
 from nn.cli.options import PATH, Reading, input_shape_option, keep_training_option, protect_inputs, reading_options
 from nn.errors import ArgumentError, MissingPackageError
 from nn.export.checks import MismatchError
@@ -98,7 +98,7 @@ def command(
             if isinstance(error, MissingPackageError) or (len(models) == 1 and not differs):
                 raise
             statuses[_DIFFERS if differs else _UNUSABLE] += 1
-            warn(f"{model} was not converted: {explain(error)}")
+            warn(f"{model} was not converted: {error_message(error)}")
         else:
             _report(result)
     if len(models) > 1:
@@ -129,7 +129,7 @@ def _targets(models: Sequence[Path], output: Path, suffix: str | None, inputs: S
 
 def _example(network: Any, inputs: Sequence[Path], keep_training: tuple[str, ...]) -> Any:
     """The input in the form in which `t7 run` would give it to the model."""
-    given = read_inputs(inputs, ImageFormat().suiting(network))
+    given = read_inputs(inputs, ImageFormat().for_model(network))
     return predict_fitted(network, given, is_image=all(map(is_image, inputs)), keep_training=keep_training).input
 
 

@@ -13,10 +13,10 @@ import click
 
 from nn.core import Module
 from nn.core.recording import MODE_GROUPS
+from nn.io.extras import load_plugin
 from nn.io.images import ImageFormat
-from nn.io.loading import Loaded, read
 from nn.io.networks import pick_network
-from nn.io.plugins import load_plugin
+from nn.io.serialization import Loaded, read
 from nn.ops.backend import Device
 from nn.t7.files import refuse_overwriting
 
@@ -70,7 +70,7 @@ def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     refuse_overwriting([*inputs, *click.get_current_context().meta["plugins"]], outputs)
 
 
-def _gathered(name: str, cls: Any, *options: Decorator) -> Decorator:
+def _option_group(name: str, cls: Any, *options: Decorator) -> Decorator:
     """Adds the options, and hands them to the command as one dataclass under `name`."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,7 +103,7 @@ class Reading:
         return pick_network(self.file(path, device=device).value, self.key)
 
 
-reading_options = _gathered(
+reading_options = _option_group(
     "reading",
     Reading,
     click.option("--key", metavar="KEY", help="Which network in a checkpoint table, such as protos.rnn or nets[2]."),
@@ -112,7 +112,7 @@ reading_options = _gathered(
 )
 """Gives `reading: Reading`."""
 
-image_options = _gathered(
+image_options = _option_group(
     "images",
     ImageFormat,
     click.option(

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from nn.cli.console import explain, progress, say, warn
+from nn.cli.console import error_message, progress, say, warn
 from nn.cli.options import (
     NUMBERS,
     PATH,
@@ -26,9 +26,8 @@ from nn.core.unknown import expect_known_classes
 from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, ShapeError, UnsupportedError
 from nn.io.data import SUFFIXES, is_image, read_inputs, write_output
 from nn.io.images import ImageFormat
-from nn.io.jobs import Job, plan_jobs
 from nn.io.networks import value_at
-from nn.io.running import predict_fitted
+from nn.io.running import Job, plan_jobs, predict_fitted
 from nn.ops import fast
 from nn.ops.backend import Device
 
@@ -86,16 +85,16 @@ def command(
     protect_inputs(read, [path for job in jobs for path in job.possible_outputs()])
     if images != ImageFormat() and not any(is_image(path) for job in jobs for path in (*job.inputs, job.output)):
         raise ArgumentError("--resize, --channels, --bgr, --scale, --mean and --std apply only to images")
-    written_as = images if output_range is None else images.ranging(output_range)
+    written_as = images if output_range is None else images.with_range(output_range)
     network = reading.network(model, device)
-    images = images.suiting(network)
+    images = images.for_model(network)
 
     explained: set[str] = set()
 
     def run(job: Job) -> str:
         input = read_inputs(job.inputs, images)
         of_images = all(map(is_image, job.inputs))
-        with fast.expecting(len(jobs)), _advising(network, input, of_images):
+        with fast.expecting(len(jobs)), _with_shape_advice(network, input, of_images):
             fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
             if explains and summary(fitted.input) not in explained:
                 explained.add(summary(fitted.input))
@@ -116,14 +115,14 @@ def command(
             raise  # every other file would fail too
         except (Error, OSError) as error:
             failures += 1
-            warn(f"{job.inputs[0]} failed: {explain(error)}")
+            warn(f"{job.inputs[0]} failed: {error_message(error)}")
     say(f"Wrote {len(jobs) - failures} of {len(jobs)} outputs to {output}")
     if failures:
         raise ArgumentError(f"{failures} of {len(jobs)} inputs failed")
 
 
 @contextmanager
-def _advising(network: Module, input: Any, of_images: bool) -> Iterator[None]:
+def _with_shape_advice(network: Module, input: Any, of_images: bool) -> Iterator[None]:
     """Adds what to try to an error about the input's shape."""
     try:
         yield

@@ -18,7 +18,7 @@ from nn.testing import verify
 from nn.testing.compare import FLOOR
 from nn.testing.ports import is_port
 from nn.testing.reference import MODES
-from nn.testing.text import styled
+from nn.testing.report import styled
 
 
 def _mapped_layers(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

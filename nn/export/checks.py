@@ -21,9 +21,8 @@ from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
 from nn.export.rewrite import rewritten
 from nn.export.sizes import evaluated
-from nn.testing.compare import Tolerance, compare, default_tolerance, tells_anything
-from nn.testing.stream import seeded
-from nn.testing.values import host_array, magnitude
+from nn.testing.compare import Tolerance, compare, default_tolerance, host_array, is_informative, magnitude
+from nn.testing.hooks import seeded
 from nn.torch import Tensor
 from nn.trace import Graph, Node, Size
 from nn.trace.graph import substituted
@@ -118,7 +117,7 @@ def _check(program: Program, input: Any, run: Runner, expected: Runner, toleranc
     types = [x.dtype for x in [*program.graph.inputs, *program.graph.outputs]] + [x.dtype for x in want]
     allowed = Tolerance(default_tolerance(*types) if tolerance is None else tolerance)
     difference, remarks = compare(got, want, same_type=False), []
-    if not all(tells_anything(x, allowed) for x in want):
+    if not all(is_informative(x, allowed) for x in want):
         remarks.append("An output is all but zero, or not finite, so this says little; give an input with --input.")
     if tolerance is None and not (difference.problem or allowed.allows(difference)):
         off = _misses(got, want, allowed)

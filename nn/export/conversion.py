@@ -25,11 +25,9 @@ from nn.export.pytorch.running import load_pytorch
 from nn.export.pytorch.source import write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.export.weights import FORMATS, Weights, named_weights, refuse_breaking_pair, write_weights
-from nn.io.damage import refusing_damage
 from nn.io.data import checked_suffix, refuse_expansion
-from nn.io.loading import load
-from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, value_at
-from nn.io.saving import save
+from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, value_at
+from nn.io.serialization import load, save
 from nn.t7.files import refuse_overwriting, replacing
 from nn.torch.types import kind_of
 

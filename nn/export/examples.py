@@ -22,7 +22,7 @@ from nn.export.rewrite import consumers
 from nn.export.sizes import evaluated
 from nn.io.networks import dtype_of
 from nn.ops.sizes import replaced
-from nn.testing.values import host_array
+from nn.testing.compare import host_array
 from nn.trace import Dimension, Size
 
 _STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)

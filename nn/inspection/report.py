@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from nn.ops import describe
 
 
 @dataclass
@@ -82,3 +85,100 @@ class Report:
     networks: list[Network]
     unsupported: list[Obstacle]
     upgrades: list[Upgrade]
+
+
+# As text
+
+_MOST_INDENT, _MOST_WIDTH = 24, 90
+
+
+def as_text(report: Report) -> str:
+    sections = [
+        [f"{report.file}: {_format(report)}"],
+        [] if [network.key for network in report.networks] == [""] else list(_contents(report)),
+        *[list(_network(network)) for network in report.networks],
+        [] if report.networks else ["The file holds no network."],
+        list(_upgrades(report.upgrades)),
+        list(_obstacles(report.unsupported)),
+        [_verdict(network) for network in report.networks],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _format(report: Report) -> str:
+    facts = [
+        "ASCII" if report.mode == "ascii" else f"binary, {report.byte_order}-endian, {report.long_size}-byte longs",
+        "CRLF line ends" * report.crlf,
+        f"{report.compression}-compressed" * bool(report.compression),
+        f"{report.unread_bytes} bytes left unread" * bool(report.unread_bytes),
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def _indent(depth: int) -> str:
+    return "  " * min(depth, _MOST_INDENT)
+
+
+def _contents(report: Report) -> Iterator[str]:
+    for entry in report.contents:
+        yield _indent(entry.depth) + f"{entry.key}: " * bool(entry.key) + entry.value
+
+
+def _name(network: Network) -> str:
+    return f"Network {network.key}" if network.key else "The network"
+
+
+def _network(network: Network) -> Iterator[str]:
+    mode = f" in {network.saved_mode} mode" if network.saved_mode else ""
+    device = "GPU" if network.saved_device == "cuda" else "CPU"
+    yield f"{_name(network)}: {network.parameters:,} parameters, saved{mode} as {network.saved_type} on the {device}"
+    has_shapes = any(layer.output_shape is not None for layer in network.layers)
+    rows = [("Layer", "Parameters", "Output" * has_shapes), *map(_row, network.layers)]
+    width = min(max(len(name) for name, _, _ in rows), _MOST_WIDTH)
+    for name, count, shape in rows:
+        yield f"  {name:<{width}}  {count:>11}  {shape}".rstrip()
+
+
+def _row(layer: Layer) -> tuple[str, str, str]:
+    name = _indent(layer.depth) + f"({layer.key}) " * bool(layer.key) + layer.description
+    if layer.same_as is not None:
+        name += f" = {layer.same_as or 'the network'}"
+    shape = "" if layer.output_shape is None else _shape(layer.output_shape)
+    return name, f"{layer.parameters:,}" if layer.parameters else "", shape
+
+
+def _shape(shape: Any) -> str:
+    if isinstance(shape, dict):
+        return "{" + ", ".join(f"{key}={_shape(item)}" for key, item in shape.items()) + "}"
+    if shape is None:
+        return "no tensor"
+    is_tensor = all(isinstance(size, int) for size in shape)
+    return describe(shape) if is_tensor else "{" + ", ".join(map(_shape, shape)) + "}"
+
+
+def _upgrades(upgrades: list[Upgrade]) -> Iterator[str]:
+    groups: dict[str, list[str]] = {}
+    for upgrade in upgrades:
+        groups.setdefault(f"{upgrade.typename}: {upgrade.note}", []).append(upgrade.path or "the top")
+    if groups:
+        yield "Upgrades from an older nn:"
+    for what, paths in groups.items():
+        yield f"  {what} (at {paths[0]}{f' and {len(paths) - 1} more' * (len(paths) > 1)})"
+
+
+def _obstacles(obstacles: list[Obstacle]) -> Iterator[str]:
+    groups: dict[str, list[Obstacle]] = {}
+    for obstacle in obstacles:
+        groups.setdefault(f"{obstacle.typename}: {obstacle.reason}", []).append(obstacle)
+    if groups:
+        yield "Not supported (--plugin loads your own port of a class):"
+    for what, group in groups.items():
+        yield f"  {what}"
+        yield f"    fields: {', '.join(group[0].fields) or 'none'}"
+        yield from (f"    at {obstacle.path or 'the top'}" for obstacle in group)
+
+
+def _verdict(network: Network) -> str:
+    if not network.can_run:
+        return f"{_name(network)} cannot run: {network.error or 'it needs what is not supported, above'}."
+    return f"{_name(network)} can run" + (f", but not on that input: {network.error}" if network.error else ".")

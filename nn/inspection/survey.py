@@ -1,23 +1,33 @@
-"""Makes the report on a file."""
+"""Makes the report on a file: its tables, and the layers of each network."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from nn.core import Criterion, Module, TorchObject
-from nn.inspection.layers import describe_network, obstacle_in
-from nn.inspection.report import Entry, Obstacle, Report, Upgrade
-from nn.io.loading import read
-from nn.io.networks import find_networks, pick_network, typename
+import numpy as np
+
+from nn.core import Criterion, Module, TorchObject, UnknownModule
+from nn.core.calls import running
+from nn.core.copies import borrowed_copy
+from nn.core.nested import mapped
+from nn.core.objects import StoredMethod
+from nn.core.recording import record
+from nn.errors import ArgumentError, Error, FormatError, printable
+from nn.graph import gModule
+from nn.inspection.report import Entry, Layer, Network, Obstacle, Report, Upgrade
+from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, typename
 from nn.io.places import HOLDERS, Place, members, places
+from nn.io.serialization import read
 from nn.ops import describe
 from nn.t7 import Record
 from nn.t7.parser import Contents
 from nn.t7.paths import excerpt, step
 from nn.t7.source import Readable
 from nn.torch import Storage, Tensor
+from nn.torch.types import KINDS_BY_CLASS, Kind, default_kind
 
 # The tree of tables is a sketch. Networks and unknown classes are found at any depth.
 _FEW_ENTRIES, _MOST_ENTRIES, _MOST_DEPTH, _MOST_LINES = 5, 60, 6, 500
@@ -101,3 +111,149 @@ def _words(value: Any, contents: Contents) -> str:
     if isinstance(value, str):
         return f'"{excerpt(value)}"'
     return "nil" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)
+
+
+# Networks
+
+_FORWARD_METHODS = ("forward", "updateOutput", "evaluate")
+
+
+def obstacle_in(value: TorchObject | Record) -> str | None:
+    """What this object would need Lua for."""
+    if isinstance(value, UnknownModule):
+        return "unknown class"
+    if isinstance(value, Record):
+        return "unknown class, kept as data" if value.payload else None
+    methods = sorted(name for name, field in vars(value).items() if isinstance(field, StoredMethod))
+    return f"a Lua function replaces {', '.join(methods)}" if methods else None
+
+
+def _cannot_forward(module: TorchObject) -> bool:
+    replaced = any(isinstance(vars(module).get(name), StoredMethod) for name in _FORWARD_METHODS)
+    return replaced or isinstance(module, UnknownModule)
+
+
+def describe_network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
+    root, listed = place.value, list(_layers(place))
+    modules = list(dict.fromkeys(module for module, _ in listed))
+    weights = [tensor for module in modules for tensor in _parameters(module)]
+    kind = _saved_kind(modules, weights, contents)
+    can_run, failure = False, None
+    shapes: dict[int, list[Any]] = {}
+    try:
+        with refusing_damage():
+            check_nesting(root)
+            can_run = not any(map(_cannot_forward, modules))
+            if can_run:  # then, as Lua counts: without fixed kernels, or weights that are computed from others
+                with suppress(Exception):
+                    weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]
+            if input_shapes:
+                _find_shapes(root, _ones(root, input_shapes), shapes)
+    except Error as error:
+        can_run, failure = can_run and not isinstance(error, FormatError), printable(str(error).split("\n")[0])
+    counts = {tensor.layout(): tensor.nElement() for tensor in weights}
+    for module, layer in listed:
+        layer.parameters = sum(counts.get(tensor.layout(), 0) for tensor in _parameters(module))
+        if calls := shapes.get(id(module)):  # a module that is listed twice ran twice, or is only referred to
+            layer.output_shape = calls.pop(0)
+    return Network(
+        key=place.path,
+        typename=typename(root),
+        parameters=sum(counts.values()),
+        saved_mode=_saved_mode(modules),
+        saved_type=kind.tensor_name,
+        saved_device=kind.device,
+        can_run=can_run,
+        layers=[layer for _, layer in listed],
+        error=failure,
+    )
+
+
+def _layers(root: Place) -> Iterator[tuple[TorchObject, Layer]]:
+    """Each module in the order of its container. One that recurs is listed again, without what is inside it."""
+    paths: dict[TorchObject, str] = {}
+    pending = [(root, 0, "")]
+    while pending:
+        place, depth, key = pending.pop()
+        module, path = place.value, place.path
+        children = module.children()
+        description = typename(module) if children else _description(module)
+        yield module, Layer(path, depth, key, typename(module), description, paths.get(module))
+        if module not in paths:
+            paths[module] = path
+            names = module.child_names() if isinstance(module, gModule) else {}
+            for inner, child in reversed(children):
+                label = _label(inner, names.get(child) or vars(child).get("name"))
+                holder = Place(module.modules, "modules", place) if isinstance(inner, int) else place
+                pending.append((Place(child, inner, holder), depth + 1, label))
+
+
+def _label(key: Any, name: Any) -> str:
+    return excerpt(str(key)) + (f" {excerpt(name)}" if isinstance(name, str) else "")
+
+
+def _description(module: TorchObject) -> str:
+    with suppress(Exception):  # the fields that it prints may hold anything
+        return excerpt(str(module).split("\n")[0], 120)
+    return typename(module)
+
+
+def _parameters(module: TorchObject) -> list[Tensor]:
+    return list(module.own_parameters().values()) if isinstance(module, Module) else []
+
+
+def _saved_kind(modules: list[TorchObject], weights: list[Tensor], contents: Contents) -> Kind:
+    """The type that the file gave the first weight, or failing that the first output."""
+    outputs = (vars(module).get("output") for module in modules)
+    tensor = next((value for value in (*weights, *outputs) if isinstance(value, Tensor)), None)
+    if tensor is None:
+        return KINDS_BY_CLASS.get(str(vars(modules[0]).get("_type")), default_kind())
+    return contents.saved_on_gpu.get(tensor) or contents.saved_on_gpu.get(tensor.layout()[0], tensor.kind)
+
+
+def _saved_mode(modules: list[TorchObject]) -> str | None:
+    """The mode of the layers on which it bears, or without any, of all."""
+    sensitive = [module for module in modules if getattr(type(module), "mode_group", None)]
+    flags = {bool(module["train"]) for module in sensitive or modules if "train" in module}
+    return None if not flags else "mixed" if len(flags) > 1 else "training" if True in flags else "evaluate"
+
+
+def _shape(output: Any) -> Any:
+    shapes = mapped(lambda leaf: list(map(int, leaf.shape)) if hasattr(leaf, "shape") else None, output)
+    return _with_text_keys(shapes)
+
+
+def _with_text_keys(table: Any) -> Any:
+    if isinstance(table, dict):
+        return {excerpt(str(key)): _with_text_keys(item) for key, item in table.items()}
+    return list(map(_with_text_keys, table)) if isinstance(table, list) else table
+
+
+def _find_shapes(network: Module, input: Any, shapes: dict[int, list[Any]]) -> None:
+    """Fills in the shape that each call of a module gave, by the module's id, up to any error."""
+    with suppress(Error):
+        for scope, output in record(network, input).calls:
+            shapes.setdefault(id(scope.module), []).append(_shape(output))
+        return
+    # Recording needs no weights, but running says how far the input gets, and copes with any module.
+    copies: dict[int, Any] = {}
+    twin = borrowed_copy(network, copies)
+    originals = {id(copy): original for original, copy in copies.items()}
+
+    def observe(module: Any, input: Any, run: Callable[[], Any]) -> Any:
+        output = run()
+        shapes.setdefault(originals.get(id(module), 0), []).append(_shape(output))
+        return output
+
+    with running(observe, casts_input=True):
+        twin.evaluate()
+        twin.forward(input)
+
+
+def _ones(model: Module, shapes: Sequence[Sequence[int]]) -> Any:
+    """An array of the model's type, or for several shapes a list. Ones are also valid as indices."""
+    try:
+        arrays = [np.ones(shape, dtype_of(model)) for shape in shapes]
+    except (MemoryError, ValueError) as error:
+        raise ArgumentError(f"cannot make an input of that shape: {error}") from None
+    return arrays[0] if len(arrays) == 1 else arrays

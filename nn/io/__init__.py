@@ -1,9 +1,8 @@
 """Loading and saving: plain values to modules and back."""
 
 from nn import torch
-from nn.io.loading import deserialize, load
 from nn.io.networks import find_networks, pick_network
-from nn.io.saving import save, serialize
+from nn.io.serialization import deserialize, load, save, serialize
 
 __all__ = ["find_networks", "load", "pick_network", "save"]
 

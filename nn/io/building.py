@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from nn.core import TorchObject, UnknownModule
 from nn.core.registry import class_for
 from nn.errors import Error, FormatError
-from nn.io import tds
 from nn.io.places import path_to
 from nn.t7 import Record, Table
 from nn.t7.parser import Contents
@@ -89,7 +89,7 @@ def _lists(contents: Contents) -> dict[int, Any]:
 
 
 def _has_fields(record: Record) -> bool:
-    return bool(record.payload) and isinstance(record.payload[-1], Table) and record.name not in tds.CONTAINERS
+    return bool(record.payload) and isinstance(record.payload[-1], Table) and record.name not in _TDS_CLASSES
 
 
 def _run_by_modules(contents: Contents) -> set[int]:
@@ -103,8 +103,8 @@ def _run_by_modules(contents: Contents) -> set[int]:
 
 def _class_of(record: Record, is_run: bool) -> Any:
     """The class to build, or None for the record to stay as it is."""
-    if record.name in tds.CONTAINERS:
-        return tds.CONTAINERS[record.name]
+    if record.name in _TDS_CLASSES:
+        return _TDS_CLASSES[record.name]
     cls = class_for(record.name, record.fields)
     if not _has_fields(record):
         if cls and cls.restore.__module__.startswith("nn."):  # only a user's own `restore` could make sense of it
@@ -119,3 +119,36 @@ def _damaged(name: str, record: Record, path: str, error: Exception) -> FormatEr
         f"{name}: the {excerpt(record.name)}{f' at {path}' * bool(path)} has missing or damaged fields "
         f"({excerpt(cause, 300)}). nn.t7.load reads the file's plain values without building modules"
     )
+
+
+# The containers of the tds package, which hold data outside Lua's memory limit
+
+
+class Hash(Table):
+    """A `tds.Hash`: a mapping that saves under that name again."""
+
+    lua_name = "tds.Hash"
+
+    def restore(self, record: Record) -> None:
+        for key, value in zip(record.payload[1::2], record.payload[2::2]):
+            self[key] = value
+
+    def to_record(self) -> Record:
+        pairs = [pair for pair in self.items() if pair[1] is not None]
+        return Record(self.lua_name, 0, [len(pairs), *chain.from_iterable(pairs)])
+
+
+class Vec(list[Any]):
+    """A `tds.Vec`: a list that saves under that name again."""
+
+    lua_name = "tds.Vec"
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+    def restore(self, record: Record) -> None:
+        self[:] = record.payload[1:]
+
+    def to_record(self) -> Record:
+        return Record(self.lua_name, 0, [len(self), *self])
+
+
+_TDS_CLASSES: dict[str, type[Hash | Vec]] = {"tds.Hash": Hash, "tds_hash": Hash, "tds.Vec": Vec, "tds_vec": Vec}

@@ -16,10 +16,9 @@ import numpy as np
 from nn.core.nested import is_table, keyed_leaves, leaves, map_tensors, summary, tensors
 from nn.errors import ArgumentError, FormatError, ShapeError
 from nn.io.images import IMAGE_SUFFIXES, ImageFormat
-from nn.io.loading import load
 from nn.io.networks import kind_of_value
 from nn.io.places import places
-from nn.io.saving import save
+from nn.io.serialization import load, save
 from nn.t7.files import replacing
 from nn.t7.paths import excerpt
 from nn.t7.traverse import walk

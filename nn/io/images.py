@@ -54,13 +54,13 @@ class ImageFormat:
         if 0 in (self.scale, *self.std) or not np.isfinite([self.scale, *self.mean, *self.std]).all():
             raise ArgumentError("scale, mean and std must be finite, and scale and std cannot be 0")
 
-    def suiting(self, model: Module) -> ImageFormat:
+    def for_model(self, model: Module) -> ImageFormat:
         """With the channels that the model's first layer with weights takes, unless they are set."""
         first = next((module for module in model.listModules() if module.own_parameters()), None)
         planes = getattr(first, "nInputPlane", None)
         return replace(self, channels=planes) if self.channels is None and planes in (1, 3, 4) else self
 
-    def ranging(self, ends: tuple[float, ...]) -> ImageFormat:
+    def with_range(self, ends: tuple[float, ...]) -> ImageFormat:
         """With black and white at these two values."""
         if len(ends) != 2 or ends[0] == ends[1]:
             raise ArgumentError(f"a range is two different numbers, for black and for white, got {ends}")

@@ -1,12 +1,14 @@
-"""Finds the networks in a checkpoint."""
+"""Finds the networks in a checkpoint, and refuses those whose fields make no sense."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from nn.core import Criterion, Module, TorchObject, UnknownModule
-from nn.errors import ArgumentError, FormatError
+from nn.errors import ArgumentError, Error, FormatError
 from nn.io.places import members, places
 from nn.t7 import Record
 from nn.t7.paths import excerpt, key_path
@@ -103,3 +105,16 @@ def check_nesting(network: Module) -> None:
             pending += [(module, True), *((child, False) for child in children if isinstance(child, Module))]
         elif calls[id(module)] is None:
             raise FormatError(f"a {name} contains itself")
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """For code that reads a model's fields, where a file may have put anything: Python's errors become ours."""
+    try:
+        yield
+    except Error:
+        raise
+    except RecursionError:
+        raise FormatError("modules or tables are nested too deeply, or contain themselves") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"a field may be damaged ({type(error).__name__}: {excerpt(str(error), 200)})") from error

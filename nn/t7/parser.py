@@ -14,7 +14,7 @@ import numpy as np
 
 from nn.errors import Error
 from nn.ops.sizes import describe
-from nn.t7.binary import BinaryInput
+from nn.t7.decoders import BinaryDecoder, TextDecoder
 from nn.t7.encoding import (
     BOOLEAN,
     FUNCTIONS,
@@ -27,12 +27,13 @@ from nn.t7.encoding import (
     STRING,
     TABLE,
     UNINDEXED_FUNCTION,
+    Item,
+    items_of,
     lua_number,
+    raw_item,
 )
-from nn.t7.layouts import Item, items_of, raw_item
 from nn.t7.paths import excerpt, step
-from nn.t7.source import Damage
-from nn.t7.text import TextInput
+from nn.t7.source import ParseError
 from nn.t7.values import BooleanKey, Function, Record, Table
 from nn.torch import Storage, Tensor
 from nn.torch.layout import span
@@ -40,7 +41,7 @@ from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
 
 _VERSION = re.compile(r"V ([0-9]{1,9})")
 _MANY = 256
-_ATOMS = {int, str, float, bool}
+_SCALARS = {int, str, float, bool}
 _Nested = Generator[Any, Any, Any]
 """Reads a value that holds others. It yields the generator of each such value inside it, and is sent the result."""
 
@@ -63,9 +64,9 @@ class Contents:
 
 
 class Parser:
-    """Reads one value without recursion. After a `Damage`, `keys` leads to where it was."""
+    """Reads one value without recursion. After a `ParseError`, `keys` leads to where it was."""
 
-    def __init__(self, input: BinaryInput | TextInput, keep_half: bool) -> None:
+    def __init__(self, input: BinaryDecoder | TextDecoder, keep_half: bool) -> None:
         self.contents = Contents()
         self.keys: list[Any] = [None]
         self.last_class: str | None = None
@@ -93,8 +94,8 @@ class Parser:
         self.contents.value = value
         return self.contents
 
-    def _damage(self, cause: str) -> Damage:
-        return Damage(cause, self._in.offset())
+    def _damage(self, cause: str) -> ParseError:
+        return ParseError(cause, self._in.offset())
 
     def _value(self) -> Any:
         """The next value, or if it holds others, the generator that reads it."""
@@ -135,18 +136,18 @@ class Parser:
         if count > _MANY:
             self._in.expect_values(2 * count, f"a table of {count} entries")
         items: list[Any] = []  # keys and values in turn
-        self._in.add_atoms(items, 2 * count)
+        self._in.add_scalars(items, 2 * count)
         return self._filled(table, items) if len(items) == 2 * count else self._rest_of(table, items, 2 * count)
 
     def _rest_of(self, table: Table, items: list[Any], total: int) -> _Nested:
-        keys, read, add_atoms = self.keys, self._value, self._in.add_atoms
+        keys, read, add_scalars = self.keys, self._value, self._in.add_scalars
         while len(items) < total:
             keys[-1] = items[-1] if len(items) % 2 else None
             item = read()
             items.append((yield item) if type(item) is GeneratorType else item)
-            add_atoms(items, total)
+            add_scalars(items, total)
         self.keys[-1] = None
-        if not _ATOMS.issuperset(map(type, items)):
+        if not _SCALARS.issuperset(map(type, items)):
             self.contents.holders.append(table)
         return self._filled(table, items)
 
@@ -221,7 +222,7 @@ class Parser:
             return saved
         return KINDS["Float"] if saved.name == "CudaHalf" and not self._keep_half else saved.on("cpu")
 
-    def _enter(self, index: int, value: Tensor | Storage, saved: Kind) -> None:
+    def _remember(self, index: int, value: Tensor | Storage, saved: Kind) -> None:
         self._objects[index] = value
         if saved.device == "cuda":
             self.contents.saved_on_gpu[value] = saved
@@ -235,7 +236,7 @@ class Parser:
     def _storage(self, index: int, saved: Kind) -> Storage:
         self.storage_sizes += self._in.longs(1)
         storage = self._elements(saved, self.storage_sizes[-1])
-        self._enter(index, storage, saved)
+        self._remember(index, storage, saved)
         self.contents.storages.append(storage)
         return storage
 
@@ -274,5 +275,5 @@ class Parser:
             if prod(shape) > max(size, MAX_EXPANDED):
                 raise self._damage(f"a view of {describe(shape)} is past the limit of {MAX_EXPANDED} repeated elements")
             tensor = kind.tensor.over(storage, offset, shape, strides)
-        self._enter(index, tensor, saved)
+        self._remember(index, tensor, saved)
         return tensor

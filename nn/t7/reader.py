@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nn.errors import ArgumentError, FormatError
-from nn.t7.binary import BinaryInput
+from nn.t7.decoders import ASCII_START, BinaryDecoder, TextDecoder
 from nn.t7.encoding import FUNCTIONS, ByteOrder, Encoding
 from nn.t7.files import MappedFile
-from nn.t7.foreign import identify
 from nn.t7.parser import Contents, Parser
 from nn.t7.paths import excerpt, key_path
-from nn.t7.source import CutOff, Damage, Readable, Source, opened
-from nn.t7.text import BEGINNING, TextInput
+from nn.t7.source import ParseError, Readable, Source, Truncated, identify, opened
 
 _LONG_SIZES = {"b32": 4, "b64": 8}
 _STOCK_PACKAGES = ("nn.", "cudnn.", "nngraph.", "graph.", "tds.")
@@ -86,7 +84,7 @@ def _candidates(source: Source, mode: Any, long_size: int | None, byte_order: By
     orders: list[ByteOrder] = ["little", "big"]
     # Nil is a whole file only by itself.
     orders = [order for order in orders if (len(head) > 4) <= int.from_bytes(head[:4], order) <= FUNCTIONS[-1]]
-    found = "ascii" if BEGINNING.match(head) else "binary" if head and orders else None
+    found = "ascii" if ASCII_START.match(head) else "binary" if head and orders else None
     if found is None:
         raise FormatError(f"{source.name} is not a Torch7 file: it is {identify(head)}")
     if mode not in (None, found):
@@ -104,7 +102,7 @@ class _Attempt:
 
     encoding: Encoding
     document: Document | None = None
-    damage: Damage | None = None
+    damage: ParseError | None = None
     reached: int = 0
     """The offset at which the parser stopped."""
     where: str = ""
@@ -122,33 +120,33 @@ def _best_reading(source: Source, encodings: list[Encoding], mapped: MappedFile 
             return attempt
         attempts.append(attempt)
     # A wrong width of longs fails at the first tensor, so the reading that got further had the right one.
-    best = max(attempts, key=lambda attempt: (attempt.reached, isinstance(attempt.damage, CutOff)))
+    best = max(attempts, key=lambda attempt: (attempt.reached, isinstance(attempt.damage, Truncated)))
     first = attempts[0]  # unless both saw the same storages, as `_check_unambiguous` explains
-    return first if isinstance(first.damage, CutOff) and first.storage_sizes == best.storage_sizes != [] else best
+    return first if isinstance(first.damage, Truncated) and first.storage_sizes == best.storage_sizes != [] else best
 
 
 def _check_unambiguous(source: Source, wide: _Attempt, narrow: _Attempt) -> None:
     """A lone storage that has lost its end can be, byte for byte, a sound one with 4-byte longs."""
-    if isinstance(wide.damage, CutOff) and any(wide.storage_sizes) and wide.storage_sizes == narrow.storage_sizes:
-        wide.damage.mend = "If it is whole, it has 4-byte longs: say so with long_size=4 (--long-size 4)"
+    if isinstance(wide.damage, Truncated) and any(wide.storage_sizes) and wide.storage_sizes == narrow.storage_sizes:
+        wide.damage.advice = "If it is whole, it has 4-byte longs: say so with long_size=4 (--long-size 4)"
         raise _refusal(source, wide)
 
 
 def _attempt(source: Source, encoding: Encoding, mapped: MappedFile | None, keep_half: bool) -> _Attempt:
-    input = TextInput(source) if encoding.mode == "ascii" else BinaryInput(source, encoding, mapped)
+    input = TextDecoder(source) if encoding.mode == "ascii" else BinaryDecoder(source, encoding, mapped)
     attempt, parser = _Attempt(encoding), Parser(input, keep_half)
     try:
         contents, attempt.reached = parser.parse(), input.offset()
-        unread, crlf = input.finish(), isinstance(input, TextInput) and input.crlf
+        unread, crlf = input.finish(), isinstance(input, TextDecoder) and input.crlf
         attempt.document = Document(contents, source.name, encoding, source.compression, crlf, unread)
         if unread:
-            attempt.damage = Damage(
+            attempt.damage = ParseError(
                 f"{unread} trailing bytes are left unread after the first value",
                 attempt.reached,
                 "The file holds several objects, a class with its own `write` method (see nn.t7.layout), or the "
                 "format of a Torch7 before its release. allow_trailing=True (--allow-trailing) accepts the first value",
             )
-    except Damage as damage:
+    except ParseError as damage:
         attempt.damage = damage.with_traceback(None)  # which would keep the partial contents in memory
         attempt.reached, attempt.where = input.offset(), key_path(parser.keys)
     attempt.last_class, attempt.storage_sizes = parser.last_class, parser.storage_sizes
@@ -158,12 +156,12 @@ def _attempt(source: Source, encoding: Encoding, mapped: MappedFile | None, keep
 def _refusal(source: Source, attempt: _Attempt) -> FormatError:
     damage = attempt.damage
     assert damage
-    mend = damage.mend or "The file is damaged; get it again"
+    advice = damage.advice or "The file is damaged; get it again"
     is_stock = (attempt.last_class or "").startswith(_STOCK_PACKAGES)
-    if attempt.last_class and (not damage.mend or (isinstance(damage, CutOff) and not is_stock)):
+    if attempt.last_class and (not damage.advice or (isinstance(damage, Truncated) and not is_stock)):
         name = excerpt(attempt.last_class)
-        mend += f". Or a class, such as the last one read ({name}), has its own `write` method: see nn.t7.layout"
+        advice += f". Or a class, such as the last one read ({name}), has its own `write` method: see nn.t7.layout"
     if attempt.encoding.mode == "ascii" and damage.offset - source.start < 16:
-        mend += ". It may also be plain text that merely begins like an ASCII .t7"
+        advice += ". It may also be plain text that merely begins like an ASCII .t7"
     place = f"byte {damage.offset}" + f", in {attempt.where}" * bool(attempt.where)
-    return FormatError(f"{source.name}: {damage.cause} (at {place}). {mend}")
+    return FormatError(f"{source.name}: {damage.cause} (at {place}). {advice}")

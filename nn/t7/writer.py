@@ -11,9 +11,21 @@ import numpy as np
 
 from nn.errors import Error, FormatError
 from nn.ops.backend import Array, to_device
-from nn.t7.encoding import BOOLEAN, LONG, MAX_DEPTH, NIL, NUMBER, OBJECT, STRING, TABLE, UNINDEXED_FUNCTION, Encoding
+from nn.t7.encoding import (
+    BOOLEAN,
+    LONG,
+    MAX_DEPTH,
+    NIL,
+    NUMBER,
+    OBJECT,
+    STRING,
+    TABLE,
+    UNINDEXED_FUNCTION,
+    Encoding,
+    items_of,
+    raw_item,
+)
 from nn.t7.files import FilePath, replacing
-from nn.t7.layouts import items_of, raw_item
 from nn.t7.paths import excerpt, key_path
 from nn.t7.values import BooleanKey, Function, Record
 from nn.torch import Storage, Tensor, as_tensor
@@ -38,7 +50,7 @@ def save(
             save(file, value, encoding, referenced=referenced)
 
 
-class _BinaryOutput:
+class _BinaryEncoder:
     def __init__(self, write: Callable[[Any], Any], encoding: Encoding) -> None:
         self.raw, self._encoding = write, encoding
         self._int, self._double = (struct.Struct(encoding.prefix + code).pack for code in "id")
@@ -58,7 +70,7 @@ class _BinaryOutput:
             self.raw(converted.view(np.uint8).data)
 
 
-class _TextOutput:
+class _TextEncoder:
     def __init__(self, write: Callable[[Any], Any]) -> None:
         self._write = write
 
@@ -89,7 +101,7 @@ def _blocks(elements: Array) -> Iterator[np.ndarray[Any, Any]]:
 
 class _Writer:
     def __init__(self, write: Callable[[Any], Any], encoding: Encoding, referenced: bool) -> None:
-        self._out = _TextOutput(write) if encoding.mode == "ascii" else _BinaryOutput(write, encoding)
+        self._out = _TextEncoder(write) if encoding.mode == "ascii" else _BinaryEncoder(write, encoding)
         self._referenced = referenced
         self._count = 0
         self._written: dict[int, tuple[int, int, Any]] = {}  # holds each value, so that its id is not used again

@@ -1,10 +1,9 @@
 """Comparison with what Lua computed: capture once in Torch7, then find the first layer that differs."""
 
 from nn.testing.compare import Difference, Tolerance
-from nn.testing.folders import find_captures, parametrize_captures
 from nn.testing.gradients import gradcheck
+from nn.testing.reference import capture_script, find_captures, parametrize_captures
 from nn.testing.report import Report, Row
-from nn.testing.script import capture_script
 from nn.testing.verifying import assert_matches, verify
 
 __all__ = [

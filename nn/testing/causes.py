@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from nn.core import named_modules
-from nn.testing.modules import dotted, held_modules
+from nn.testing.compare import host_array
+from nn.testing.hooks import dotted, held_modules
 from nn.testing.reference import Call
-from nn.testing.replay import Replay
+from nn.testing.replay import Replay, Settings
 from nn.testing.report import Report, Row
-from nn.testing.settings import Settings
-from nn.testing.values import host_array
 from nn.torch import Tensor
 
 _BATCH_OF_ONE = (

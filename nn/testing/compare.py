@@ -8,11 +8,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nn.core.nested import entries, is_table, summary
+from nn.core.nested import entries, is_table, leaves, map_tensors, summary
 from nn.errors import ArgumentError, printable
-from nn.ops import describe
-from nn.testing.values import host_array, is_numeric, magnitude
+from nn.ops import describe, to_device
+from nn.torch import Tensor
 
 TOLERANCES = {"float64": 1e-8, "float32": 1e-4, "float16": 1e-2}
 FLOOR = 1e-2
@@ -48,7 +49,7 @@ class Tolerance:
         return difference.problem is None and (difference.relative or 0) <= self.relative
 
 
-def tells_anything(want: Any, tolerance: Tolerance) -> bool:
+def is_informative(want: Any, tolerance: Tolerance) -> bool:
     """Whether a match with this value shows more than that zeros, NaN or infinity came out."""
     return magnitude(want) > tolerance.relative * tolerance.floor
 
@@ -68,7 +69,7 @@ def compare(got: Any, want: Any, floor: float = FLOOR, *, same_type: bool = True
         return _compare_leaves(got, want, floor, same_type)
     ours, theirs = dict(entries(got)), dict(entries(want))
     if ours.keys() != theirs.keys():
-        return _unlike(got, want)
+        return _mismatch(got, want)
     parts = {key: compare(ours[key], item, floor, same_type=same_type) for key, item in theirs.items()}
     for key, part in parts.items():
         if part.problem:
@@ -79,13 +80,13 @@ def compare(got: Any, want: Any, floor: float = FLOOR, *, same_type: bool = True
     )
 
 
-def _unlike(got: Any, want: Any) -> Difference:
+def _mismatch(got: Any, want: Any) -> Difference:
     return Difference(problem=f"got {summary(got)}, Torch7 has {summary(want)}")
 
 
 def _compare_leaves(got: Any, want: Any, floor: float, same_type: bool) -> Difference:
     if not (is_numeric(got) and is_numeric(want)):
-        return Difference(0.0, 0.0) if type(got) is type(want) and got == want else _unlike(got, want)
+        return Difference(0.0, 0.0) if type(got) is type(want) and got == want else _mismatch(got, want)
     ours, theirs = host_array(got), host_array(want)
     if ours.size == theirs.size == 0:
         return Difference(0.0, 0.0)
@@ -106,3 +107,41 @@ def _compare_leaves(got: Any, want: Any, floor: float, same_type: bool) -> Diffe
         error = float(np.abs(ours[finite] - theirs[finite]).max(initial=0))
     relative = error / max(magnitude(theirs), floor)
     return Difference(error, relative) if isfinite(relative) else Difference(problem="the error overflows")
+
+
+# Tensors, and tables of them, in the forms that a comparison needs
+
+
+def host_array(value: Any) -> NDArray[Any]:
+    return np.asarray(to_device(value.array, "cpu") if isinstance(value, Tensor) else value)
+
+
+def is_numeric(value: Any) -> bool:
+    return isinstance(value, (Tensor, np.ndarray, np.number, Real)) and not isinstance(value, bool)
+
+
+def magnitude(value: Any) -> float:
+    """The largest finite size of any element."""
+    arrays = [host_array(leaf) for leaf in leaves(value) if is_numeric(leaf)]
+    return max((float(np.abs(x[np.isfinite(x)].astype(float)).max(initial=0)) for x in arrays), default=0.0)
+
+
+def reshaped_like(value: Any, other: Any) -> Any:
+    """A tensor in the shape of another that has as many elements. Anything else is left as it is."""
+    fits = isinstance(value, Tensor) and isinstance(other, Tensor) and value.nElement() == other.nElement() > 0
+    return value.contiguous().view(other.shape) if fits else value
+
+
+def converted(value: Any, device: Any, dtype: Any = None) -> Any:
+    """Copies of the tensors on a device, the floating-point ones in `dtype` if that is given."""
+
+    def convert(tensor: Tensor) -> Tensor:
+        array = host_array(tensor)
+        wanted = dtype if dtype is not None and tensor.kind.is_floating else array.dtype
+        return Tensor.holding(to_device(array.astype(wanted), device))
+
+    return map_tensors(convert, value)
+
+
+def shape_of(value: Any) -> str:
+    return "number" if isinstance(value, (int, float)) else summary(value)

@@ -13,12 +13,10 @@ from nn.core import Criterion, Module
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, entry, is_table, keyed_leaves, map_tensors, mapped, summary, tensors
 from nn.errors import ArgumentError
-from nn.testing.compare import Difference, Tolerance, compare
-from nn.testing.modules import dotted, parameter_owners
-from nn.testing.report import Report, Row, judge
-from nn.testing.stream import seeded
-from nn.testing.values import converted, host_array, shape_of
-from nn.testing.verifying import asserted, require_comparison
+from nn.testing.compare import Difference, Tolerance, compare, converted, host_array, shape_of
+from nn.testing.hooks import dotted, parameter_owners, seeded
+from nn.testing.report import Report, Row, assign_status
+from nn.testing.verifying import raise_if_different, require_comparison
 from nn.torch import Tensor
 
 Among = Literal["input", "parameters"]
@@ -47,10 +45,10 @@ def gradcheck(
     allowed = Tolerance(tolerance)
     check = _Check(model.clone().double(), _doubled(input), _doubled(target), step, directions, seed)
     conditions = ["float64", f"input {summary(check.input)}", f"step {step:g}"]
-    rows = judge(check.rows(), allowed)
+    rows = assign_status(check.rows(), allowed)
     report = Report(model.typename(), "finite differences", allowed, conditions, rows, authority="finite differences")
     require_comparison(report, "It needs a parameter, or an input of real numbers")
-    return asserted(report)
+    return raise_if_different(report)
 
 
 def _doubled(value: Any) -> Any:

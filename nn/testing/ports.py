@@ -18,13 +18,11 @@ from nn.core.nested import as_tensors, leaves, map_tensors, mapped, summary, ten
 from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.io.extras import required
 from nn.testing.causes import mode_causes
-from nn.testing.compare import compare
-from nn.testing.modules import dotted
+from nn.testing.compare import compare, host_array, shape_of
+from nn.testing.hooks import dotted
 from nn.testing.reference import Call, Reference
-from nn.testing.report import Report, Row, judge
-from nn.testing.rows import layer_row, skipped_rows
-from nn.testing.settings import Settings
-from nn.testing.values import host_array, shape_of
+from nn.testing.replay import Settings, layer_row, skipped_rows
+from nn.testing.report import Report, Row, assign_status
 
 T = TypeVar("T")
 
@@ -75,14 +73,16 @@ def _compared(port: Any, reference: Reference, sources: dict[Call, Any], setting
             pairs.append((row, _called(source, reference.input), call.output))
         else:
             row.name = source
-            pairs.append((row, _in_turn(source, run.layers[_split(source)[0]], "the port"), call.output))
+            pairs.append((row, _nth_call(source, run.layers[_split(source)[0]], "the port"), call.output))
     pairs.append((Row("output", "", "output", shape_of(reference.output)), run.output, reference.output))
 
     dtypes = [tensor.dtype for tensor in tensors([got for _, got, _ in pairs]) if tensor.kind.is_floating]
     tolerance = settings.tolerance_for(reference, *dtypes)
     for row, got, want in pairs:
         row.error = compare(_flat(got), _flat(want), tolerance.floor, same_type=False)
-    rows = judge([row for row, _, _ in pairs], tolerance) + skipped_rows(reference, "a port is only run forward")
+    rows = assign_status([row for row, _, _ in pairs], tolerance) + skipped_rows(
+        reference, "a port is only run forward"
+    )
     title = getattr(port, "__name__", type(port).__name__)
     return Report(title, reference.name, tolerance, [kind, f"input {summary(reference.input)}"], rows)
 
@@ -104,7 +104,7 @@ def _split(name: Any) -> tuple[str, int | None]:
     return (head, int(turn)) if mark and turn.isdecimal() else (name, None)
 
 
-def _in_turn(name: str, calls: list[T], owner: str) -> T:
+def _nth_call(name: str, calls: list[T], owner: str) -> T:
     head, turn = _split(name)
     if turn is None and len(calls) > 1:
         raise ArgumentError(f"{owner} runs {head!r} {len(calls)} times: name one call, as in {head + '#1'!r}")
@@ -126,7 +126,7 @@ def _call_named(name: str, reference: Reference) -> Call:
     calls = [call for call in reference.calls if head == (dotted(call.keys) if head in paths else call.name)]
     if not calls:
         _require_known([head], paths, "the reference")
-    return _in_turn(name, calls, "the reference")
+    return _nth_call(name, calls, "the reference")
 
 
 # Running
@@ -142,7 +142,7 @@ def _is_onnx(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("onnx"), "ModelProto", ()))
 
 
-def _taken(value: Any) -> Any:
+def _copied_out(value: Any) -> Any:
     """Copies of a port's results, before a layer that works in place can change them."""
 
     def take(leaf: Any) -> Any:
@@ -157,7 +157,7 @@ def _taken(value: Any) -> Any:
 
 
 def _called(function: Callable[[Any], Any], input: Any) -> Any:
-    return _taken(function(map_tensors(lambda tensor: host_array(tensor).copy(), input)))
+    return _copied_out(function(map_tensors(lambda tensor: host_array(tensor).copy(), input)))
 
 
 def _run_pytorch(module: Any, input: Any, names: Collection[str], mode: str) -> Run:
@@ -169,7 +169,7 @@ def _run_pytorch(module: Any, input: Any, names: Collection[str], mode: str) -> 
     seen: dict[str, list[Any]] = defaultdict(list)
 
     def keep(name: str, _module: Any, _input: Any, output: Any) -> None:
-        seen[name].append(_taken(output))
+        seen[name].append(_copied_out(output))
 
     for name in names:
         children[name].register_forward_hook(partial(keep, name))
@@ -178,7 +178,7 @@ def _run_pytorch(module: Any, input: Any, names: Collection[str], mode: str) -> 
     if like is not None:
         arguments = [x.to(like) if x.is_floating_point() else x.to(like.device) for x in arguments]
     with torch.no_grad():
-        return Run(_taken(module(*arguments)), seen)
+        return Run(_copied_out(module(*arguments)), seen)
 
 
 def onnx_session(model: str | bytes) -> Any:
@@ -208,4 +208,4 @@ def _run_onnx(source: Any, input: Any, names: Collection[str]) -> Run:
         raise
     except Exception as error:  # those of protobuf and ONNX Runtime have no other base in common
         raise FormatError(f"the ONNX model cannot be run on this input: {printable(str(error))}") from error
-    return Run(_taken([results[name] for name in outputs]), {name: [_taken(results[name])] for name in names})
+    return Run(_copied_out([results[name] for name in outputs]), {name: [_copied_out(results[name])] for name in names})

@@ -10,21 +10,78 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from nn.core import Container, Criterion, Module
-from nn.core.nested import tensors
+from nn.core import Container, Criterion, Module, named_modules
+from nn.core.nested import summary, tensors
 from nn.core.registry import CLASSES
-from nn.errors import DeviceError, Error, MissingPackageError, UnsupportedError
-from nn.testing.compare import Difference, compare
-from nn.testing.modules import Keys, Place, dotted, kind_of_model, parameter_owners
-from nn.testing.reference import Call, Reference
-from nn.testing.report import Row, judge
-from nn.testing.rows import layer_row, skipped_gradients, skipped_rows
-from nn.testing.settings import Settings
-from nn.testing.stream import seeded, stream_position
-from nn.testing.values import converted, magnitude, reshaped_like, shape_of
-from nn.testing.watch import Frame, force, watching
+from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
+from nn.testing.compare import (
+    FLOOR,
+    Difference,
+    Tolerance,
+    compare,
+    converted,
+    default_tolerance,
+    magnitude,
+    reshaped_like,
+    shape_of,
+)
+from nn.testing.hooks import (
+    CallKey,
+    Frame,
+    Keys,
+    dotted,
+    force_output,
+    forward_hook,
+    kind_of_model,
+    parameter_owners,
+    seeded,
+    stream_position,
+)
+from nn.testing.reference import MODES, Call, Reference
+from nn.testing.report import Row, assign_status
 from nn.torch import manualSeed
 from nn.torch.types import kind_of
+
+_GPU_TOLERANCE = 1e-3
+"""For captures made on a GPU in float, where cuDNN may convolve by FFT or Winograd's method."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves the choice to the reference, or to the model."""
+
+    tolerance: float | None = None
+    floor: float = FLOOR
+    mode: str | None = None
+    single_sample_uses_running_stats: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, *MODES):
+            raise ArgumentError(f"mode is one of {', '.join(MODES)}, got {summary(self.mode)}")
+
+    def tolerance_for(self, reference: Reference, *dtypes: Any) -> Tolerance:
+        if self.tolerance is not None:
+            return Tolerance(self.tolerance, self.floor)
+        usual = default_tolerance(reference.kind.dtype)
+        if reference.kind.device == "cuda" and reference.kind.dtype == "float32":
+            usual = _GPU_TOLERANCE
+        coarser = [default_tolerance(dtype) for dtype in dtypes if default_tolerance(dtype) > usual]
+        return Tolerance(max([reference.tolerance or usual, *coarser]), self.floor)
+
+    def applied(self, model: Any, mode: str) -> Any:
+        """A copy of the model in the chosen mode, or else in `mode`."""
+        copy, mode = model.clone(), self.mode or mode
+        if mode != "saved" and isinstance(copy, Module):
+            getattr(copy, mode)()
+        for _, module in named_modules(copy) if self.single_sample_uses_running_stats is not None else ():
+            if hasattr(module, "single_sample_uses_running_stats"):
+                module.single_sample_uses_running_stats = self.single_sample_uses_running_stats
+        return copy
+
+
+def mode_in_words(mode: str) -> str:
+    return "mode as saved" if mode == "saved" else f"{mode} mode"
+
 
 _CANNOT_RUN = (UnsupportedError, DeviceError, MissingPackageError)
 """Errors that say nothing about the numbers."""
@@ -37,9 +94,9 @@ class _Pass:
     model: Any
     input: Any
     output: Difference = field(default_factory=Difference)
-    layers: dict[Place, Difference] = field(default_factory=dict)
-    frames: dict[Place, Frame] = field(default_factory=dict)
-    random: set[Place] = field(default_factory=set)
+    layers: dict[CallKey, Difference] = field(default_factory=dict)
+    frames: dict[CallKey, Frame] = field(default_factory=dict)
+    random: set[CallKey] = field(default_factory=set)
     """The layers that drew their numbers on a GPU in Lua."""
 
 
@@ -63,14 +120,14 @@ class Replay:
                 alone = self._forward(forced=True)
             whole = self._forward(forced=False)
             last = alone or whole
-            rows = judge(self._forward_rows(whole, alone), self.tolerance)
+            rows = assign_status(self._forward_rows(whole, alone), self.tolerance)
             obstacle = "the GPU's random numbers cannot be repeated" if last.random else None
             if any(row.failed for row in rows):
                 obstacle = "the forward pass differs"
             if obstacle:
                 return rows + skipped_rows(self.reference, obstacle)
             # After the forced pass every ReLU and maximum has decided as in Lua, however close the call was.
-            return rows + judge(self._gradient_rows(last) + self._state_rows(last.model), self.tolerance)
+            return rows + assign_status(self._gradient_rows(last) + self._state_rows(last.model), self.tolerance)
 
     def _given(self, value: Any) -> Any:
         return converted(value, self.kind.device, None if self.same_type else self.kind.dtype)
@@ -108,12 +165,12 @@ class Replay:
                 result.random.add(frame.place)
             elif not forced:
                 return output
-            return force(frame.module, input, output, self._given(call.output))
+            return force_output(frame.module, input, output, self._given(call.output))
 
         rest = [self._given(self.reference.target)] if isinstance(model, Criterion) else []
         manualSeed(self.reference.seed)
         try:
-            with watching(visit):
+            with forward_hook(visit):
                 result.output = self._compare(model.forward(result.input, *rest), self.reference.output)
         except _CANNOT_RUN:
             raise
@@ -141,16 +198,16 @@ class Replay:
         if alone is None:
             return [output]
         output.alone = alone.output
-        rows, relays = [], _relays(self.calls.values())
+        rows, pass_through = [], _pass_through_calls(self.calls.values())
         for place, call in self.calls.items():
             row = self._layer_row(place, call, whole, alone)
             if not call.keys:
                 output.status, output.alone, output.note = row.status, row.alone, row.note
-            elif call not in relays or (row.alone and not self.tolerance.allows(row.alone)):
+            elif call not in pass_through or (row.alone and not self.tolerance.allows(row.alone)):
                 rows.append(row)
         return [*rows, output]
 
-    def _layer_row(self, place: Place, call: Call, whole: _Pass, alone: _Pass) -> Row:
+    def _layer_row(self, place: CallKey, call: Call, whole: _Pass, alone: _Pass) -> Row:
         row = layer_row(call)
         frame = alone.frames.get(place)
         if frame is None:
@@ -219,7 +276,7 @@ class Replay:
         ]
 
 
-def _relays(calls: Collection[Call]) -> set[Call]:
+def _pass_through_calls(calls: Collection[Call]) -> set[Call]:
     """The calls of containers that only hand on their modules' outputs, which the capture stores once."""
     seen: set[Any] = set()
     parents = {call.keys[:-1] for call in calls if call.keys}
@@ -234,3 +291,26 @@ def _relays(calls: Collection[Call]) -> set[Call]:
 def _is_class(module: Any, typename: str) -> bool:
     same_name = module.typename().rpartition(".")[2] == typename.rpartition(".")[2]
     return same_name or type(module) in CLASSES.get(typename, ())
+
+
+def layer_row(call: Call) -> Row:
+    return Row(
+        "layer",
+        dotted(call.keys),
+        call.typename.removeprefix("nn."),
+        shape_of(call.output),
+        name=call.name,
+        call=call.turn + 1,
+    )
+
+
+def skipped_gradients(reference: Reference, reason: str) -> list[Row]:
+    """A row that owns up to leaving out the reference's gradients, if it has any."""
+    has_any = reference.gradInput is not None or bool(reference.gradParameters)
+    return [Row("gradient", "", "gradients", "", "unchecked", note=reason)] * has_any
+
+
+def skipped_rows(reference: Reference, reason: str) -> list[Row]:
+    """Rows for all that the reference holds beyond the forward pass."""
+    fields = [Row("state", "", str(key), "", "unchecked", note=reason) for key in reference.state]
+    return skipped_gradients(reference, reason) + fields

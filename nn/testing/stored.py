@@ -23,13 +23,30 @@ from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
 from nn.modules.transfer import LogSoftMax, SoftMax
-from nn.testing.compare import Difference, Tolerance, compare, default_tolerance
-from nn.testing.modules import Place, dotted, held_modules, kind_of_model
-from nn.testing.report import Report, Row, judge
-from nn.testing.settings import Settings, mode_in_words
-from nn.testing.stream import seeded, stream_position
-from nn.testing.values import converted, host_array, magnitude, reshaped_like, shape_of
-from nn.testing.watch import Frame, force, watching
+from nn.testing.compare import (
+    Difference,
+    Tolerance,
+    compare,
+    converted,
+    default_tolerance,
+    host_array,
+    magnitude,
+    reshaped_like,
+    shape_of,
+)
+from nn.testing.hooks import (
+    CallKey,
+    Frame,
+    dotted,
+    force_output,
+    forward_hook,
+    held_modules,
+    kind_of_model,
+    seeded,
+    stream_position,
+)
+from nn.testing.replay import Settings, mode_in_words
+from nn.testing.report import Report, Row, assign_status
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS
 
@@ -59,7 +76,7 @@ def stored_report(model: Any, settings: Settings) -> Report:
     modes = [settings.mode] if settings.mode else ["saved", "evaluate", "training"] if is_modal else ["saved"]
     tries = []
     for mode in modes:
-        tries.append((mode, _Walk.of(model, replace(settings, mode=mode), tolerance)))
+        tries.append((mode, _StoredRun.of(model, replace(settings, mode=mode), tolerance)))
         if all(row.status == "ok" or row.note == NO_INPUT for row in tries[-1][1].rows):
             break
     mode, walk = min(tries, key=lambda pair: pair[1].rank())
@@ -83,20 +100,20 @@ class _Step:
 
 
 @dataclass
-class _Walk:
+class _StoredRun:
     """One run of a copy of the model."""
 
     model: Any
     tolerance: Tolerance
-    overwritten: Collection[Place]
+    overwritten: Collection[CallKey]
     steps: list[_Step] = field(default_factory=list)
     groups: list[list[_Step]] = field(default_factory=list)
     """The layers that each comparison answers for."""
     waiting: dict[Storage, list[_Step]] = field(default_factory=dict)
     """The layers that have not been compared yet, by the memory that holds what they led to."""
-    outputs: dict[Place, dict[Storage, int]] = field(default_factory=dict)
+    outputs: dict[CallKey, dict[Storage, int]] = field(default_factory=dict)
     """The storages of each call's output, with their versions at the time."""
-    last_calls: dict[Any, Place] = field(default_factory=dict)
+    last_calls: dict[Any, CallKey] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.kind = kind_of_model(self.model, KINDS["Float"])
@@ -113,15 +130,15 @@ class _Walk:
         return [step.row for step in self.steps]
 
     @classmethod
-    def of(cls, model: Any, settings: Settings, tolerance: Tolerance) -> _Walk:
+    def of(cls, model: Any, settings: Settings, tolerance: Tolerance) -> _StoredRun:
         """Runs twice, because only a whole run shows which outputs are overwritten later."""
         scout = cls(settings.applied(model, "saved"), tolerance, ()).run()
         lost = {place for place, seen in scout.outputs.items() if any(s.version != v for s, v in seen.items())}
         lost |= scout.outputs.keys() - set(scout.last_calls.values())
         return cls(settings.applied(model, "saved"), tolerance, lost).run()
 
-    def run(self) -> _Walk:
-        with seeded(0), watching(self._visit):
+    def run(self) -> _StoredRun:
+        with seeded(0), forward_hook(self._visit):
             self.model.forward(UNKNOWN)
         listed = {row.path for row in self.rows}  # a row answers for whatever its layer holds
         for keys, module in held_modules(self.model):
@@ -129,7 +146,7 @@ class _Walk:
             if not is_listed and module not in self.last_calls and isinstance(module, Module) and not module.modules:
                 note = "the module that holds it did not run it"
                 self.steps.append(_Step(Row("layer", dotted(keys), module.label(), "", "unchecked", note=note), module))
-        judge(self.rows, self.tolerance)
+        assign_status(self.rows, self.tolerance)
         return self
 
     def rank(self) -> tuple[int, int]:
@@ -203,7 +220,7 @@ class _Walk:
             return map_tensors(lambda _: UNKNOWN, stored) or UNKNOWN
         for tensor in tensors(module.output) if getattr(module, "inplace", False) else ():
             tensor.writable()  # it did not run, but in Lua it wrote here
-        return force(module, UNKNOWN, module.output, self._copied(stored))
+        return force_output(module, UNKNOWN, module.output, self._copied(stored))
 
     def _checked(self, frame: Frame, group: list[_Step], input: Any, output: Any) -> Any:
         """Compares the last layer of a group, or leaves that to a later one. Gives what follows it."""
@@ -228,7 +245,7 @@ class _Walk:
             row.note = APPROXIMATE
         else:
             self._settle(group, output, difference)
-        return force(module, input, output, self._copied(stored))
+        return force_output(module, input, output, self._copied(stored))
 
     def _waiting_for(self, storages: Collection[Storage]) -> list[_Step]:
         steps = {id(step): step for storage in storages for step in self.waiting.get(storage, ())}

@@ -10,19 +10,17 @@ from nn.core import Criterion, Module
 from nn.core.nested import summary
 from nn.errors import ArgumentError, printable
 from nn.io import load, pick_network
-from nn.io.damage import refusing_damage
+from nn.io.networks import refusing_damage
 from nn.io.places import members
 from nn.t7.paths import key_path
 from nn.testing.causes import model_causes
-from nn.testing.compare import FLOOR, tells_anything
-from nn.testing.modules import Keys
+from nn.testing.compare import FLOOR, is_informative
+from nn.testing.hooks import Keys
 from nn.testing.ports import is_port, port_report
 from nn.testing.reference import Reference, read_reference
-from nn.testing.replay import Replay
-from nn.testing.report import Report
-from nn.testing.settings import Settings, mode_in_words
+from nn.testing.replay import Replay, Settings, mode_in_words
+from nn.testing.report import Report, omissions
 from nn.testing.stored import stored_report
-from nn.testing.text import omissions
 
 
 def verify(
@@ -63,7 +61,7 @@ def verify(
         network = _network(content, key, expected.model_key if expected else None)
         with refusing_damage():
             report = _replay_report(network, expected, settings) if expected else stored_report(network, settings)
-    if expected and report and not tells_anything(expected.output, report.tolerance):
+    if expected and report and not is_informative(expected.output, report.tolerance):
         report.notes.append("Torch7's output is empty, all but zero or not finite, so a match with it says little.")
     if is_path:
         report.model = os.fsdecode(model)
@@ -74,10 +72,10 @@ def verify(
 def assert_matches(model: Any, reference: Any = None, **options: Any) -> Report:
     """As `verify`, but a difference raises AssertionError, with the report as its message."""
     __tracebackhide__ = True
-    return asserted(verify(model, reference, **options))
+    return raise_if_different(verify(model, reference, **options))
 
 
-def asserted(report: Report) -> Report:
+def raise_if_different(report: Report) -> Report:
     __tracebackhide__ = True
     if not report:
         raise AssertionError(str(report))
@@ -112,7 +110,7 @@ def _replay_report(network: Any, reference: Reference, settings: Settings) -> Re
     return report
 
 
-def require_comparison(report: Report, mend: str) -> None:
+def require_comparison(report: Report, advice: str) -> None:
     if all(row.status == "unchecked" for row in report.rows):
-        sentences = [f"nothing in {report.model} can be compared with {report.reference}.", *omissions(report), mend]
+        sentences = [f"nothing in {report.model} can be compared with {report.reference}.", *omissions(report), advice]
         raise ArgumentError(printable(" ".join(sentences)))

@@ -1,20 +1,26 @@
-"""Files to modules and data."""
+"""Files to modules and data, and back to files that Torch7 can load."""
 
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 
+from nn.core.casting import Component, cast_tensor
 from nn.errors import ArgumentError
 from nn.io.building import Notes, build
-from nn.io.devices import on_gpu
 from nn.ops.backend import Device, namespace_on
-from nn.t7 import reader
-from nn.t7.encoding import ByteOrder
+from nn.t7 import reader, writer
+from nn.t7.encoding import ByteOrder, Encoding, Mode
+from nn.t7.files import FilePath
 from nn.t7.source import Readable
+from nn.t7.traverse import copy_graph, walk
+from nn.torch import Storage, Tensor
+from nn.torch.types import KINDS_BY_CLASS
 
 
 @dataclass
@@ -92,3 +98,54 @@ def deserialize(data: bytes, mode: str | None = None, **options: Any) -> Any:
     if not isinstance(data, (bytes, bytearray, memoryview)):
         raise ArgumentError(f"deserialize takes bytes, got a {type(data).__name__}; load takes a path")
     return load(data, mode, **options)
+
+
+def on_gpu(root: Any, saved_on_gpu: Collection[Any], memo: dict[int, Any]) -> Any:
+    """A copy with Cuda tensors. A storage that no tensor views, such as a list of sizes, moves only if it was there."""
+    cache: dict[Any, Any] = {}
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return cast_tensor(value, value.kind.on("cuda"), cache)
+        if isinstance(value, Storage):
+            key = value, value.kind.on("cuda")
+            if key not in cache and value in saved_on_gpu:
+                cache[key] = value.type(key[1].storage_name)
+            return cache.get(key, value)
+        return value
+
+    for value in walk(root):
+        if isinstance(value, Tensor):  # first, so that the storages which they view are known
+            moved(value)
+    copy = copy_graph(root, moved, memo)
+    for value in walk(copy):
+        if isinstance(value, Component) and isinstance(value._type, str) and value._type in KINDS_BY_CLASS:
+            value._type = KINDS_BY_CLASS[value._type].on("cuda").tensor_name
+    return copy
+
+
+def save(
+    filename: FilePath | IO[bytes],
+    object: Any,
+    mode: Mode | None = None,
+    referenced: bool | None = None,
+    *,
+    long_size: int = 8,
+    byte_order: ByteOrder = "little",
+) -> None:
+    """Writes a module, a table or data to a path or a binary file object, as Lua's `torch.save` does.
+
+    `mode` is "binary" or "ascii". With `referenced=False`, what is shared is written once for each holder.
+    Torch7 on Windows and on 32-bit machines needs `long_size=4`. A failed save leaves the old file as it was.
+    """
+    if not (isinstance(filename, (str, os.PathLike)) or hasattr(filename, "write")):
+        raise ArgumentError(f"save takes the file first and then the object, got a {type(filename).__name__} first")
+    encoding = Encoding("binary" if mode is None else mode, long_size, byte_order)
+    writer.save(filename, object, encoding, referenced=referenced is not False)
+
+
+def serialize(object: Any, mode: Mode | None = None, *, long_size: int = 8, byte_order: ByteOrder = "little") -> bytes:
+    """The bytes that `save` would write."""
+    file = BytesIO()
+    save(file, object, mode, long_size=long_size, byte_order=byte_order)
+    return file.getvalue()
