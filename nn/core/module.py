@@ -14,8 +14,9 @@ from nn.core.copies import borrowed_copy, detached
 from nn.core.nested import summary
 from nn.core.objects import StoredMethod, TorchObject
 from nn.core.parameters import flatten
-from nn.core.predict import Predictor
+from nn.core.predict import predicted
 from nn.core.registry import register
+from nn.engine import Explanation
 from nn.errors import Error, ShapeError, TypeMismatchError, printable
 from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind, is_number
@@ -64,11 +65,23 @@ class Module(Component):
     def predict(self, input: Any, *, keep_training: Collection[str] = ()) -> Any:
         """The output in evaluate mode, as new arrays: the fast way to run a model.
 
-        Neither the model nor the input changes. `keep_training` may name "batch_norm" and "dropout", to run
-        those layers in training mode.
+        Neither the model nor the input changes.
+
+        Args:
+            input: An array or a tensor, or a table of them.
+            keep_training: May name "batch_norm" and "dropout", to run those layers in training mode.
         """
-        predictor = self._predictor = self._predictor or Predictor()
-        return predictor.predict(self, input, keep_training)
+        return predicted(self, input, keep_training, Explanation())
+
+    def explain(self, input: Any, *, keep_training: Collection[str] = ()) -> Explanation:
+        """Runs `predict`, and tells which path it took and why.
+
+        Args:
+            input, keep_training: As for `predict`.
+        """
+        explanation = Explanation()
+        predicted(self, input, keep_training, explanation)
+        return explanation
 
     # Backward
 

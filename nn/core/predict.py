@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import zlib
 from collections.abc import Collection, Iterable
@@ -10,7 +11,7 @@ from numbers import Number
 from operator import attrgetter
 from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
@@ -19,12 +20,13 @@ from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, entries, is_table, leaves, map_tensors, mapped, tensors
 from nn.core.objects import TorchObject
 from nn.core.recording import checked_modes, record, set_inference_mode
-from nn.errors import Error
+from nn.engine import Explanation, Plan
+from nn.errors import Error, printable
 from nn.ops import to_device
 from nn.t7.traverse import CONTAINERS, parts, walk
 from nn.torch import Storage, Tensor
 from nn.torch.types import kind_named
-from nn.trace import Placeholder, Plan
+from nn.trace import Placeholder
 
 if TYPE_CHECKING:
     from nn.core.module import Module
@@ -37,11 +39,13 @@ _shape = attrgetter("shape")
 
 
 class Snapshot:
-    """Tells whether a model has changed: any field of any module, any tensor's shape, or a watched storage."""
+    """Tells whether a model has changed: a field of a module or its class, a tensor's shape, or a storage."""
 
     def __init__(self, model: Module) -> None:
         values = list(walk(model))
         self._live = [parts(value) for value in values if isinstance(value, CONTAINERS)]
+        classes = {cls for value in values if isinstance(value, TorchObject) for cls in type(value).__mro__[:-1]}
+        self._live += map(vars, classes)
         self._copies = [content.copy() for content in self._live]
         self._tensors = [value for value in values if isinstance(value, Tensor)]
         self._shapes = list(map(_shape, self._tensors))
@@ -77,51 +81,53 @@ def _checksum(storage: Storage) -> int:
     return zlib.crc32(to_device(storage.memory(), "cpu"))
 
 
+_Planned = tuple[Plan, Any] | str
+"""A plan and the structure of its output, or the reason why there is none."""
+
+
 class Predictor:
     """One model's plans."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._snapshot: Snapshot | None = None
-        self._plans: dict[Any, tuple[Plan, Any] | None] = {}
+        self._plans: dict[Any, _Planned] = {}
         self._shared: WeakValueDictionary[Any, Any] = WeakValueDictionary()
         self._on_gpu = False
+        _PREDICTORS.add(self)
 
-    def predict(self, model: Module, input: Any, keep_training: Collection[str]) -> Any:
-        with running(casts_input=True):
-            try:
-                return self._predict(model, as_tensors(input), checked_modes(keep_training))
-            except (Error, RecursionError):
-                raise
-            except UNFORESEEN as error:
-                raise translated(error, model, input) from error
-
-    def _predict(self, model: Module, input: Any, keep_training: tuple[str, ...]) -> Any:
+    def run(self, model: Module, input: Any, keep_training: tuple[str, ...], explanation: Explanation) -> Any:
         from_host = all(tensor.device == "cpu" for tensor in tensors(input))
         with self._lock:
             self._refresh(model)
             if self._on_gpu and from_host:
                 input = map_tensors(lambda tensor: tensor.type(tensor.kind.on("cuda").tensor), input)
             planned = self._planned(model, input, keep_training)
-        try:
-            output = None if planned is None else _run_plan(*planned, input)
-        except (Error, TypeError):  # an index out of range, or mixed devices: a plan cannot say in which layer
-            planned = None
-        if planned is None:
+        if isinstance(planned, str):
+            explanation.reason = planned
             output = _run_copy(model, input, keep_training)
+        else:
+            plan, structure = planned
+            try:
+                results = iter(plan.run([tensor.array for tensor in tensors(input)], explanation))
+            except (Error, TypeError):
+                # For an index out of range or mixed devices, `forward` raises an error that names the layer.
+                _run_copy(model, input, keep_training)
+                raise
+            output = mapped(lambda leaf: next(results) if isinstance(leaf, Placeholder) else leaf, structure)
         return mapped(lambda leaf: to_device(leaf, "cpu"), output) if from_host else output
 
     def _refresh(self, model: Module) -> None:
         if self._snapshot is None or not self._snapshot.holds():
-            self._snapshot = Snapshot(model)
             self._plans.clear()
             self._shared.clear()
             self._on_gpu = kind_named(model.type()).device == "cuda"
+            self._snapshot = Snapshot(model)
 
-    def _planned(self, model: Module, input: Any, keep_training: Collection[str]) -> tuple[Plan, Any] | None:
-        """The plan and the structure of its output, or None if the model cannot be recorded."""
-        if not all(isinstance(leaf, (Tensor, Storage, *_UNCHANGING)) for leaf in leaves(input)):
-            return None
+    def _planned(self, model: Module, input: Any, keep_training: Collection[str]) -> _Planned:
+        for leaf in leaves(input):
+            if not isinstance(leaf, (Tensor, Storage, *_UNCHANGING)):
+                return f"the input holds a value of type {type(leaf).__name__}"
         key = _signature(input), keep_training
         planned = self._plans.pop(key) if key in self._plans else self._plan(model, input, keep_training)
         self._plans[key] = planned
@@ -129,18 +135,43 @@ class Predictor:
             del self._plans[next(iter(self._plans))]
         return planned
 
-    def _plan(self, model: Module, input: Any, keep_training: Collection[str]) -> tuple[Plan, Any] | None:
-        if any(map(_is_opaque, walk(model))):
-            return None
+    def _plan(self, model: Module, input: Any, keep_training: Collection[str]) -> _Planned:
+        for value in walk(model):
+            if _is_opaque(value):
+                return f"it holds a {printable(type(value).__name__)}, whose code or contents a plan cannot follow"
         try:
             recording = record(model, input, keep_training=keep_training)
-        except Error:  # if the input is at fault, running the copy says so
-            return None
-        if any(node.op.name == "masked" for node in recording.graph.nodes):  # a plan needs every size
-            return None
+        except Error as error:  # if the input is at fault, running the copy says so
+            return f"recording failed: {error}"
+        if any(node.op.name == "masked" for node in recording.graph.nodes):
+            return "the size of a result depends on the data"
         assert self._snapshot
         self._snapshot.watch(tensor.layout()[0] for tensor in recording.tensors_read)
         return Plan(recording.graph, self._shared), recording.output
+
+
+def predicted(model: Module, input: Any, keep_training: Collection[str], explanation: Explanation) -> Any:
+    predictor = model._predictor = model._predictor or Predictor()
+    with running(casts_input=True):
+        try:
+            return predictor.run(model, as_tensors(input), checked_modes(keep_training), explanation)
+        except (Error, RecursionError):
+            raise
+        except UNFORESEEN as error:
+            raise translated(error, model, input) from error
+
+
+_PREDICTORS: WeakSet[Predictor] = WeakSet()
+
+
+def _unlock_in_child() -> None:
+    """The thread that held a lock does not exist in a forked child."""
+    for predictor in _PREDICTORS:
+        predictor._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 def _signature(value: Any) -> Any:
@@ -159,11 +190,6 @@ def _is_opaque(value: Any) -> bool:
         return not isinstance(value, (*_UNCHANGING, *_CODE, *_WATCHED))
     methods = [getattr(value, name, None) for name in ("forward", "updateOutput")]
     return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
-
-
-def _run_plan(plan: Plan, structure: Any, input: Any) -> Any:
-    results = iter(plan.run([tensor.array for tensor in tensors(input)]))
-    return mapped(lambda leaf: next(results) if isinstance(leaf, Placeholder) else leaf, structure)
 
 
 def _run_copy(model: Module, input: Any, keep_training: Collection[str]) -> Any:

@@ -19,13 +19,14 @@ from nn.errors import ArgumentError, Error, ExportError
 from nn.export.examples import both_examples, untied_examples
 from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
-from nn.export.rewrite import rewritten
 from nn.export.sizes import evaluated
 from nn.testing.compare import Tolerance, compare, default_tolerance, host_array, is_informative, magnitude
 from nn.testing.hooks import seeded
 from nn.torch import Tensor
 from nn.trace import Graph, Node, Size
 from nn.trace.graph import substituted
+from nn.trace.rewrite import rewritten
+from nn.trace.simplify import inline
 
 Runner = Callable[[Any], Arrays]
 """From an input to the flat output."""
@@ -167,14 +168,11 @@ def _nudged(program: Program, input: Any) -> Iterator[Any]:
 
 
 def _with_draws_as_inputs(program: Program, draws: list[Node]) -> Program:
-    def plain_dropout(node: Node, _: Any) -> Any:
-        return node.op.kernel(**node.arguments) if node.op.name == "dropout" else None
-
     graph, twin = program.graph, copy(program)
     ports = [Port(("draw", number), node.outputs[0]) for number, node in enumerate(draws, 1)]
     twin.inputs = program.inputs + ports
     kept = [node for node in graph.nodes if not node.op.random]
-    twin.graph = rewritten(Graph([port.value for port in twin.inputs], kept, graph.outputs), plain_dropout)
+    twin.graph = rewritten(Graph([port.value for port in twin.inputs], kept, graph.outputs), inline("dropout"))
     return twin
 
 

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from nn import ops
-from nn.export.rewrite import Producers, consumers, rewritten, without_effect
+from nn.ops.dispatch import Trait
 from nn.torch import Tensor
 from nn.torch.layout import packed_strides, span
 from nn.trace import Constant, Graph, Node, Placeholder, Recorder, Size, recording
 from nn.trace.graph import flattened, substituted
+from nn.trace.rewrite import rewritten, rule
+from nn.trace.simplify import NO_OPS, evaluated, is_constant
 
-_REARRANGEMENTS = ("reshape", "transpose", "flip", "narrow", "select", "concat", "stack")
 _SMALL = 1024
 
 
@@ -25,22 +26,15 @@ def elements(constant: Constant) -> np.ndarray[Any, Any]:
     return np.asarray(ops.to_device(constant.value, "cpu"), order="C")
 
 
-def _is_known(node: Node) -> bool:
-    """Whether a node's results are the same for every input."""
-    varying = (isinstance(x, (Placeholder, Size)) and not isinstance(x, Constant) for x in flattened(node.arguments))
-    return not (node.op.random or any(varying))
-
-
 def _folded(graph: Graph, wanted: Callable[[Node], bool]) -> Graph:
     """The graph with constants in the place of the `wanted` nodes that are known, unless those would be bulky."""
 
-    def fold(node: Node, _: Producers) -> Any:
+    @rule()
+    def fold(node: Node) -> Any:
         sources: list[Any] = node.inputs
-        if not (_is_known(node) and wanted(node)) or node.outputs[0].size > sum(x.size for x in sources) + _SMALL:
+        if not (is_constant(node) and wanted(node)) or node.outputs[0].size > sum(x.size for x in sources) + _SMALL:
             return None
-        with recording(None), np.errstate(all="ignore"):
-            arrays = node.op.kernel(**substituted(node.arguments, lambda x: x.value if isinstance(x, Constant) else x))
-        results = [Constant(array, node.scope) for array in flattened(arrays)]
+        results = evaluated(node)
         for result in results if sources else ():
             result.name, result.trainable, result.scope = sources[0].name, sources[0].trainable, sources[0].scope
         return results
@@ -53,7 +47,8 @@ def _computed_once(graph: Graph) -> Graph:
     first: dict[Any, tuple[Placeholder, ...]] = {}
     known: set[Placeholder] = set()
 
-    def repeat(node: Node, _: Producers) -> Any:
+    @rule()
+    def repeat(node: Node) -> Any:
         values = list(flattened(node.arguments))
         if node.op.random or any(isinstance(x, Size) for x in values):
             return None
@@ -81,7 +76,7 @@ def folded_for_training(graph: Graph) -> Graph:
 
 def _keeps_training(graph: Graph) -> Callable[[Node], bool]:
     """Tells the nodes whose folding leaves every element of a parameter in exactly one place."""
-    uses = consumers(graph)
+    uses = graph.consumers()
 
     def is_movable(x: Any) -> bool:
         return x.trainable and x in uses and x not in graph.outputs and (len(uses[x]) == 1 or _are_apart(uses[x]))
@@ -90,14 +85,14 @@ def _keeps_training(graph: Graph) -> Callable[[Node], bool]:
         sources: list[Any] = node.inputs
         if not any(x.trainable for x in sources):
             return True
-        return node.op.name in _REARRANGEMENTS and all(map(is_movable, sources))
+        return Trait.REARRANGEMENT in node.op.traits and all(map(is_movable, sources))
 
     return wanted
 
 
 def _are_apart(nodes: list[Node]) -> bool:
     """Whether the nodes cut separate pieces along one axis."""
-    if not all(node.op.name in ("narrow", "select") and _is_known(node) for node in nodes):
+    if not all(node.op.name in ("narrow", "select") and is_constant(node) for node in nodes):
         return False
     cuts = [node.arguments for node in nodes]
     pieces = sorted((cut.get("start", cut.get("index")), cut.get("length", 1)) for cut in cuts)
@@ -107,7 +102,7 @@ def _are_apart(nodes: list[Node]) -> bool:
 def _tied(graph: Graph) -> Graph:
     """Makes parameters that overlap in one storage, such as a weight and its transpose, views of one of them."""
     recorder, views = Recorder(), {}
-    for group in _overlapping([x for x in [*consumers(graph), *graph.outputs] if isinstance(x, Constant)]):
+    for group in _overlapping([x for x in [*graph.consumers(), *graph.outputs] if isinstance(x, Constant)]):
         start, end = min(_extent(x)[0] for x in group), max(_extent(x)[1] for x in group)
         base = next((x for x in group if _extent(x) == (start, end) and x.source.isContiguous()), None)
         if base is None:
@@ -123,9 +118,7 @@ def _tied(graph: Graph) -> Graph:
         return views.get(x, x) if isinstance(x, Constant) else x
 
     nodes = [Node(node.op, substituted(node.arguments, viewed), node.outputs, node.scope) for node in graph.nodes]
-    return rewritten(
-        Graph(graph.inputs, recorder.graph.nodes + nodes, list(map(viewed, graph.outputs))), without_effect
-    )
+    return rewritten(Graph(graph.inputs, recorder.graph.nodes + nodes, list(map(viewed, graph.outputs))), *NO_OPS)
 
 
 def _extent(constant: Constant) -> tuple[int, int]:

@@ -18,7 +18,6 @@ from nn.export.guards import in_shapes, resized
 from nn.export.guesses import guesses
 from nn.export.original import forward
 from nn.export.program import Program, recorded
-from nn.export.rewrite import consumers
 from nn.export.sizes import evaluated
 from nn.io.networks import dtype_of
 from nn.ops.sizes import replaced
@@ -37,7 +36,7 @@ def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: C
     guess = (given[0] if len(given) == 1 else given) if given else _accepted_guess(model, keep_training)
     program = Program(model, _blank(model, guess), keep_training, dynamic=False)
     counts, random = program.index_counts(), np.random.default_rng(0)
-    uses, ports = consumers(program.graph), iter(program.inputs)
+    uses, ports = program.graph.consumers(), iter(program.inputs)
 
     def drawn(_: Any) -> Any:
         value = next(ports).value

@@ -1,17 +1,60 @@
-"""Exact spellings, in simpler ops, of the cases of a primitive that a target has no operator for."""
+"""An exporter's table of ops, and the lowering to simpler ops of whatever that table cannot write."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf, prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nn import ops
-from nn.export.sizes import identical, is_static
+from nn.errors import Error
+from nn.export.names import refusal
+from nn.export.sizes import is_static
 from nn.ops import Array, Shape, Window
+from nn.trace import Graph, Node
+from nn.trace.rewrite import rewritten, rule
+from nn.trace.simplify import SIMPLIFICATIONS
+from nn.trace.size import identical
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class OpTable:
+    """Each entry gets the exporter's writer, and then the op's arguments by name."""
+
+    def __init__(self, target: str) -> None:
+        self.target = target
+        self.entries: dict[str, Callable[..., Any]] = {}
+        self._conditions: dict[str, Callable[..., Any]] = {}
+
+    def writes(self, *names: str, when: Callable[..., Any] | None = None) -> Callable[[F], F]:
+        """Adds an entry. `when` gets the op's arguments, and turns down the cases that the entry cannot write."""
+
+        def add(entry: F) -> F:
+            self.entries.update(dict.fromkeys(names, entry))
+            self._conditions.update(dict.fromkeys(names, when) if when else {})
+            return entry
+
+        return add
+
+    def lowered(self, graph: Graph) -> Graph:
+        """The graph simplified, and in nothing but what this table writes."""
+        return rewritten(graph, *SIMPLIFICATIONS, rule()(self._in_parts))
+
+    def _in_parts(self, node: Node) -> Any:
+        name = node.op.name
+        if name in self.entries and (name not in self._conditions or self._conditions[name](**node.arguments)):
+            return None
+        parts = _LOWERINGS.get(name) if node.op.rule else node.op.kernel
+        if parts is None:
+            raise refusal(node.scope, f"the op {name} cannot be expressed in {self.target} with these arguments")
+        try:
+            return parts(**node.arguments)
+        except Error as error:
+            raise refusal(node.scope, f"the op {name} cannot be expressed in {self.target}: {error}") from error
 
 
 def _unpadded(window: Window) -> Window:
@@ -87,7 +130,7 @@ def _pad(x: Array, widths: Sequence[tuple[int, int]], mode: str, value: float) -
     return x
 
 
-LOWERINGS: dict[str, Callable[..., Any]] = {
+_LOWERINGS: dict[str, Callable[..., Any]] = {
     "avg_pool": _avg_pool,
     "conv": _conv,
     "conv_transpose": _conv_transpose,

@@ -17,7 +17,6 @@ from nn.core.recording import Recording, record
 from nn.errors import ExportError, TypeMismatchError, UnsupportedError
 from nn.export.guards import Guard, guards_for
 from nn.export.names import Names, identifier, word
-from nn.export.rewrite import consumers
 from nn.export.sizes import is_static, split_constant
 from nn.ops.sizes import DataSize
 from nn.trace import Dimension, Graph, Placeholder, Size
@@ -120,7 +119,7 @@ class Program:
 
     def index_counts(self) -> dict[Placeholder, int]:
         """The inputs that hold 1-based ids, each with the largest that it may hold."""
-        uses, counts = consumers(self.graph), {}
+        uses, counts = self.graph.consumers(), {}
         for port in self.inputs:
             reached, limits = [port.value], []
             for value in reached:

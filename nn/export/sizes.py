@@ -9,7 +9,7 @@ from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nn.trace import Dimension, Placeholder, Size
-from nn.trace.size import Terms, size_of, terms_of
+from nn.trace.size import Terms, identical, size_of, terms_of
 
 
 class Length(NamedTuple):
@@ -26,13 +26,6 @@ class Arithmetic(NamedTuple):
 
 
 Formula: TypeAlias = "int | Length | Arithmetic"
-
-
-def identical(a: Any, b: Any) -> bool:
-    """Whether two sizes, or shapes, are the same for every input. Unlike `==`, this assumes nothing."""
-    if isinstance(a, (tuple, list)):
-        return len(a) == len(b) and all(map(identical, a, b))
-    return terms_of(a) == terms_of(b)
 
 
 def is_static(*sizes: Any) -> bool:
@@ -54,19 +47,6 @@ def evaluated(size: Any, length: Callable[[Dimension], int]) -> int:
 def split_constant(size: Size) -> tuple[Terms, int]:
     """A size's symbolic terms, and the number that is added to them."""
     return tuple(term for term in size.terms if term[0]), dict(size.terms).get((), 0)
-
-
-def unit_axes(short: Sequence[Any], long: Sequence[Any]) -> list[int] | None:
-    """Where `long` has axes of size 1 that `short` lacks, if that is all the difference."""
-    axes, rest = [], list(short)
-    for axis, size in enumerate(long):
-        if rest and identical(size, rest[0]):
-            del rest[0]
-        elif identical(size, 1):
-            axes.append(axis)
-        else:
-            return None
-    return None if rest else axes
 
 
 def _plus(formula: Formula, number: int) -> Formula:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nn.ops.backend import Array, namespace
-from nn.ops.dispatch import composite, like_input, op
+from nn.ops.dispatch import Trait, composite, like_input, op
 from nn.ops.elementwise import absolute, equal, exp, log, minimum, tanh, where
 from nn.ops.shape import along_channels, narrow
 
@@ -15,25 +15,25 @@ def zero_for(x: Array) -> Array:
     return np.zeros(x.shape[-2:], x.dtype) if isinstance(x, np.ndarray) else x.dtype.type(0)
 
 
-@op(like_input)
+@op(like_input, Trait.ACTIVATION)
 def relu(x: Array, keep_nan: bool = True) -> Array:
     """max(x, 0). Torch7's ReLU keeps NaN when in place, and turns it into 0 otherwise."""
     xp = namespace(x)
     return (xp.maximum if keep_nan else xp.fmax)(x, zero_for(x))
 
 
-@op(like_input)
+@op(like_input, Trait.ACTIVATION)
 def sigmoid(x: Array) -> Array:
     return 1 / (1 + namespace(x).exp(-x))
 
 
-@op(like_input)
+@op(like_input, Trait.ACTIVATION)
 def clip(x: Array, low: float, high: float) -> Array:
     """Limits each element to [low, high]. NaN stays NaN."""
     return namespace(x).clip(x, x.dtype.type(low), x.dtype.type(high))
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def leaky_relu(x: Array, slope: float) -> Array:
     return where(x > 0, x, x * slope)
 
@@ -63,47 +63,47 @@ def _log1p(x: Array) -> Array:
     return where(equal(total, 1), x, log(total) * (x / (total - 1)))
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def elu(x: Array, alpha: float) -> Array:
     return where(x <= 0, (exp(x) - 1) * alpha, x)
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def softplus(x: Array, beta: float, threshold: float) -> Array:
     """log(1 + exp(beta x)) / beta, or x itself where beta x exceeds the threshold."""
     scaled = x * beta
     return where(scaled > threshold, x, _log1p(exp(minimum(scaled, threshold))) / beta)
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def softsign(x: Array) -> Array:
     return x / (1 + absolute(x))
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def log_sigmoid(x: Array) -> Array:
     return minimum(x, 0) - log(1 + exp(-absolute(x)))
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def tanh_shrink(x: Array) -> Array:
     return x - tanh(x)
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def hard_tanh(x: Array, low: float, high: float, keep_nan: bool = True) -> Array:
     """`clip`, but NaN becomes `high` unless it is kept."""
     clipped = clip(x, low, high)
     return clipped if keep_nan else where(x <= high, clipped, high)
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def hard_shrink(x: Array, width: float) -> Array:
     """Zero within `width` of zero and for NaN; x elsewhere."""
     return where(absolute(x) > width, x, 0)
 
 
-@composite
+@op(None, Trait.ACTIVATION)
 def soft_shrink(x: Array, width: float) -> Array:
     """Zero within `width` of zero and for NaN; elsewhere x moved towards zero by `width`."""
     return where(x > width, x - width, where(x < -width, x + width, 0))

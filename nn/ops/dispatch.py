@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from enum import Flag, auto
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
@@ -26,6 +27,19 @@ class Spec(NamedTuple):
 Rule = Callable[..., "Spec | list[Spec]"]
 
 
+class Trait(Flag):
+    """What rewrites may assume of an op, whatever its name."""
+
+    NONE = 0
+    ACTIVATION = auto()  # a function of each element of `x` alone, whose other arguments are numbers
+    ARITHMETIC = auto()  # of `a` and `b`, which broadcast
+    COMPARISON = auto()  # likewise, and gives booleans
+    LOGICAL = auto()  # takes and gives booleans
+    COMMUTATIVE = auto()  # `a` and `b` may change places
+    REDUCTION = auto()  # of `x` over `axes`, which stay if `keepdims`
+    REARRANGEMENT = auto()  # moves or picks elements, and repeats none
+
+
 @dataclass(frozen=True, eq=False)
 class Op:
     """An operation. One without a `rule` is a composite: its kernel only calls other ops."""
@@ -34,6 +48,7 @@ class Op:
     kernel: Callable[..., Any]
     rule: Rule | None
     random: bool = False
+    traits: Trait = Trait.NONE
 
 
 class Recorder(Protocol):
@@ -44,11 +59,19 @@ OPS: dict[str, Op] = {}
 RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 
-def op(rule: Rule | None, *, random: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Declares a primitive op. `rule` gets the kernel's arguments by name and describes its result."""
+def op(
+    rule: Rule | None, traits: Trait = Trait.NONE, *, random: bool = False
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Declares an op.
+
+    Args:
+        rule: The shape inference, which gets the kernel's arguments by name. None declares a composite.
+        traits: What rewrites may assume of the op.
+        random: Whether it draws from Torch7's random stream.
+    """
 
     def declare(kernel: Callable[P, R]) -> Callable[P, R]:
-        definition = OPS[kernel.__name__] = Op(kernel.__name__, kernel, rule, random)
+        definition = OPS[kernel.__name__] = Op(kernel.__name__, kernel, rule, random, traits)
         current = RECORDER.get
 
         @wraps(kernel)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nn.ops.backend import Array, Device, namespace, to_device
-from nn.ops.dispatch import Spec, like_input, op
+from nn.ops.dispatch import Spec, Trait, like_input, op
 from nn.ops.sizes import broadcast
 
 
@@ -38,7 +38,7 @@ def negative(x: Array) -> Array:
     return namespace(x).negative(x)
 
 
-@op(like_input)
+@op(like_input, Trait.ACTIVATION)
 def absolute(x: Array) -> Array:
     return namespace(x).abs(x)
 
@@ -78,75 +78,75 @@ def cos(x: Array) -> Array:
     return namespace(x).cos(x)
 
 
-@op(like_input)
+@op(like_input, Trait.ACTIVATION)
 def tanh(x: Array) -> Array:
     return namespace(x).tanh(x)
 
 
-@op(like_input)
+@op(like_input, Trait.LOGICAL)
 def logical_not(x: Array) -> Array:
     return namespace(x).logical_not(x)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC | Trait.COMMUTATIVE)
 def add(a: Array | float, b: Array | float) -> Array:
     return _apply("add", a, b)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC)
 def subtract(a: Array | float, b: Array | float) -> Array:
     return _apply("subtract", a, b)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC | Trait.COMMUTATIVE)
 def multiply(a: Array | float, b: Array | float) -> Array:
     return _apply("multiply", a, b)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC)
 def divide(a: Array | float, b: Array | float) -> Array:
     """True division, for floating types."""
     return _apply("divide", a, b)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC)
 def power(a: Array | float, b: Array | float) -> Array:
     return _apply("power", a, b)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC)
 def maximum(a: Array | float, b: Array | float) -> Array:
     """The larger of each pair; NaN wins."""
     return _apply("maximum", a, b)
 
 
-@op(_binary)
+@op(_binary, Trait.ARITHMETIC)
 def minimum(a: Array | float, b: Array | float) -> Array:
     """The smaller of each pair; NaN wins."""
     return _apply("minimum", a, b)
 
 
-@op(_comparison)
+@op(_comparison, Trait.COMPARISON)
 def greater(a: Array | float, b: Array | float) -> Array:
     return _apply("greater", a, b)
 
 
-@op(_comparison)
+@op(_comparison, Trait.COMPARISON)
 def greater_equal(a: Array | float, b: Array | float) -> Array:
     return _apply("greater_equal", a, b)
 
 
-@op(_comparison)
+@op(_comparison, Trait.COMPARISON)
 def equal(a: Array | float, b: Array | float) -> Array:
     return _apply("equal", a, b)
 
 
-@op(_comparison)
+@op(_comparison, Trait.LOGICAL)
 def logical_and(a: Array | float, b: Array | float) -> Array:
     return _apply("logical_and", a, b)
 
 
-@op(_comparison)
+@op(_comparison, Trait.LOGICAL)
 def logical_or(a: Array | float, b: Array | float) -> Array:
     return _apply("logical_or", a, b)
 

@@ -119,7 +119,7 @@ def _has_kernel(x: Array) -> bool:
     """Along the innermost axis, NumPy's argmax is as fast as memory."""
     # The results are the same to the bit, so it does no harm that less work suffices once Numba is loaded.
     threshold = _WORTH_NUMBA >> 6 if "nn.ops.fast.simd" in sys.modules else _WORTH_NUMBA
-    return bool(x.shape[2] > 1 and x.dtype != np.float16 and fast.repaid(x.size, threshold))
+    return bool(x.shape[2] > 1 and x.dtype != np.float16 and not fast.obstacle(x.size, threshold))
 
 
 def _in_parts(x: Array, task: Callable[[int, int, int, int], None]) -> None:

@@ -35,7 +35,7 @@ def sparse_product(a: Array, b: Array) -> Array:
     suits = isinstance(a, np.ndarray) and a.ndim == b.ndim == 2 and a.dtype == b.dtype == np.float32
     if suits and b.flags.c_contiguous and min(*a.shape, b.shape[1]) >= 64:
         count = np.count_nonzero(a != 0)
-        if 3 * count <= a.size and fast.repaid(a.size * b.shape[1], _WORTH_NUMBA):
+        if 3 * count <= a.size and not fast.obstacle(a.size * b.shape[1], _WORTH_NUMBA):
             from nn.ops.fast import sparse
 
             if (result := sparse.product(a, b, int(count))) is not None:

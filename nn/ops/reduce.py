@@ -10,7 +10,7 @@ import numpy as np
 
 from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.backend import Array, device_of, is_cupy, namespace, to_device
-from nn.ops.dispatch import Spec, op
+from nn.ops.dispatch import Spec, Trait, op
 from nn.ops.extremes import extreme, spread
 from nn.ops.sizes import Shape, checked_axis, describe, example, replaced
 
@@ -53,25 +53,25 @@ def _filled_axes(x: Array, axes: Axes) -> tuple[int, ...]:
     return axes
 
 
-@op(_reduced)
+@op(_reduced, Trait.REDUCTION)
 def reduce_sum(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     # Torch7 accumulates floats in double, which NumPy's own order of summing cannot match along outer axes.
     wide = np.float64 if x.dtype.kind == "f" else np.int64
     return x.sum(axis=checked_axes(axes, x.ndim), keepdims=keepdims, dtype=wide).astype(x.dtype)
 
 
-@op(_reduced)
+@op(_reduced, Trait.REDUCTION)
 def reduce_mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     return x.mean(axis=checked_axes(axes, x.ndim), keepdims=keepdims, dtype=np.float64).astype(x.dtype)
 
 
-@op(_reduced)
+@op(_reduced, Trait.REDUCTION)
 def reduce_min(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     x = _array(x)
     return namespace(x).asarray(x.min(axis=_filled_axes(x, axes), keepdims=keepdims))
 
 
-@op(_reduced)
+@op(_reduced, Trait.REDUCTION)
 def reduce_max(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     """The largest element along the 0-based `axes`; None and () mean all axes. NaN wins."""
     x = _array(x)

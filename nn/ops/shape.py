@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from nn.errors import RangeError, ShapeError
 from nn.ops.backend import Array, Device, device_of, namespace, namespace_on
-from nn.ops.dispatch import Spec, composite, like_input, op
+from nn.ops.dispatch import Spec, Trait, like_input, op
 from nn.ops.sizes import Shape, checked_axis, describe, example, is_rearranged, replaced, same_shape, same_size
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
@@ -35,7 +35,7 @@ def _reshaped(x: Array, shape: Shape) -> Spec:
     return Spec(tuple(shape))
 
 
-@op(_reshaped)
+@op(_reshaped, Trait.REARRANGEMENT)
 def reshape(x: Array, shape: Shape) -> Array:
     """`x` in a shape that is given in full. The arrays' own `reshape` method also takes a -1."""
     return x.reshape(shape)
@@ -66,7 +66,7 @@ def along_channels(vector: Array, rank: int) -> Array:
     return vector if rank <= 2 else reshape(vector, (vector.size, *[1] * (rank - 2)))
 
 
-@op(lambda x, axes: Spec(tuple(x.shape[axis] for axis in axes)))
+@op(lambda x, axes: Spec(tuple(x.shape[axis] for axis in axes)), Trait.REARRANGEMENT)
 def transpose(x: Array, axes: tuple[int, ...]) -> Array:
     return x.transpose(axes)
 
@@ -85,13 +85,13 @@ def _narrowed(x: Array, axis: int, start: int, length: int) -> Spec:
     return Spec(shape)
 
 
-@op(_narrowed)
+@op(_narrowed, Trait.REARRANGEMENT)
 def narrow(x: Array, axis: int, start: int, length: int) -> Array:
     _narrowed(x, axis, start, length)
     return x[(slice(None),) * (axis % x.ndim) + (slice(start, start + length),)]
 
 
-@composite
+@op(None, Trait.REARRANGEMENT)
 def select(x: Array, axis: int, index: int) -> Array:
     """One slice of `x`, without that axis."""
     return reshape(narrow(x, axis, index, 1), replaced(x.shape, axis))
@@ -113,18 +113,18 @@ def _joined(arrays: Sequence[Array], axis: int) -> Spec:
     return Spec(replaced(first, axis, sum(x.shape[axis] for x in arrays)))
 
 
-@op(_joined)
+@op(_joined, Trait.REARRANGEMENT)
 def concat(arrays: Sequence[Array], axis: int) -> Array:
     _joined(arrays, axis)
     return namespace(arrays[0]).concatenate(arrays, axis)
 
 
-@composite
+@op(None, Trait.REARRANGEMENT)
 def stack(arrays: Sequence[Array], axis: int) -> Array:
     return concat([unsqueeze(x, axis) for x in arrays], axis)
 
 
-@op(like_input)
+@op(like_input, Trait.REARRANGEMENT)
 def flip(x: Array, axis: int) -> Array:
     return namespace(x).flip(x, axis)
 

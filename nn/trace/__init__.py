@@ -1,10 +1,9 @@
-"""A graph of ops, its recorder, and the plans behind `predict`. Nothing here knows an nn class."""
+"""A graph of ops, its recorder and its rewriter. Nothing here knows an nn class."""
 
 from nn.trace.cell import Cell
 from nn.trace.graph import Graph, Node, Scope
 from nn.trace.placeholder import Constant, Placeholder
-from nn.trace.plan import Plan
-from nn.trace.recorder import Recorder, inlined, recording
+from nn.trace.recorder import Recorder, recording
 from nn.trace.size import Assumptions, Dimension, Quotient, Size
 
 __all__ = [
@@ -15,11 +14,9 @@ __all__ = [
     "Graph",
     "Node",
     "Placeholder",
-    "Plan",
     "Quotient",
     "Recorder",
     "Scope",
     "Size",
-    "inlined",
     "recording",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from inspect import signature
@@ -31,9 +31,9 @@ def recording(recorder: Recorder | None) -> Iterator[None]:
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, scope: Scope | None = None) -> None:
         self.graph = Graph()
-        self.scope: Scope | None = None
+        self.scope = scope
         self.constants: dict[Any, Constant] = {}
         self.read: set[Tensor] = set()
         """The model's tensors that the graph depends on."""
@@ -56,14 +56,15 @@ class Recorder:
             name: np.ravel(value).tolist() if name == "axes" and hasattr(value, "shape") else value
             for name, value in bound.arguments.items()
         }
-        arguments = substituted(arguments, self._operand)
+        arguments = substituted(arguments, self.operand)
         specs = _specs(op, arguments)
         like = next((x for x in flattened(arguments) if isinstance(x, Placeholder)), None)
         outputs = tuple(_placeholder(spec, like) for spec in (specs if isinstance(specs, list) else [specs]))
         self.graph.nodes.append(Node(op, arguments, outputs, self.scope))
         return outputs if isinstance(specs, list) else outputs[0]
 
-    def _operand(self, value: Any) -> Any:
+    def operand(self, value: Any) -> Any:
+        """An argument as a node holds it: an array becomes a constant."""
         if isinstance(value, np.ndarray) or is_cupy(value):
             return Constant(value, self.scope)
         return value.item() if isinstance(value, np.generic) else value
@@ -80,30 +81,3 @@ def _specs(op: Op, arguments: dict[str, Any]) -> Spec | list[Spec]:
 
 def _placeholder(spec: Spec, like: Any) -> Placeholder:
     return Placeholder(spec.shape, like.dtype if spec.dtype is None else spec.dtype, spec.device or like.device)
-
-
-def inlined(graph: Graph, keep: Callable[[Node], bool]) -> Graph:
-    """The graph with every composite that `keep` turns down replaced by its parts, at any depth."""
-    nodes: list[Node] = []
-    replacements: dict[int, Any] = {}
-
-    def resolved(value: Any) -> Any:
-        while id(value) in replacements:
-            value = replacements[id(value)]
-        return value
-
-    pending, replaced = graph.nodes[::-1], []
-    while pending:
-        node = pending.pop()
-        node = Node(node.op, substituted(node.arguments, resolved), node.outputs, node.scope)
-        if node.op.rule or keep(node):
-            nodes.append(node)
-            continue
-        recorder = Recorder()
-        recorder.scope = node.scope
-        with recording(recorder):
-            results = flattened(node.op.kernel(**node.arguments))
-        replacements.update(zip(map(id, node.outputs), map(recorder._operand, results)))
-        replaced.append(node)  # keeps the ids in `replacements` from being used again
-        pending += recorder.graph.nodes[::-1]
-    return Graph(graph.inputs, nodes, list(map(resolved, graph.outputs))).pruned()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -68,6 +68,26 @@ Terms: TypeAlias = "tuple[tuple[Monomial, int], ...]"
 def terms_of(size: int | Size) -> Terms:
     """A size's canonical form, which compares and hashes without deciding anything."""
     return size.terms if isinstance(size, Size) else (((), int(size)),)
+
+
+def identical(a: Any, b: Any) -> bool:
+    """Whether two sizes, or shapes, are the same for every input. Unlike `==`, this assumes nothing."""
+    if isinstance(a, (tuple, list)):
+        return len(a) == len(b) and all(map(identical, a, b))
+    return terms_of(a) == terms_of(b)
+
+
+def unit_axes(short: Sequence[Any], long: Sequence[Any]) -> list[int] | None:
+    """Where `long` has axes of size 1 that `short` lacks, if that is all the difference."""
+    axes, rest = [], list(short)
+    for axis, size in enumerate(long):
+        if rest and identical(size, rest[0]):
+            del rest[0]
+        elif identical(size, 1):
+            axes.append(axis)
+        else:
+            return None
+    return None if rest else axes
 
 
 def size_of(coefficients: Mapping[Monomial, int]) -> Any:

@@ -18,6 +18,8 @@ def test_predict(case):
         assert_close(output, case.ref["output"], case.tolerance)
         for array in arrays(output):
             array[...] = 0  # it is the caller's own
+    explanation = model.explain(x)
+    assert (explanation.path == "forward") == ("MaskedSelect" in case.name), explanation
     assert_close(x, case.ref["input"], 0, "input")
     assert model.equals(before)
 
@@ -32,7 +34,7 @@ def test_predict_on_cupy_stand_in(case, cupy):
 
 @only(is_inference)
 def test_recordable(case):
-    """`predict` would hide a model that cannot be recorded, by running a copy of it."""
+    """With symbolic sizes, as for an export."""
     outputs = record(case.load(), case.input(), dynamic=True).graph.outputs
     expected = [(x.shape, x.dtype) for x in arrays(case.ref["output"])]
     assert [(tuple(map(nn.ops.example, y.shape)), np.dtype(y.dtype)) for y in outputs] == expected

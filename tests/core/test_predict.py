@@ -1,6 +1,8 @@
 """`predict` is never stale, writes to nothing, and may run on several threads."""
 
 import gc
+import os
+import signal
 import sys
 import threading
 import time
@@ -26,6 +28,7 @@ def fusable():
 
 def assert_current(model, x=X):
     assert_allclose(model.predict(x), model.clone().evaluate().forward(x.copy()), atol=1e-12)
+    assert model.explain(x).path != "forward"
 
 
 @pytest.fixture
@@ -209,3 +212,64 @@ def test_threads(last):
         sys.setswitchinterval(interval)
     for got, want in zip(results, wanted):
         assert_allclose(got, want, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "reason"),
+    [
+        (lambda: chain(nn.Tanh(), Scale(2)), X, "it holds a Scale"),
+        (lambda: nn.SelectTable(1), [X, object()], "the input holds a value of type object"),
+        (nn.MaskedSelect, [X, (X > 0).astype("u1")], "depends on the data"),
+    ],
+)
+def test_a_fallback_gives_its_reason(model, x, reason):
+    explanation = model().explain(x)
+    assert explanation.path == "forward" and reason in explanation.reason and reason in str(explanation)
+
+
+def test_a_plan_lists_its_ops():
+    explanation = fusable().explain(X)
+    assert (explanation.path, explanation.ops) == ("plan", [("linear", False)])
+
+
+@pytest.mark.parametrize("error", [TypeError, nn.Error])
+def test_a_fault_in_a_plan_is_not_hidden(monkeypatch, error):
+    def fail(*_):
+        raise error("a fault in the plan")
+
+    monkeypatch.setattr(predict.Plan, "run", fail)
+    with pytest.raises(nn.Error, match="a fault in the plan"):
+        mlp().predict(X)
+
+
+def test_a_setting_on_a_class_is_seen(monkeypatch):
+    model = chain(nn.SpatialBatchNormalization(2, 0, affine=False))
+    x = randn(1, 2, 3, 3)
+    standardised = (x - x.mean((2, 3), keepdims=True)) / x.std((2, 3), keepdims=True)
+    assert_allclose(model.predict(x, keep_training=["batch_norm"]), standardised)
+    monkeypatch.setattr(nn.BatchNormalization, "single_sample_uses_running_stats", True)
+    assert_allclose(model.predict(x, keep_training=["batch_norm"]), x)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_child_forked_while_a_thread_plans_can_predict():
+    entered, release, parent = threading.Event(), threading.Event(), os.getpid()
+
+    class Slow(nn.Layer):
+        def compute(self, x):
+            if os.getpid() == parent:
+                entered.set()
+                release.wait()
+            return x * 2
+
+    model = Slow()
+    thread = threading.Thread(target=model.predict, args=[X])
+    thread.start()
+    entered.wait()
+    if not (child := os.fork()):
+        signal.alarm(20)
+        os._exit(int(not (model.predict(X) == 2 * X).all()))
+    release.set()
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0

@@ -10,10 +10,9 @@ import numpy as np
 
 from nn.export.constants import elements
 from nn.export.guards import Guard
+from nn.export.lowering import OpTable
 from nn.export.names import Names, dotted_path, word
-from nn.export.rewrite import producers_of
 from nn.export.sizes import Formula, Length, Shapes, is_static
-from nn.export.table import OpTable
 from nn.trace import Constant, Graph, Node, Placeholder, Size
 
 
@@ -35,7 +34,7 @@ class Builder:
     ) -> None:
         self.operators: list[Operator] = []
         self.initializers: dict[str, np.ndarray[Any, Any]] = {}
-        self.producers = producers_of(graph)
+        self.producers = graph.producers()
         self._names = Names([*inputs, *outputs])
         self._values: dict[Placeholder, str] = dict(zip(graph.inputs, inputs))
         self._shapes = Shapes(graph.inputs)

@@ -11,9 +11,10 @@ from nn.export.constants import elements
 from nn.export.lowering import adds_within_stride
 from nn.export.onnx.builder import Builder
 from nn.export.onnx.operators import writes
-from nn.export.sizes import identical, is_static
+from nn.export.sizes import is_static
 from nn.ops import Array, Shape, Window
 from nn.trace import Constant
+from nn.trace.size import identical
 
 
 def _are_stored(*values: Array | None) -> bool:

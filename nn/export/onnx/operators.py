@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nn.export.lowering import OpTable
 from nn.export.onnx.builder import Builder
-from nn.export.rewrite import extreme_along
-from nn.export.sizes import identical, is_static, unit_axes
-from nn.export.table import OpTable
+from nn.export.sizes import is_static
 from nn.ops import Array, Shape
 from nn.ops.reduce import checked_axes
 from nn.trace import Placeholder
+from nn.trace.graph import extreme_along
+from nn.trace.size import identical, unit_axes
 
 OPSET = 17
 TABLE = OpTable("ONNX")

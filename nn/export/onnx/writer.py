@@ -16,7 +16,8 @@ from nn.export.onnx.builder import Builder, Operator
 from nn.export.onnx.operators import OPSET, TABLE
 from nn.export.program import Port, Program
 from nn.io.extras import required
-from nn.trace import inlined
+from nn.trace.rewrite import rewritten
+from nn.trace.simplify import inline
 
 _IR_VERSION = 8  # the one that came with the opset, which older runtimes can read
 _MOST_INLINE = 2**31 - 2**26  # a protobuf message holds under 2 GiB
@@ -29,7 +30,7 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
     onnx = required("onnx", "Exporting to ONNX")
     inputs, outputs = program.port_names()
     # A mask adds a column to a recurrence's weights, which must be constants again when the table sees them.
-    graph = inlined(program.graph, lambda node: node.op.name != "masked_scan")
+    graph = rewritten(program.graph, inline("masked_scan"))
     graph = folded_for_inference(TABLE.lowered(folded_for_inference(graph)))
     built = Builder(graph, TABLE, inputs, outputs, program.guards)
     if external_data is None:

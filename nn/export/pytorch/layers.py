@@ -8,12 +8,12 @@ from typing import Any
 from nn.export.constants import elements
 from nn.export.pytorch.code import Code, Keyword, Layer, binary, call, call_with, code
 from nn.export.pytorch.steps import TABLE, Step, Variable, Writer
-from nn.export.rewrite import made_by
 from nn.export.sizes import is_static
 from nn.ops import Array
 from nn.ops.normalize import other_axes
 from nn.ops.recurrent import State
 from nn.trace import Constant
+from nn.trace.graph import made_by
 
 writes = TABLE.writes
 

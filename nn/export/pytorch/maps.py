@@ -12,9 +12,10 @@ from nn.export.lowering import adds_within_stride
 from nn.export.pytorch.code import Code, Keyword, call, call_with, code
 from nn.export.pytorch.layers import are_parameters
 from nn.export.pytorch.steps import TABLE, Step, Writer
-from nn.export.rewrite import made_by
-from nn.export.sizes import identical, is_static
+from nn.export.sizes import is_static
 from nn.ops import Array, Shape, Window
+from nn.trace.graph import made_by
+from nn.trace.size import identical
 
 writes = TABLE.writes
 

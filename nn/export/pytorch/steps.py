@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from nn.errors import ExportError
+from nn.export.lowering import OpTable
 from nn.export.names import given_name, refusal
 from nn.export.pytorch.code import Code, Keyword, Layer, binary, call, call_with, code, joined
 from nn.export.pytorch.roles import lstm_roles
-from nn.export.rewrite import consumers, producers_of
 from nn.export.sizes import Formula, Length, Shapes
-from nn.export.table import OpTable
 from nn.trace import Constant, Graph, Node, Placeholder, Scope, Size
 
 TABLE = OpTable("PyTorch")
@@ -83,8 +82,8 @@ class Writer:
     node: Node
 
     def __init__(self, graph: Graph, ids: list[Placeholder]) -> None:
-        self.producers = producers_of(graph)
-        self.uses = consumers(graph)
+        self.producers = graph.producers()
+        self.uses = graph.consumers()
         self.sizes_before: dict[Placeholder, Variable] = {}
         """For the indices of a pooling, the size of the maps that they point into."""
         self._graph, self._shapes = graph, Shapes(graph.inputs)

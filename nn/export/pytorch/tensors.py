@@ -10,11 +10,12 @@ import numpy as np
 
 from nn.export.pytorch.code import Code, Keyword, binary, call, code, prefixed
 from nn.export.pytorch.steps import TABLE, Step, Writer
-from nn.export.rewrite import extreme_along, made_by
-from nn.export.sizes import identical, is_static, unit_axes
+from nn.export.sizes import is_static
 from nn.ops import Array, Shape
 from nn.ops.reduce import checked_axes
 from nn.trace import Node, Placeholder
+from nn.trace.graph import extreme_along, made_by
+from nn.trace.size import identical, unit_axes
 
 writes = TABLE.writes
 

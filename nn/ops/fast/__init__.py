@@ -39,10 +39,13 @@ def _installed() -> bool:
     return not numba.config.DISABLE_JIT
 
 
-def repaid(work: float, threshold: float) -> bool:
-    """Whether to use the kernels. It does not depend on earlier calls, so that a call always rounds the same way."""
+def obstacle(work: float, threshold: float) -> str | None:
+    """Why not to use the kernels. It does not depend on earlier calls, so that a call always rounds the same way."""
     setting = os.environ.get(SWITCH, "")
     if setting not in ("", "0", "1"):
         raise ArgumentError(f"{SWITCH} may be 0 or 1, got {setting!r}")
-    worth = work * _RUNS.get() >= threshold * _USUAL_RUNS
-    return (setting == "1" if setting else worth) and _installed()
+    if setting == "0":
+        return f"{SWITCH} is 0"
+    if not setting and work * _RUNS.get() < threshold * _USUAL_RUNS:
+        return f"the work is too small to repay loading them; {SWITCH}=1 forces them"
+    return None if _installed() else "they need the extra [fast]"

@@ -3,21 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from math import prod
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from nn.engine.fusion import FUSED, MAX_POOL_VALUES, Shared, optimised
 from nn.ops import Array, fast
 from nn.ops.generator import GENERATOR
 from nn.trace.graph import Graph, Node, substituted
 from nn.trace.placeholder import Constant, Placeholder
-from nn.trace.rewrite import FUSED, MAX_POOL_VALUES, Shared, optimised
 
 _WORTH_NUMBA = 5e8  # multiplications in one run
 _WORTH_PACKING = 1 << 16  # weights of a linear layer
+
+
+@dataclass
+class Explanation:
+    """How one call of `predict` ran. Printing it gives an account.
+
+    Args:
+        path: "kernels" for a plan on the compiled kernels, "plan" for one on NumPy or CuPy alone, and "forward"
+            for the fallback to `forward` on a copy of the model.
+        reason: Why no faster path was taken.
+        ops: Each op of the plan, with whether it ran on a kernel.
+    """
+
+    path: Literal["kernels", "plan", "forward"] = "forward"
+    reason: str = ""
+    ops: list[tuple[str, bool]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        if self.path == "forward":
+            return f"ran forward on a copy of the model: {self.reason}"
+        if self.path == "plan":
+            return f"ran a plan of {len(self.ops)} ops without the compiled kernels: {self.reason}"
+        return f"ran a plan of {len(self.ops)} ops, {sum(on for _, on in self.ops)} of them on the compiled kernels"
 
 
 class _Step(NamedTuple):
@@ -45,6 +69,7 @@ class Plan:
         self._outputs = [self._slot(value) for value in graph.outputs]
         self._queued = [_has_kernel(node) for node in graph.nodes]
         self._work = sum(_work(node) for node, queued in zip(graph.nodes, self._queued) if queued)
+        self._names = [(node["layer"] if node.op is FUSED else node).op.name for node in graph.nodes]
         self._random = any(node.op.random for node in graph.nodes)
 
     def _slot(self, argument: Any) -> int:
@@ -64,17 +89,22 @@ class Plan:
         read = itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
         return _Step(function, read, first if len(node.outputs) == 1 else slice(first, len(self._slots)), [])
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """The outputs, as contiguous arrays that nothing else refers to."""
-        if self._work and fast.repaid(self._work, _WORTH_NUMBA):
+    def run(self, inputs: Sequence[Array], explanation: Explanation) -> list[Array]:
+        """The outputs, as contiguous arrays that nothing else refers to. `explanation` is told how they were made."""
+        reason = fast.obstacle(self._work, _WORTH_NUMBA) if self._work else "no op has one for its type and size"
+        if reason is None:
             from nn.ops.fast.stream import NotFinite
 
             state = GENERATOR.state if self._random else None
             try:
+                explanation.path, explanation.ops = "kernels", list(zip(self._names, self._queued))
                 return self._run_on_kernels(inputs)
             except NotFinite:
+                reason = "a NaN or an infinity arose"
                 if state:
                     GENERATOR.state = state
+        explanation.path, explanation.reason = "plan", reason
+        explanation.ops = [(name, False) for name in self._names]
         slots = [*inputs, *self._slots[len(inputs) :]]
         for function, arguments, results, expiring in self._steps:
             slots[results] = function(*arguments(slots))
