@@ -64,6 +64,7 @@ MOVED: dict[str, str] = {
     "nn.t7.layouts": "nn.t7.encoding",
     "nn.testing.folders": "nn.testing.reference",
     "nn.testing.script": "nn.testing.reference",
+    "nn.torch.tensor": "nn.torch.tensors",
 }  # fmt: skip
 
 

@@ -18,7 +18,7 @@ from nn.torch.types import BOOLEANS, is_number
 class Role(NamedTuple):
     """`convert` also gets the call's source: its first tensor, which sets the type and owns the dimensions."""
 
-    name: str
+    help: str
     accepts: Callable[[Any], bool]
     convert: Callable[[Any, Any], Any]
 
@@ -83,7 +83,7 @@ def _of_rank(rank: int, name: str) -> Role:
             raise ShapeError(f"expected a {name}, got {describe(shape)}")
         return _same_type(value, source)
 
-    return Role(name, is_tensor_like, convert)
+    return Role(f"A {name}.", is_tensor_like, convert)
 
 
 def _are_sizes(values: Sequence[Any]) -> bool:
@@ -99,32 +99,38 @@ def _sizes(values: Sequence[Any], _: Layout) -> Shape:
     return shape if shape and 0 not in shape else (0,)
 
 
+def _is_operand(value: object) -> bool:
+    return is_number(value) or is_tensor_like(value)
+
+
 def _are_tensors(value: object) -> bool:
     return isinstance(value, (list, tuple)) and len(value) > 0 and all(map(is_tensor_like, value))
 
 
-SIZES = Role("sizes...", _are_sizes, _sizes)
-TENSORS = Role("list of tensors", _are_tensors, lambda values, source: [_same_type(v, source) for v in values])
+SIZES = Role("Numbers, one by one or as a sequence.", _are_sizes, _sizes)
+TENSORS = Role(
+    "A list of tensors of one type.", _are_tensors, lambda values, source: [_same_type(v, source) for v in values]
+)
 
 # Tensors arrive as read-only arrays, and must have the source's type.
-Elements = Annotated[Array, Role("tensor", is_tensor_like, _same_type)]
-Floats = Annotated[Array, Role("float tensor", is_tensor_like, _floating)]
+Elements = Annotated[Array, Role("A tensor.", is_tensor_like, _same_type)]
+Floats = Annotated[Array, Role("A tensor of a floating type.", is_tensor_like, _floating)]
 Vector = Annotated[Array, _of_rank(1, "vector")]
 Matrix = Annotated[Array, _of_rank(2, "matrix")]
 Batch = Annotated[Array, _of_rank(3, "batch of matrices")]
 Tensors = Annotated[list[Array], TENSORS]
 
 # These have as many elements as the source, in any shape, and arrive in the source's.
-Paired = Annotated[Array, Role("tensor", is_tensor_like, _operand)]
-Operand = Annotated[Array, Role("tensor or number", lambda v: is_number(v) or is_tensor_like(v), _operand)]
-Mask = Annotated[Array, Role("byte tensor", is_tensor_like, _mask)]
+Paired = Annotated[Array, Role("A tensor of as many elements.", is_tensor_like, _operand)]
+Operand = Annotated[Array, Role("A number, or a tensor of as many elements.", _is_operand, _operand)]
+Mask = Annotated[Array, Role("A ByteTensor of as many elements.", is_tensor_like, _mask)]
 
 # Torch7 counts these from 1; they arrive counted from 0.
-Indices = Annotated[Array, Role("long tensor", is_tensor_like, _indices)]
-Dim = Annotated[int, Role("dimension", is_number, lambda dim, source: source.axis(dim))]
+Indices = Annotated[Array, Role("A LongTensor of positions from 1.", is_tensor_like, _indices)]
+Dim = Annotated[int, Role("A dimension, counted from 1 and given by position.", is_number, lambda d, x: x.axis(d))]
 
-Real = Annotated[Any, Role("number", is_number, _operand)]  # cast to the source's type
-Number = Annotated[float, Role("number", is_number, lambda value, _: value)]
-Whole = Annotated[int, Role("integer", is_number, lambda value, _: whole(value))]
-Flag = Annotated[bool, Role("boolean", lambda value: isinstance(value, BOOLEANS), lambda value, _: value)]
+Real = Annotated[Any, Role("A number.", is_number, _operand)]  # cast to the source's type
+Number = Annotated[float, Role("A number.", is_number, lambda value, _: value)]
+Whole = Annotated[int, Role("An integer.", is_number, lambda value, _: whole(value))]
+Flag = Annotated[bool, Role("True or False.", lambda value: isinstance(value, BOOLEANS), lambda value, _: value)]
 Sizes = Annotated[Shape, SIZES]  # takes all the remaining arguments

@@ -15,16 +15,19 @@ from nn.torch.operation import constructor, fresh, progression
 
 @constructor
 def zeros(*, sizes: Sizes) -> Array:
+    """A tensor of zeros in `sizes`, which come one by one or as a sequence."""
     return np.zeros(sizes)
 
 
 @constructor
 def ones(*, sizes: Sizes) -> Array:
+    """A tensor of ones in `sizes`, which come one by one or as a sequence."""
     return np.ones(sizes)
 
 
 @constructor
 def eye(*, rows: Whole, columns: Whole = 0) -> Array:
+    """A matrix of `rows` x `columns`, by default square, with ones on its diagonal."""
     if rows < 1:
         raise ArgumentError(f"the number of rows must be positive, got {rows}")
     return np.eye(rows, columns if columns > 0 else rows)
@@ -32,7 +35,7 @@ def eye(*, rows: Whole, columns: Whole = 0) -> Array:
 
 @progression
 def range(*, first: Number, last: Number, step: Number = 1) -> Array:
-    """From `first` up to and including `last`."""
+    """The numbers from `first` up to and including `last`, `step` apart."""
     if step == 0 or not 0 <= (last - first) / step < inf:
         raise ArgumentError(f"steps of {step} do not lead from {first} to {last}")
     return first + np.arange(int((last - first) / step + 1), dtype=np.int64) * step
@@ -46,18 +49,19 @@ def _spaced(first: float, last: float, count: int) -> Array:
 
 @progression
 def linspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
+    """`count` evenly spaced numbers from `first` to `last`."""
     return _spaced(first, last, count)
 
 
 @progression
 def logspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
-    """From 10^first to 10^last."""
+    """`count` numbers from 10^first to 10^last, evenly spaced in their exponents."""
     return 10 ** _spaced(first, last, count)
 
 
 @fresh
 def reshape(*, x: Elements, sizes: Sizes) -> Array:
-    """A copy in other sizes."""
+    """A copy of `x` in other `sizes`."""
     if prod(sizes) != x.size:
         raise ShapeError(f"cannot reshape {describe(x.shape)} to {describe(sizes)}")
     return x.copy().reshape(sizes)
@@ -65,6 +69,7 @@ def reshape(*, x: Elements, sizes: Sizes) -> Array:
 
 @fresh
 def repeatTensor(*, x: Elements, counts: Sizes) -> Array:
+    """`x` tiled `counts` times along each dimension. Further counts make leading dimensions."""
     if len(counts) < x.ndim:
         raise ShapeError(f"needs a count for each dimension of {describe(x.shape)}, got {len(counts)}")
     return namespace(x).tile(x, counts)
@@ -84,7 +89,7 @@ def _joined(parts: list[Array], dim: int) -> Array:
 
 @fresh
 def cat(*, parts: Tensors, dim: Whole = -1) -> Array:
-    """Joins a list of tensors, or two, along `dim`: by default the last. Empty ones are left out."""
+    """Joins the list `parts`, or two tensors `x` and `y`, along `dim`: by default the last. Empty ones are left out."""
     return _joined(parts, dim)
 
 
@@ -95,7 +100,11 @@ def _cat_two(*, x: Elements, y: Elements, dim: Whole = -1) -> Array:
 
 @fresh
 def diag(*, x: Elements, offset: Whole = 0) -> Array:
-    """A matrix with this vector on a diagonal, or that diagonal of a matrix."""
+    """A matrix with the vector `x` on a diagonal, or that diagonal of the matrix `x`.
+
+    Args:
+        offset: How far the diagonal lies above the main one.
+    """
     if x.ndim > 2:
         raise ShapeError(f"expected a vector or a matrix, got {describe(x.shape)}")
     return namespace(x).diag(x, offset).copy()
@@ -103,9 +112,11 @@ def diag(*, x: Elements, offset: Whole = 0) -> Array:
 
 @fresh
 def tril(*, x: Matrix, offset: Whole = 0) -> Array:
+    """The matrix `x` with zeros above a diagonal, which lies `offset` above the main one."""
     return namespace(x).tril(x, offset)
 
 
 @fresh
 def triu(*, x: Matrix, offset: Whole = 0) -> Array:
+    """The matrix `x` with zeros below a diagonal, which lies `offset` above the main one."""
     return namespace(x).triu(x, offset)

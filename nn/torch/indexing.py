@@ -1,21 +1,139 @@
-"""A tensor as a Python container: square brackets, iteration and length, all counted from 1."""
+"""Reading and writing the elements that indices, a mask or square brackets select."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from math import prod
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
 
 from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
-from nn.ops.backend import to_device
-from nn.ops.sizes import Symbolic, describe
-from nn.torch import selection
-from nn.torch.arguments import concrete, is_tensor_like
-from nn.torch.layout import as_tensor
-from nn.torch.storage import LongStorage
+from nn.ops.backend import Array, namespace, to_device
+from nn.ops.indexing import add_at, index_grid
+from nn.ops.sizes import Symbolic, describe, replaced
+from nn.torch.arguments import Dim, Elements, Indices, Mask, Real, concrete, is_tensor_like
+from nn.torch.layout import TensorLike, as_tensor
+from nn.torch.operation import fresh, in_place
+from nn.torch.storage import LongStorage, position
 from nn.torch.types import is_number
 from nn.torch.views import Views
 
+if TYPE_CHECKING:
+    from nn.torch.tensors import TensorOrNumber
+
 T = TypeVar("T", bound="Indexing")
+
+
+def _checked(indices: Array, size: int) -> Array:
+    if indices.size:
+        position(int(indices.min()) + 1, size)
+        position(int(indices.max()) + 1, size)
+    return indices
+
+
+def _slices(x: Array, dim: int, indices: Array) -> tuple[Any, ...]:
+    """The NumPy index of whole slices along `dim`."""
+    if indices.ndim != 1:
+        raise ShapeError(f"expected a vector of indices, got {describe(indices.shape)}")
+    return (*[slice(None)] * dim, _checked(indices, x.shape[dim]))
+
+
+def _as_slices(source: Array, x: Array, dim: int, indices: Array) -> Array:
+    shape = replaced(x.shape, dim, indices.size)
+    if source.ndim <= dim or source.shape[dim] != indices.size or source.size != prod(shape):
+        raise ShapeError(f"expected slices of {describe(shape)} for these indices, got {describe(source.shape)}")
+    moved = namespace(x).moveaxis(source, dim, 0).reshape(indices.size, *replaced(shape, dim))
+    return namespace(x).moveaxis(moved, 0, dim)
+
+
+def _cells(x: Array, dim: int, indices: Array) -> Any:
+    """The NumPy index of one element for each of `indices`, which gives its place along `dim`."""
+    if indices.ndim != x.ndim or replaced(indices.shape, dim) != replaced(x.shape, dim):
+        raise ShapeError(
+            f"indices of {describe(indices.shape)} must match {describe(x.shape)} in all but dimension {dim + 1}"
+        )
+    return index_grid(_checked(indices, x.shape[dim]), dim)
+
+
+def _with(x: Array, places: Any, values: Any) -> Array:
+    result = x.copy()
+    result[places] = values
+    return result
+
+
+@fresh
+def index(*, x: Elements, dim: Dim, indices: Indices) -> Array:
+    """A copy of the slices of `x` along `dim` that the vector `indices` lists."""
+    return x[_slices(x, dim, indices)]
+
+
+@in_place
+def indexCopy(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
+    """Overwrites the slices of `x` at `indices` along `dim` with those of `source`, in order."""
+    return _with(x, _slices(x, dim, indices), _as_slices(source, x, dim, indices))
+
+
+@in_place
+def indexFill(*, x: Elements, dim: Dim, indices: Indices, value: Real) -> Array:
+    """Sets the slices of `x` at `indices` along `dim` to `value`."""
+    return _with(x, _slices(x, dim, indices), value)
+
+
+@in_place
+def indexAdd(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
+    """Adds the slices of `source` to those of `x` at `indices` along `dim`. An index that occurs twice adds twice."""
+    result = x.copy()
+    add_at(result, _slices(x, dim, indices), _as_slices(source, x, dim, indices))
+    return result
+
+
+@fresh
+def gather(*, x: Elements, dim: Dim, indices: Indices) -> Array:
+    """result[i, j] = x[indices[i, j], j] if `dim` is 1, and likewise for the others."""
+    return x[_cells(x, dim, indices)]
+
+
+@in_place
+def scatter(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
+    """x[indices[i, j], j] = source[i, j] if `dim` is 1, and likewise for the others. `source` may be a number."""
+    places = _cells(x, dim, indices)
+    matching = source.ndim == x.ndim and replaced(source.shape, dim) == replaced(x.shape, dim)
+    if not matching or source.shape[dim] < indices.shape[dim]:
+        raise ShapeError(f"expected a source of {describe(indices.shape)}, got {describe(source.shape)}")
+    return _with(x, places, source[tuple(map(slice, indices.shape))])
+
+
+@scatter.overload
+def _scatter_number(*, x: Elements, dim: Dim, indices: Indices, value: Real) -> Array:
+    return _with(x, _cells(x, dim, indices), value)
+
+
+@fresh
+def maskedSelect(*, x: Elements, mask: Mask) -> Array:
+    """A vector of the elements of `x` at which `mask`, a ByteTensor, is 1."""
+    return x[mask]
+
+
+@in_place
+def maskedFill(*, x: Elements, mask: Mask, value: Real) -> Array:
+    """Sets `x` to `value` where `mask`, a ByteTensor, is 1."""
+    return _with(x, mask, value)
+
+
+@in_place
+def maskedCopy(*, x: Elements, mask: Mask, source: Elements) -> Array:
+    """Puts the leading elements of `source`, in order, into `x` where `mask`, a ByteTensor, is 1."""
+    count = int(mask.sum())
+    if source.size < count:
+        raise ShapeError(f"the mask selects {count} elements, but the source has {source.size}")
+    return _with(x, mask, source.ravel()[:count])
+
+
+@fresh
+def nonzero(*, x: Elements) -> Array:
+    """A row of indices for each element of `x` that is not zero."""
+    return namespace(x).stack(x.nonzero(), 1).astype(np.int64) + 1
 
 
 class Indexing(Views):
@@ -49,15 +167,15 @@ class Indexing(Views):
                 raise ArgumentError(f"an index is a number, [first, last], [index] or [], got {type(part).__name__}")
         return view, single
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> TensorOrNumber:
         if is_tensor_like(key):
-            return selection.maskedSelect(self, key)
+            return cast("TensorOrNumber", maskedSelect(self, key))
         view, single = self._located(key)
-        return concrete(view).array.item() if single else view
+        return cast("TensorOrNumber", view._number() if single else view)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if is_tensor_like(key):
-            write = selection.maskedCopy if is_tensor_like(value) else selection.maskedFill
+            write = maskedCopy if is_tensor_like(value) else maskedFill
             write(self, self, key, value)
         elif is_tensor_like(value):
             self._located(key)[0].copy(value)
@@ -67,10 +185,10 @@ class Indexing(Views):
     def __len__(self) -> int:
         return int(self.shape[0]) if self.shape else 0
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[TensorOrNumber]:
         yield from self.totable() if len(self.shape) == 1 else (self[i + 1] for i in range(len(self)))
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Iterator[TensorOrNumber]:
         yield from reversed(list(self))
 
     def __bool__(self) -> bool:
@@ -78,32 +196,47 @@ class Indexing(Views):
         return True
 
     def totable(self) -> list[Any]:
+        """The elements as nested lists."""
         values: list[Any] = concrete(self).array.tolist()
         return values
 
-    def squeeze(self, *arguments: Any) -> Any:
-        """A view without the dimensions of size 1, or without the one given. A lone element comes as a number."""
+    def squeeze(self, *arguments: Any) -> TensorOrNumber:
+        """A view without the dimensions of size 1. A lone element comes as a number.
+
+        Args:
+            *arguments: Nothing, or the one dimension to drop. `result.squeeze(tensor, [dim])` sets `result`.
+        """
         if arguments and is_tensor_like(arguments[0]):
-            return self.set(as_tensor(arguments[0])._squeezed(*arguments[1:]))
+            return cast("TensorOrNumber", self.set(as_tensor(arguments[0])._squeezed(*arguments[1:])))
         view = self._squeezed(*arguments)
-        return view[1] if view.shape == (1,) and (not arguments or len(self.shape) == 1) else view
+        lone = view.shape == (1,) and (not arguments or len(self.shape) == 1)
+        return cast("TensorOrNumber", view._number() if lone else view)
 
     def fill(self: T, value: float) -> T:
+        """Sets every element to one number.
+
+        Args:
+            value: The number, which is cast to the tensor's type.
+        """
         self.writable()[...] = self.kind.element(value)
         return self
 
     def zero(self: T) -> T:
+        """Sets every element to 0."""
         return self.fill(0)
 
-    def apply(self: T, function: Callable[[Any], Any]) -> T:
+    def apply(self: T, function: Callable[[float], float | None]) -> T:
         """Replaces each element by what `function` gives for it, unless that is None."""
         return self._mapped(function)
 
-    def map(self: T, other: Any, function: Callable[[Any, Any], Any]) -> T:
-        """As `apply`, with the matching element of `other` as a second argument."""
+    def map(self: T, other: TensorLike, function: Callable[[float, float], float | None]) -> T:
+        """As `apply`: `function` also gets the matching element of `other`."""
         return self._mapped(function, other)
 
-    def map2(self: T, second: Any, third: Any, function: Callable[[Any, Any, Any], Any]) -> T:
+    def map2(
+        self: T, second: TensorLike, third: TensorLike, function: Callable[[float, float, float], float | None]
+    ) -> T:
+        """As `apply`: `function` also gets the matching elements of `second` and `third`."""
         return self._mapped(function, second, third)
 
     def _mapped(self: T, function: Callable[..., Any], *others: Any) -> T:

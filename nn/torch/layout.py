@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -15,14 +15,22 @@ from nn.torch.storage import LongStorage, Storage, position, whole
 from nn.torch.types import Kind, kind_of
 
 if TYPE_CHECKING:
-    from nn.torch.tensor import Tensor
+    from nn.torch.tensors import Tensor
 
 T = TypeVar("T", bound="Layout")
+SizeLike = float | Iterable[float]
+"""One of several sizes, or a sequence of them all."""
 
 # Below this many elements, making a view costs more than copying, so views are cached and results copied in.
 # Above it a storage adopts a result's memory, and no cached view may keep the old memory alive.
 _SMALL = 8192
 _NOTHING = object()
+
+
+class TensorLike(Protocol):
+    """A tensor, or an array of NumPy, CuPy or PyTorch."""
+
+    def __dlpack_device__(self) -> Any: ...
 
 
 def sizes_of(arguments: Sequence[Any]) -> Shape:
@@ -62,7 +70,7 @@ class Layout:
 
     @classmethod
     def over(cls: type[T], storage: Storage, offset: int, shape: Shape, strides: Shape) -> T:
-        """A tensor on `storage` from the 0-based `offset`. The caller has checked that it fits."""
+        """A tensor of `shape` and `strides` on `storage`, from the 0-based `offset`, which is known to fit."""
         tensor = object.__new__(cls)
         tensor._storage, tensor._offset, tensor.shape, tensor._strides = storage, offset, shape, strides
         return tensor
@@ -78,10 +86,12 @@ class Layout:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the elements."""
         return self.kind.dtype
 
     @property
     def device(self) -> Device:
+        """ "cpu" or "cuda"."""
         return self.kind.device
 
     # Arrays
@@ -189,17 +199,19 @@ class Layout:
     # Torch7's questions
 
     def dim(self) -> int:
+        """The number of dimensions, which is 0 for an empty tensor."""
         return len(self.shape)
 
     nDimension = dim
 
     def nElement(self) -> int:
+        """The number of elements."""
         return prod(self.shape) if self.shape else 0
 
     numel = nElement
 
     def axis(self, dim: int) -> int:
-        """A 1-based dimension of this tensor as a 0-based axis."""
+        """The 1-based dimension `dim` of this tensor as a 0-based axis."""
         return position(dim, len(self.shape), "dimension")
 
     @overload
@@ -207,6 +219,7 @@ class Layout:
     @overload
     def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> LongStorage | int:
+        """The size of dimension `dim`, or all the sizes."""
         return LongStorage([int(size) for size in self.shape]) if dim is None else self.shape[self.axis(dim)]
 
     @overload
@@ -214,6 +227,7 @@ class Layout:
     @overload
     def stride(self, dim: int) -> int: ...
     def stride(self, dim: int | None = None) -> LongStorage | int:
+        """How many elements of the storage lie between neighbours along dimension `dim`, or along each."""
         return LongStorage(self._strides) if dim is None else self._strides[self.axis(dim)]
 
     def storage(self) -> Storage | None:
@@ -221,38 +235,50 @@ class Layout:
         return self._storage if self._storage.size() else None
 
     def storageOffset(self) -> int:
+        """Where in its storage the first element is, counted from 1."""
         return self._offset + 1
 
     def elementSize(self) -> int:
+        """The bytes in one element."""
         return self.kind.dtype.itemsize
 
     def isContiguous(self) -> bool:
+        """Whether the elements follow each other in the storage, the last dimension running fastest."""
         packed = packed_strides(self.shape)
         return self._strides == packed or all(
             size == 1 or stride == step for size, stride, step in zip(self.shape, self._strides, packed)
         )
 
-    def isSize(self, *sizes: Any) -> bool:
+    def isSize(self, *sizes: SizeLike) -> bool:
+        """Whether the tensor has these `sizes`."""
         return self.shape == sizes_of(sizes)
 
-    def isSameSizeAs(self, other: Any) -> bool:
+    def isSameSizeAs(self, other: TensorLike) -> bool:
+        """Whether the tensor has the sizes of `other`."""
         return self.shape == as_tensor(other).shape
 
     def isSetTo(self, other: Layout) -> bool:
+        """Whether the tensor has the storage, offset, sizes and strides of `other`."""
         return bool(self.shape) and self.layout() == other.layout()
 
     def shares_storage(self, other: Layout) -> bool:
+        """Whether the tensor views the same storage as `other`."""
         return self._storage is other._storage
 
     # Torch7's changes of layout
 
-    def set(self: T, source: Any = None, offset: int = 1, *geometry: Any) -> T:
-        """Makes this tensor another view: `set()`, `set(tensor)` or `set(storage, offset, sizes, strides)`."""
+    def set(self: T, source: TensorLike | Storage | None = None, offset: int = 1, *geometry: Any) -> T:
+        """Makes this tensor another view, or with no arguments an empty one.
+
+        Args:
+            source: A tensor, whose view it becomes, or a storage.
+            offset: Where in the storage it starts, counted from 1.
+            *geometry: `sizes, strides`, or `size, stride, size, stride, ...`. By default, the rest of the storage.
+        """
         if source is None:
             self._point(object.__new__(self.kind.storage), 0, (), ())
             return self
-        if not isinstance(source, Storage):
-            source = as_tensor(source)
+        source = source if isinstance(source, Storage) else as_tensor(source)
         if source.kind is not self.kind:
             raise TypeMismatchError(f"cannot set a {self.kind.tensor_name} to a {source.type()}")
         if not isinstance(source, Storage):
@@ -280,16 +306,17 @@ class Layout:
             self._storage.resize(needed)
         self._point(self._storage, self._offset, shape, tuple(steps))
 
-    def resize(self: T, *sizes: Any) -> T:
-        """Gives the tensor new sizes, packed from its offset. The storage grows if it must, and never shrinks."""
+    def resize(self: T, *sizes: SizeLike) -> T:
+        """Gives the tensor new `sizes`, packed from its offset. The storage grows if it must, and never shrinks."""
         self._resize(tuple(map(int, sizes_of(sizes))))
         return self
 
-    def resizeAs(self: T, other: Any) -> T:
+    def resizeAs(self: T, other: TensorLike) -> T:
+        """Resizes the tensor to the sizes of `other`."""
         return self.resize(as_tensor(other).shape)
 
-    def copy(self: T, source: Any) -> T:
-        """Copies as many elements from a tensor of any shape, type and device."""
+    def copy(self: T, source: TensorLike) -> T:
+        """Overwrites the elements with those of `source`, which has as many, in any shape, type and device."""
         source = as_tensor(source)
         if source.nElement() != self.nElement():
             raise ShapeError(f"cannot copy {describe(source.shape)} into {describe(self.shape)}")
@@ -311,7 +338,12 @@ def is_array(value: object) -> bool:
 
 
 def as_tensor(value: Any) -> Tensor:
-    """A tensor as it is, or one around an array: on the same memory if that is writable, aligned and forward."""
+    """A tensor as it is, or one around an array.
+
+    Args:
+        value: A tensor, or an array of NumPy, CuPy or PyTorch. Its memory is shared if it is writable, aligned and
+            without negative strides, and otherwise copied.
+    """
     if isinstance(value, Layout):
         return value  # type: ignore[return-value]
     if not is_array(value):

@@ -12,26 +12,43 @@ come `torch.addcmul([result,] x, [value,] a, b)`, `x.addcmul([value,] a, b)` and
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial, update_wrapper
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, update_wrapper
 from math import prod
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
 from nn.errors import ArgumentError, Error, TypeMismatchError
 from nn.ops.backend import Array, device_of, to_device
 from nn.torch.arguments import SIZES, TENSORS, Role, concrete, is_tensor_like
-from nn.torch.layout import Layout
+from nn.torch.layout import Layout, TensorLike
 from nn.torch.types import default_kind, is_number, kind_of
 
 if TYPE_CHECKING:
-    from nn.torch.tensor import Tensor
+    from nn.torch.tensors import Tensor, TensorOrNumber
 
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 Definition: TypeAlias = Callable[..., Any]
 Arguments: TypeAlias = tuple[Any, ...]
 Receiver: TypeAlias = Literal["source", "result", "both"]
+Argument: TypeAlias = "TensorLike | float | Iterable[float] | Sequence[TensorLike] | None"
+
+_AS_METHOD = {
+    "both": "As a method it overwrites its tensor, which is also `x` unless that is given.",
+    "result": "As a method it overwrites its tensor, which stands for the result.",
+    "source": "As a method it takes its tensor for the first argument.",
+}
+_KEYWORD_ADVICE = {
+    "keepdim": "the dimension always stays, with size 1; squeeze(dim) removes it",
+    "keepdims": "the dimension always stays, with size 1; squeeze(dim) removes it",
+    "out": "the result tensor is the first argument",
+    "dtype": "convert the result, as with float() or long()",
+    "device": "convert the result with cuda()",
+    "min": "write clamp(low, high), or cmax(low) for one bound",
+    "max": "write clamp(low, high), or cmin(high) for one bound",
+}
 
 
 class _Parameter(NamedTuple):
@@ -42,22 +59,35 @@ class _Parameter(NamedTuple):
 
 @cache
 def _parameters(definition: Definition) -> tuple[_Parameter, ...]:
-    listed = inspect.signature(definition, eval_str=True).parameters.values()
-    return tuple(_Parameter(p.name, p.annotation.__metadata__[0], p.default is not p.empty) for p in listed)
+    optional, scope = definition.__kwdefaults__ or (), definition.__globals__
+    roles = {name: scope[role] for name, role in definition.__annotations__.items() if name != "return"}
+    return tuple(_Parameter(name, role.__metadata__[0], name in optional) for name, role in roles.items())
 
 
-def _bind(parameters: Sequence[_Parameter], arguments: Arguments) -> list[tuple[_Parameter, Any]] | None:
+def _bind(
+    parameters: Sequence[_Parameter], arguments: Arguments, named: dict[str, Any]
+) -> list[tuple[_Parameter, Any]] | None:
     """Pairs arguments with parameters, or gives None. As in Lua, earlier optional parameters are filled first."""
     if not parameters:
-        return None if arguments else []
+        return None if arguments or named else []
     first, rest = parameters[0], parameters[1:]
+    if first.name in named:
+        named = dict(named)
+        arguments = (named.pop(first.name), *arguments)
+        first = first._replace(optional=False)
     if first.role is SIZES:
-        return [(first, arguments)] if arguments and SIZES.accepts(arguments) else None
-    if arguments and first.role.accepts(arguments[0]) and (bound := _bind(rest, arguments[1:])) is not None:
+        return [(first, arguments)] if arguments and not named and SIZES.accepts(arguments) else None
+    if arguments and first.role.accepts(arguments[0]) and (bound := _bind(rest, arguments[1:], named)) is not None:
         return [(first, arguments[0]), *bound]
     if not first.optional:
         return None
-    return _bind(rest, arguments[1:] if arguments and arguments[0] is None else arguments)
+    return _bind(rest, arguments[1:] if arguments and arguments[0] is None else arguments, named)
+
+
+class Method(Protocol[R]):
+    """An operation that is bound to a tensor."""
+
+    def __call__(self, *arguments: Argument, **named: Argument) -> R: ...
 
 
 class Operation(Generic[R]):
@@ -71,34 +101,50 @@ class Operation(Generic[R]):
         any_type: bool = False,
         keeps_sizes: bool = False,
     ) -> None:
+        def method(tensor: Layout, /, *arguments: Any, **named: Any) -> R:
+            return self._run(self._as_method(tensor, arguments), (tensor, *arguments), named)
+
         update_wrapper(self, definition)
-        self._name, self._definitions = definition.__name__, [definition]
-        self._receiver, self._results, self._any_type, self._keeps_sizes = receiver, results, any_type, keeps_sizes
+        self._name = method.__name__ = method.__qualname__ = definition.__name__
+        self._method, self._receiver, self._results = method, receiver, results
+        self._any_type, self._keeps_sizes = any_type, keeps_sizes
+        self._definitions: list[Definition] = []
+        self.overload(definition)
 
     def overload(self, definition: Definition) -> Definition:
         """Adds a definition for other arguments."""
         self._definitions.append(definition)
+        self.__doc__ = self._method.__doc__ = self._documentation()
         return definition
 
-    def __call__(self, *arguments: Any) -> R:
-        if self._receiver == "both" and arguments and all(map(is_number, arguments)):
-            return self._on_numbers(*arguments)
-        return self._run(self._as_function(arguments), arguments)
+    def _forms(self) -> list[str]:
+        listed = [[f"[{p.name}]" if p.optional else p.name for p in _parameters(each)] for each in self._definitions]
+        return [f"torch.{self._name}({', '.join(['[result]'] * self._results + names)})" for names in listed]
 
-    def _on_numbers(self, *numbers: float) -> R:
+    def _documentation(self) -> str:
+        """The definition's docstring, with the ways to call it, and the role of each argument that it leaves out."""
+        summary, _, written = inspect.cleandoc(self._definitions[0].__doc__ or "").partition("\n\nArgs:\n")
+        lines = {line.partition(":")[0].strip(): line for line in written.splitlines()}
+        args = [lines.get(p.name, f"    {p.name}: {p.role.help}") for p in _parameters(self._definitions[0])]
+        forms = [f"    {form}" for form in self._forms()]
+        return "\n".join([summary, "", *forms, "", _AS_METHOD[self._receiver], "", "Args:", *args])
+
+    def __call__(self, *arguments: Argument, **named: Argument) -> R:
+        if self._receiver == "both" and arguments and not named and all(map(is_number, arguments)):
+            return self._on_numbers(arguments)
+        return self._run(self._as_function(arguments), arguments, named)
+
+    def _on_numbers(self, numbers: Arguments) -> R:
         """As in torch.sqrt(2): each number stands for a tensor of one, unless a number is wanted there."""
         roles = [parameter.role for parameter in _parameters(self._definitions[0])] + [None] * len(numbers)
         double = kind_of("float64", "cpu").tensor
         arguments = tuple(n if role and role.accepts(n) else double([n]) for n, role in zip(numbers, roles))
-        result: Any = self._run(iter([((), arguments)]), numbers)
+        result: Any = self._run(iter([((), arguments)]), numbers, {})
         number: R = result.array.item()
         return number
 
-    def __get__(self, tensor: Layout | None, owner: object = None) -> Callable[..., R]:
-        return self if tensor is None else partial(self._method, tensor)
-
-    def _method(self, tensor: Layout, *arguments: Any) -> R:
-        return self._run(self._as_method(tensor, arguments), (tensor, *arguments))
+    def __get__(self, tensor: object, owner: object = None) -> Method[R]:
+        return self if tensor is None else MethodType(self._method, tensor)
 
     # A reading of a call is the tensors that take the results, and the arguments of the definition.
 
@@ -117,10 +163,12 @@ class Operation(Generic[R]):
         if self._receiver == "both" and arguments and not is_tensor_like(arguments[0]):
             yield (tensor,), (arguments[0], tensor, *arguments[1:])  # as in m.addmm(beta, alpha, a, b)
 
-    def _run(self, readings: Iterator[tuple[Arguments, Arguments]], given: Arguments) -> R:
+    def _run(self, readings: Iterator[tuple[Arguments, Arguments]], given: Arguments, named: dict[str, Any]) -> R:
+        if named:
+            self._refuse_pytorch_keywords(named)
         for targets, arguments in readings:
             for definition in self._definitions:
-                if (bound := _bind(_parameters(definition), arguments)) is not None:
+                if (bound := _bind(_parameters(definition), arguments, named)) is not None:
                     try:
                         with np.errstate(all="ignore"):
                             result: R = self._compute(definition, bound, targets)
@@ -128,12 +176,23 @@ class Operation(Generic[R]):
                         error.path.insert(0, f"torch.{self._name}")
                         raise
                     return result
-        got = ", ".join(type(argument).__name__ for argument in given)
-        raise ArgumentError(f"expected {' or '.join(map(self._usage, self._definitions))}, got ({got})")
+        got = ", ".join([type(argument).__name__ for argument in given] + [f"{name}=" for name in named])
+        message = f"expected {' or '.join(self._forms())}, got ({got})"
+        if self._name in ("mul", "div", "pow", "fmod", "remainder"):
+            message += f"; `value` is a number, and c{self._name} takes a tensor"
+        raise ArgumentError(message)
 
-    def _usage(self, definition: Definition) -> str:
-        names = [f"[{p.role.name}]" if p.optional else p.role.name for p in _parameters(definition)]
-        return f"torch.{self._name}({', '.join(['[result]'] * self._results + names)})"
+    def _refuse_pytorch_keywords(self, named: dict[str, Any]) -> None:
+        # Were dim= taken, code that means PyTorch's dimension would silently get the one before it.
+        for name in ("dim", "axis"):
+            if isinstance(axis := named.get(name), int):
+                dim = axis + 1 if axis >= 0 else "x.dim()" if axis == -1 else f"x.dim() - {-axis - 1}"
+                raise ArgumentError(
+                    f"Torch7 counts dimensions from 1, and takes them by position: for PyTorch's {name}={axis}, "
+                    f"write {dim} as the dim of {self._forms()[0]}"
+                )
+        for name in named.keys() & _KEYWORD_ADVICE.keys():
+            raise ArgumentError(f"torch.{self._name} takes no {name}=: {_KEYWORD_ADVICE[name]}")
 
     def _compute(self, definition: Definition, bound: list[tuple[_Parameter, Any]], targets: Arguments) -> Any:
         leading = (value[0] if parameter.role is TENSORS else value for parameter, value in bound)
@@ -170,9 +229,36 @@ def _store(array: Array, target: Layout) -> Layout:
     return target.assign(to_device(array.astype(target.dtype, copy=False), target.device))
 
 
-def in_place(definition: Definition) -> Operation[Tensor]:
+# The types of operations whose result depends on their arguments. Only type checkers use these.
+
+
+class Elementwise(Protocol):
+    @overload
+    def __call__(self, *numbers: float) -> float: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *arguments: Argument, **named: Argument) -> Tensor: ...
+    def __get__(self, tensor: object, owner: object = None) -> Method[Tensor]: ...
+    def overload(self, definition: Definition) -> Definition: ...
+
+
+class ReductionMethod(Protocol[R]):
+    @overload
+    def __call__(self, biased: bool = False) -> float: ...
+    @overload
+    def __call__(self, first: Argument, /, *arguments: Argument, **named: Argument) -> R: ...
+
+
+class Reduction(Protocol[R]):
+    @overload
+    def __call__(self, x: TensorLike, biased: bool = False) -> float: ...
+    @overload
+    def __call__(self, first: TensorLike, second: Argument, /, *arguments: Argument, **named: Argument) -> R: ...
+    def __get__(self, tensor: object, owner: object = None) -> ReductionMethod[R]: ...
+
+
+def in_place(definition: Definition) -> Elementwise:
     """The method overwrites its tensor, which is also the source unless another is given."""
-    return Operation(definition, "both")
+    return cast(Elementwise, Operation(definition, "both"))
 
 
 def into(definition: Definition) -> Operation[Tensor]:
@@ -190,8 +276,8 @@ def progression(definition: Definition) -> Operation[Tensor]:
     return Operation(definition, "result", any_type=True, keeps_sizes=True)
 
 
-def fresh(definition: Definition) -> Operation[Any]:
-    """The method is the function: it gives a new tensor, or a number where the definition gives no dimensions."""
+def fresh(definition: Definition) -> Operation[Tensor]:
+    """The method is the function: it gives a new tensor."""
     return Operation(definition, "source")
 
 
@@ -200,6 +286,30 @@ def comparison(definition: Definition) -> Operation[Tensor]:
     return Operation(definition, "source", any_type=True)
 
 
-def with_indices(definition: Definition) -> Operation[Any]:
+def with_indices(definition: Definition) -> Operation[tuple[Tensor, Tensor]]:
     """As `fresh`, with two results: values, and where they came from."""
     return Operation(definition, "source", results=2)
+
+
+def scalar(definition: Definition) -> Operation[float]:
+    """Gives a number."""
+    return Operation(definition, "source", results=0)
+
+
+def predicate(definition: Definition) -> Operation[bool]:
+    return Operation(definition, "source", results=0)
+
+
+def reduction(definition: Definition) -> Reduction[Tensor]:
+    """As `fresh` along a dimension, and as `scalar` without one."""
+    return cast("Reduction[Tensor]", fresh(definition))
+
+
+def tensor_or_scalar(definition: Definition) -> Operation[TensorOrNumber]:
+    """As `reduction`, where the types of the arguments do not show whether one is a dimension."""
+    return Operation(definition, "source")
+
+
+def extremum(definition: Definition) -> Reduction[tuple[Tensor, Tensor]]:
+    """As `with_indices` along a dimension, and as `scalar` without one."""
+    return cast("Reduction[tuple[Tensor, Tensor]]", with_indices(definition))

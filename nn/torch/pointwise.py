@@ -9,7 +9,7 @@ import numpy as np
 from nn.errors import ArgumentError, TypeMismatchError
 from nn.ops.backend import Array, namespace
 from nn.torch.arguments import Elements, Floats, Operand, Paired, Real
-from nn.torch.operation import Operation, comparison, in_place
+from nn.torch.operation import comparison, in_place
 
 
 def _fmod(x: Array, y: Any) -> Array:
@@ -34,7 +34,7 @@ def _integers(x: Array) -> Array:
 
 @in_place
 def add(*, x: Elements, value: Real) -> Array:
-    """x + value, or x + value * y."""
+    """x + value for a number `value`; x + y or x + value * y for a tensor `y` of as many elements."""
     return x + value
 
 
@@ -45,7 +45,7 @@ def _add_tensor(*, x: Elements, value: Real = None, y: Paired) -> Array:
 
 @in_place
 def csub(*, x: Elements, value: Real) -> Array:
-    """x - value, or x - value * y. (`sub` takes a range.)"""
+    """x - value for a number `value`; x - y or x - value * y for a tensor `y`. (`sub` takes a range.)"""
     return x - value
 
 
@@ -56,53 +56,61 @@ def _csub_tensor(*, x: Elements, value: Real = None, y: Paired) -> Array:
 
 @in_place
 def mul(*, x: Elements, value: Real) -> Array:
+    """`x` times the number `value`."""
     return x * value
 
 
 @in_place
 def cmul(*, x: Elements, y: Paired) -> Array:
+    """`x` times the tensor `y`, element by element."""
     return x * y
 
 
 @in_place
 def div(*, x: Elements, value: Real) -> Array:
+    """`x` divided by the number `value`."""
     return _quotient(x, value)
 
 
 @in_place
 def cdiv(*, x: Elements, y: Paired) -> Array:
+    """`x` divided by the tensor `y`, element by element."""
     return _quotient(x, y)
 
 
 @in_place
 def addcmul(*, x: Elements, value: Real = 1, a: Paired, b: Paired) -> Array:
+    """x + value * a * b, for tensors `a` and `b`, element by element."""
     return x + value * a * b
 
 
 @in_place
 def addcdiv(*, x: Elements, value: Real = 1, a: Paired, b: Paired) -> Array:
+    """x + value * a / b, for tensors `a` and `b`, element by element."""
     return x + _quotient(value * a, b)
 
 
 @in_place
 def fmod(*, x: Elements, value: Real) -> Array:
-    """The remainder with the sign of x."""
+    """The remainder of `x` divided by the number `value`, with the sign of `x`."""
     return _fmod(x, value)
 
 
 @in_place
 def cfmod(*, x: Elements, y: Paired) -> Array:
+    """The remainder of `x` divided by the tensor `y`, with the sign of `x`."""
     return _fmod(x, y)
 
 
 @in_place
 def remainder(*, x: Elements, value: Real) -> Array:
-    """The remainder with the sign of the divisor."""
+    """The remainder of `x` divided by the number `value`, with the sign of `value`."""
     return _remainder(x, value)
 
 
 @in_place
 def cremainder(*, x: Elements, y: Paired) -> Array:
+    """The remainder of `x` divided by the tensor `y`, with the sign of `y`."""
     return _remainder(x, y)
 
 
@@ -119,49 +127,56 @@ def _power_of_number(*, value: Real, x: Floats) -> Array:
 
 @in_place
 def cpow(*, x: Elements, y: Paired) -> Array:
+    """`x` to the power of the tensor `y`, element by element."""
     return namespace(x).power(x.astype(np.float64), y).astype(x.dtype)
 
 
 @in_place
 def atan2(*, x: Floats, y: Paired) -> Array:
+    """The angle whose tangent is x / y, from -pi to pi by the signs of both."""
     return namespace(x).arctan2(x, y)
 
 
 @in_place
 def lerp(*, x: Floats, y: Paired, weight: Real) -> Array:
+    """x + weight * (y - x): the point at `weight` on the line from `x` to `y`."""
     return x + weight * (y - x)
 
 
 @in_place
 def clamp(*, x: Elements, low: Real, high: Real) -> Array:
+    """`x`, but no less than `low` and no more than `high`."""
     xp = namespace(x)
     return xp.where(x < low, low, xp.where(x > high, high, x))
 
 
 @in_place
 def cmax(*, x: Elements, y: Operand) -> Array:
-    """The larger of x and y; y if either is NaN."""
+    """The larger of `x` and `y`, a tensor or a number; `y` if either is NaN."""
     return namespace(x).where(x > y, x, y)
 
 
 @in_place
 def cmin(*, x: Elements, y: Operand) -> Array:
-    """The smaller of x and y; y if either is NaN."""
+    """The smaller of `x` and `y`, a tensor or a number; `y` if either is NaN."""
     return namespace(x).where(x < y, x, y)
 
 
 @in_place
 def bitand(*, x: Elements, y: Operand) -> Array:
+    """The bits that are set in both `x` and `y`, a tensor or a number."""
     return _integers(x) & y
 
 
 @in_place
 def bitor(*, x: Elements, y: Operand) -> Array:
+    """The bits that are set in `x` or in `y`, a tensor or a number."""
     return _integers(x) | y
 
 
 @in_place
 def bitxor(*, x: Elements, y: Operand) -> Array:
+    """The bits that differ between `x` and `y`, a tensor or a number."""
     return _integers(x) ^ y
 
 
@@ -170,99 +185,181 @@ mod, cmod, cbitand, cbitor, cbitxor = fmod, cfmod, bitand, bitor, bitxor
 
 @in_place
 def abs(*, x: Elements) -> Array:
+    """The absolute value of `x`."""
     return namespace(x).abs(x)
 
 
 @in_place
 def neg(*, x: Elements) -> Array:
+    """-x."""
     return -x
 
 
 @in_place
 def sign(*, x: Elements) -> Array:
-    """-1, 0 or 1; 0 for NaN."""
+    """-1, 0 or 1 as `x` is negative, zero or positive; 0 for NaN."""
     return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
 
 
 @in_place
 def cinv(*, x: Floats) -> Array:
+    """1 / x."""
     return 1 / x
 
 
 @in_place
 def rsqrt(*, x: Floats) -> Array:
+    """1 / sqrt(x)."""
     return 1 / namespace(x).sqrt(x)
 
 
 @in_place
 def sigmoid(*, x: Floats) -> Array:
+    """1 / (1 + exp(-x))."""
     return 1 / (1 + namespace(x).exp(-x))
 
 
 @in_place
 def frac(*, x: Floats) -> Array:
+    """What `x` has after the point, with its sign."""
     return x - namespace(x).trunc(x)
 
 
 @in_place
 def round(*, x: Floats) -> Array:
-    """The nearest whole number, with halves away from zero."""
+    """The whole number nearest to `x`, with halves away from zero."""
     xp = namespace(x)
     whole = xp.trunc(x)
     return xp.where(xp.abs(x - whole) >= 0.5, whole + xp.sign(x), whole)
 
 
-def _unary(name: str, in_numpy: str | None = None) -> Operation[Any]:
-    def definition(*, x: Floats) -> Array:
-        return getattr(namespace(x), in_numpy or name)(x)
-
-    definition.__name__ = definition.__qualname__ = name
-    return in_place(definition)
+@in_place
+def exp(*, x: Floats) -> Array:
+    """e to the power of each element of `x`."""
+    return namespace(x).exp(x)
 
 
-exp = _unary("exp")
-log = _unary("log")
-log1p = _unary("log1p")
-sqrt = _unary("sqrt")
-floor = _unary("floor")
-ceil = _unary("ceil")
-trunc = _unary("trunc")
-sin = _unary("sin")
-cos = _unary("cos")
-tan = _unary("tan")
-sinh = _unary("sinh")
-cosh = _unary("cosh")
-tanh = _unary("tanh")
-asin = _unary("asin", "arcsin")
-acos = _unary("acos", "arccos")
-atan = _unary("atan", "arctan")
+@in_place
+def log(*, x: Floats) -> Array:
+    """The natural logarithm of `x`."""
+    return namespace(x).log(x)
+
+
+@in_place
+def log1p(*, x: Floats) -> Array:
+    """log(1 + x), exact for small `x` too."""
+    return namespace(x).log1p(x)
+
+
+@in_place
+def sqrt(*, x: Floats) -> Array:
+    """The square root of `x`."""
+    return namespace(x).sqrt(x)
+
+
+@in_place
+def floor(*, x: Floats) -> Array:
+    """`x` rounded down."""
+    return namespace(x).floor(x)
+
+
+@in_place
+def ceil(*, x: Floats) -> Array:
+    """`x` rounded up."""
+    return namespace(x).ceil(x)
+
+
+@in_place
+def trunc(*, x: Floats) -> Array:
+    """`x` rounded towards zero."""
+    return namespace(x).trunc(x)
+
+
+@in_place
+def sin(*, x: Floats) -> Array:
+    """The sine of `x`, which is in radians."""
+    return namespace(x).sin(x)
+
+
+@in_place
+def cos(*, x: Floats) -> Array:
+    """The cosine of `x`, which is in radians."""
+    return namespace(x).cos(x)
+
+
+@in_place
+def tan(*, x: Floats) -> Array:
+    """The tangent of `x`, which is in radians."""
+    return namespace(x).tan(x)
+
+
+@in_place
+def sinh(*, x: Floats) -> Array:
+    """The hyperbolic sine of `x`."""
+    return namespace(x).sinh(x)
+
+
+@in_place
+def cosh(*, x: Floats) -> Array:
+    """The hyperbolic cosine of `x`."""
+    return namespace(x).cosh(x)
+
+
+@in_place
+def tanh(*, x: Floats) -> Array:
+    """The hyperbolic tangent of `x`."""
+    return namespace(x).tanh(x)
+
+
+@in_place
+def asin(*, x: Floats) -> Array:
+    """The angle whose sine is `x`."""
+    return namespace(x).arcsin(x)
+
+
+@in_place
+def acos(*, x: Floats) -> Array:
+    """The angle whose cosine is `x`."""
+    return namespace(x).arccos(x)
+
+
+@in_place
+def atan(*, x: Floats) -> Array:
+    """The angle whose tangent is `x`."""
+    return namespace(x).arctan(x)
 
 
 @comparison
 def lt(*, x: Elements, y: Operand) -> Array:
+    """A ByteTensor that is 1 where x < y, for a tensor or a number `y`."""
     return x < y
 
 
 @comparison
 def le(*, x: Elements, y: Operand) -> Array:
+    """A ByteTensor that is 1 where x <= y, for a tensor or a number `y`."""
     return x <= y
 
 
 @comparison
 def gt(*, x: Elements, y: Operand) -> Array:
+    """A ByteTensor that is 1 where x > y, for a tensor or a number `y`."""
     return x > y
 
 
 @comparison
 def ge(*, x: Elements, y: Operand) -> Array:
+    """A ByteTensor that is 1 where x >= y, for a tensor or a number `y`."""
     return x >= y
 
 
 @comparison
 def eq(*, x: Elements, y: Operand) -> Array:
+    """A ByteTensor that is 1 where x == y, for a tensor or a number `y`."""
     return x == y
 
 
 @comparison
 def ne(*, x: Elements, y: Operand) -> Array:
+    """A ByteTensor that is 1 where x != y, for a tensor or a number `y`."""
     return x != y

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import floor, log10
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nn.errors import ExportError
 from nn.ops.backend import Array, to_device
-from nn.ops.sizes import describe
-
-if TYPE_CHECKING:
-    from nn.torch.layout import Layout
-    from nn.torch.storage import Storage
 
 _LINE = 80
 _ABRIDGED_ABOVE = 1000
@@ -74,18 +68,7 @@ def _numbers(array: Array) -> str:
     )
 
 
-def tensor_text(tensor: Layout, *, abridged: bool = False) -> str:
-    """Lua's `tostring`. If `abridged`, a large tensor shows only its last line."""
-    if not tensor.shape:
-        return f"[{tensor.kind.tensor_name} with no dimension]\n"
-    summary = f"[{tensor.kind.tensor_name} of size {describe(tensor.shape)}]\n"
-    try:
-        tensor.layout()
-    except ExportError:  # it is being recorded, and has no elements
-        return summary
-    return summary if abridged and tensor.nElement() > _ABRIDGED_ABOVE else _numbers(tensor.array) + summary
-
-
-def storage_text(storage: Storage, *, abridged: bool = False) -> str:
-    summary = f"[{storage.kind.storage_name} of size {storage.size()}]\n"
-    return summary if abridged and storage.size() > _ABRIDGED_ABOVE else _numbers(storage.memory()) + summary
+def printed(summary: str, count: int, elements: Callable[[], Array], *, abridged: bool) -> str:
+    """Lua's `tostring`. If `abridged`, many elements are neither read nor shown, and no line break follows."""
+    numbers = "" if not count or (abridged and count > _ABRIDGED_ABOVE) else _numbers(elements())
+    return f"{numbers}[{summary}]" + ("" if abridged else "\n")

@@ -12,7 +12,7 @@ from nn.ops.backend import Array, namespace
 from nn.ops.extremes import extreme
 from nn.ops.sizes import describe
 from nn.torch.arguments import Dim, Elements, Flag, Floats, Matrix, Number, Paired, Real, Whole
-from nn.torch.operation import fresh, in_place, with_indices
+from nn.torch.operation import extremum, fresh, in_place, predicate, reduction, scalar, tensor_or_scalar, with_indices
 
 _ALL: Any = None  # the default dimension of a reduction
 _LAST = -1  # and of an order
@@ -34,18 +34,33 @@ def _filled(x: Array) -> Array:
     return x
 
 
-@fresh
+@reduction
 def sum(*, x: Elements, dim: Dim = _ALL) -> Array:
+    """The sum of the elements of `x`.
+
+    Args:
+        dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
+    """
     return _reduced("sum", x, dim)
 
 
-@fresh
+@reduction
 def prod(*, x: Elements, dim: Dim = _ALL) -> Array:
+    """The product of the elements of `x`.
+
+    Args:
+        dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
+    """
     return _reduced("prod", x, dim)
 
 
-@fresh
+@reduction
 def mean(*, x: Floats, dim: Dim = _ALL) -> Array:
+    """The mean of the elements of `x`.
+
+    Args:
+        dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
+    """
     return _reduced("mean", _filled(x), dim)
 
 
@@ -55,14 +70,25 @@ def _variance(x: Array, dim: int | None, biased: bool) -> Array:
     return (centred * centred).sum(axis=dim, keepdims=dim is not None) / (count if biased else count - 1)
 
 
-@fresh
+@reduction
 def var(*, x: Floats, dim: Dim = _ALL, biased: Flag = False) -> Array:
-    """The variance, divided by n - 1, or by n if `biased`."""
+    """The variance of the elements of `x`.
+
+    Args:
+        dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
+        biased: Divide by n rather than by n - 1.
+    """
     return _variance(x, dim, biased).astype(np.float64 if dim is None else x.dtype)
 
 
-@fresh
+@reduction
 def std(*, x: Floats, dim: Dim = _ALL, biased: Flag = False) -> Array:
+    """The standard deviation of the elements of `x`.
+
+    Args:
+        dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
+        biased: Divide by n rather than by n - 1.
+    """
     return (_variance(x, dim, biased) ** 0.5).astype(np.float64 if dim is None else x.dtype)
 
 
@@ -73,20 +99,26 @@ def _norm(x: Array, p: float, axes: Any) -> Array:
     return _filled(sizes).max(**options) if p == inf else (sizes**p).sum(**options) ** (1 / p)
 
 
-@fresh
+@tensor_or_scalar
 def norm(*, x: Floats, p: Number = 2, dim: Dim = _ALL) -> Array:
-    """(sum |x|^p)^(1/p). With p = 0, the number of elements that are not zero."""
+    """(sum |x|^p)^(1/p).
+
+    Args:
+        p: The order. 0 counts the elements that are not zero, and infinity gives the largest.
+        dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
+    """
     return _norm(x, p, dim).astype(np.float64 if dim is None else x.dtype)
 
 
-@fresh
+@scalar
 def dist(*, x: Floats, y: Paired, p: Number = 2) -> Array:
+    """The `p`-norm of x - y, as a number."""
     return _norm(x - y, p, None)
 
 
 @in_place
 def renorm(*, x: Floats, p: Number, dim: Dim, maxnorm: Real) -> Array:
-    """Scales down each slice along `dim` whose p-norm is above `maxnorm`."""
+    """Scales down each slice of `x` along `dim` whose `p`-norm is above `maxnorm`."""
     if x.ndim < 2 or not p > 0:
         raise ArgumentError(f"needs two dimensions or more and a positive p, got {describe(x.shape)} and {p}")
     norms = _norm(x, p, tuple(axis for axis in range(x.ndim) if axis != dim))
@@ -95,16 +127,19 @@ def renorm(*, x: Floats, p: Number, dim: Dim, maxnorm: Real) -> Array:
 
 @fresh
 def cumsum(*, x: Elements, dim: Dim = 0) -> Array:
+    """The running sums of `x` along `dim`, by default the first."""
     return wide(x).cumsum(axis=dim).astype(x.dtype)
 
 
 @fresh
 def cumprod(*, x: Elements, dim: Dim = 0) -> Array:
+    """The running products of `x` along `dim`, by default the first."""
     return wide(x).cumprod(axis=dim).astype(x.dtype)
 
 
-@fresh
+@scalar
 def trace(*, x: Matrix) -> Array:
+    """The sum of the diagonal of the matrix `x`."""
     return wide(x.diagonal()).sum()
 
 
@@ -114,25 +149,33 @@ def _truths(x: Array) -> Array:
     return _filled(x) != 0
 
 
-@fresh
+@predicate
 def all(*, x: Elements) -> Array:
+    """Whether no element of the ByteTensor `x` is 0."""
     return _truths(x).all()
 
 
-@fresh
+@predicate
 def any(*, x: Elements) -> Array:
+    """Whether some element of the ByteTensor `x` is not 0."""
     return _truths(x).any()
 
 
-@fresh
+@predicate
 def equal(*, x: Elements, y: Elements) -> bool:
-    """Whether sizes and elements are the same."""
+    """Whether `x` and `y` have the same sizes and elements."""
     return bool(x.shape == y.shape and (x == y).all())
 
 
 @fresh
 def histc(*, x: Floats, bins: Whole = 100, low: Real = 0, high: Real = 0) -> Array:
-    """Counts in equal bins from `low` to `high`, or over the range of x if those are equal."""
+    """How many elements of `x` fall into each of some equal bins.
+
+    Args:
+        bins: How many there are.
+        low: Where the first starts.
+        high: Where the last ends. If it equals `low`, the bins cover the range of `x`.
+    """
     xp = namespace(x)
     if low == high:
         low, high = _filled(x).min(), x.max()
@@ -168,19 +211,26 @@ def _ranks(x: Array, first: int, last: int, dim: int, descending: bool = False) 
     return _picked(x, _order(x, dim, descending).take(namespace(x).arange(first - 1, last), axis=dim), dim)
 
 
-@with_indices
+@extremum
 def max(*, x: Elements, dim: Dim = _ALL) -> Array:
-    """The largest element, or the maxima along `dim` and the index of the first of each. NaN wins."""
+    """The largest element of `x`, or the maxima along `dim` and the index of the first of each. NaN wins."""
     return _extreme(x, dim, largest=True)
 
 
-@with_indices
+@extremum
 def min(*, x: Elements, dim: Dim = _ALL) -> Array:
+    """The smallest element of `x`, or the minima along `dim` and the index of the first of each. NaN wins."""
     return _extreme(x, dim, largest=False)
 
 
 @with_indices
 def sort(*, x: Elements, dim: Dim = _LAST, descending: Flag = False) -> tuple[Array, Array]:
+    """The elements of `x` in order, and their indices.
+
+    Args:
+        dim: The dimension to sort along, by default the last.
+        descending: Put the largest first.
+    """
     return _picked(x, _order(_filled(x), dim, descending), dim)
 
 
@@ -188,17 +238,24 @@ def sort(*, x: Elements, dim: Dim = _LAST, descending: Flag = False) -> tuple[Ar
 def topk(
     *, x: Elements, k: Whole = 1, dim: Dim = _LAST, largest: Flag = False, sorted: Flag = False
 ) -> tuple[Array, Array]:
-    """The k smallest or largest elements. They come best first, whether or not `sorted` asks for it."""
+    """The `k` smallest elements of `x`, and their indices.
+
+    Args:
+        dim: The dimension to search, by default the last.
+        largest: Take the largest instead.
+        sorted: Has no effect: they always come best first.
+    """
     return _ranks(x, 1, k, dim, largest)
 
 
 @with_indices
 def kthvalue(*, x: Elements, k: Whole, dim: Dim = _LAST) -> tuple[Array, Array]:
+    """The `k`-th smallest element of `x` along `dim`, by default the last, and its index."""
     return _ranks(x, k, k, dim)
 
 
 @with_indices
 def median(*, x: Elements, dim: Dim = _LAST) -> tuple[Array, Array]:
-    """The middle element, or the lower of the middle two."""
+    """The middle element of `x` along `dim`, by default the last, and its index. Of two, it is the lower."""
     middle = (_filled(x).shape[dim] + 1) // 2
     return _ranks(x, middle, middle, dim)

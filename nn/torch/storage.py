@@ -7,14 +7,14 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from operator import index as as_integer
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast, overload
 
 import numpy as np
 
 from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError
 from nn.ops.backend import Array, device_of, gpu_errors, is_cupy, to_device, zeros_on
 from nn.ops.sizes import Symbolic
-from nn.torch.printing import storage_text
+from nn.torch.printing import printed
 from nn.torch.types import KINDS, Kind, default_kind, is_number, kind_named, kind_of
 
 S = TypeVar("S", bound="Storage")
@@ -53,6 +53,11 @@ def numbers_in(table: Any) -> Array:
     return array
 
 
+def with_arguments_of(parent: type, cls: type) -> str:
+    """The docstring of a class, followed by the last paragraph of its parent's."""
+    return "\n\n".join([str(cls.__doc__), str(parent.__doc__).split("\n\n")[-1]])
+
+
 def _length(size: Any) -> int:
     if whole(size) < 0:
         raise ArgumentError(f"a storage cannot have {size} elements")
@@ -60,9 +65,12 @@ def _length(size: Any) -> int:
 
 
 class Storage:
-    """A flat run of elements of one type: `Storage()`, `Storage(size)` or `Storage(values)`.
+    """A flat run of elements of one type, counted from 1. `Storage` itself makes one of the default type.
 
     `version` changes with every write and writable export. While `exported`, writes may also come from outside.
+
+    Args:
+        content: The number of elements, which are zeros, or a list or an array of them.
     """
 
     kind: ClassVar[Kind]
@@ -78,9 +86,10 @@ class Storage:
     def __init_subclass__(cls) -> None:
         cls.kind = KINDS[cls.__name__.removesuffix("Storage")]
         cls.kind.storage = cls
+        cls.__doc__ = with_arguments_of(Storage, cls)
 
-    def __new__(cls, *_: Any) -> Any:
-        return object.__new__(default_kind().storage if cls is Storage else cls)
+    def __new__(cls: builtins.type[S], *_: Any) -> S:
+        return cast(S, object.__new__(default_kind().storage if cls is Storage else cls))
 
     def __init__(self, content: Any = 0) -> None:
         if is_number(content):
@@ -91,7 +100,7 @@ class Storage:
 
     @staticmethod
     def of(memory: Array, *, exported: bool = False) -> Storage:
-        """A storage around a flat array, which someone else may write to only if it is `exported`."""
+        """A storage around the flat array `memory`, which someone else may write to only if it is `exported`."""
         storage: Storage = object.__new__(kind_of(memory.dtype, device_of(memory)).storage)
         storage._hold(memory)
         if exported:
@@ -117,6 +126,7 @@ class Storage:
         return Storage.of(self.memory())
 
     def detach(self) -> None:
+        """Ends the borrowing of another storage's memory, by copying it."""
         if self._borrowed:
             self._hold(self.memory().copy())
 
@@ -156,18 +166,21 @@ class Storage:
 
     @property
     def exported(self) -> bool:
+        """Whether an array that can write to the elements is still alive."""
         return self._export is not None and self._export() is not None
 
     # Torch7's methods
 
     def size(self) -> int:
+        """The number of elements."""
         return self._count
 
     def elementSize(self) -> int:
+        """The bytes in one element."""
         return self.kind.dtype.itemsize
 
-    def resize(self: S, size: int) -> S:
-        """Keeps the leading elements. Tensors follow to the new memory; earlier exports keep the old."""
+    def resize(self: S, size: float) -> S:
+        """Takes `size` elements, keeping the leading ones. Tensors follow to the new memory; exports keep the old."""
         size = _length(size)
         if size != self._count:
             memory = zeros_on(self.kind.device, size, self.kind.dtype)
@@ -178,10 +191,12 @@ class Storage:
         return self
 
     def fill(self: S, value: float) -> S:
+        """Sets every element to `value`."""
         self.writable()[...] = self.kind.element(value)
         return self
 
     def copy(self: S, source: Storage) -> S:
+        """Overwrites the elements with those of `source`, which has as many, of any type."""
         if source.size() != self._count:
             raise ShapeError(f"cannot copy a storage of {source.size()} elements into one of {self._count}")
         with np.errstate(all="ignore"):
@@ -189,10 +204,15 @@ class Storage:
         return self
 
     def clone(self) -> Storage:
+        """A copy."""
         return Storage.of(self.memory().copy())
 
-    def type(self, name: str | None = None) -> Any:
-        """The class name, or the storage in the type named: itself if it has that type, or else a copy."""
+    @overload
+    def type(self) -> str: ...
+    @overload
+    def type(self, name: str) -> Storage: ...
+    def type(self, name: str | None = None) -> str | Storage:
+        """The class name, or the storage in the type `name`: itself if it has that type, or else a copy."""
         if name is None:
             return self.kind.storage_name
         kind = kind_named(name)
@@ -204,16 +224,20 @@ class Storage:
             return Storage.of(to_device(memory.astype(kind.dtype, copy=False), kind.device))
 
     def totable(self) -> list[Any]:
+        """The elements as a list."""
         values: list[Any] = self.memory().tolist()
         return values
 
     # Python's protocols
 
+    def _text(self, *, abridged: bool) -> str:
+        return printed(f"{self.kind.storage_name} of size {self._count}", self._count, self.memory, abridged=abridged)
+
     def __repr__(self) -> str:
-        return storage_text(self, abridged=True).rstrip("\n")
+        return self._text(abridged=True)
 
     def __str__(self) -> str:
-        return storage_text(self)
+        return self._text(abridged=False)
 
     def __len__(self) -> int:
         return self._count
@@ -221,8 +245,8 @@ class Storage:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.totable())
 
-    def __getitem__(self, index: int) -> Any:
-        return self.memory()[position(index, self._count)].item()
+    def __getitem__(self, index: int) -> float:
+        return cast(float, self.memory()[position(index, self._count)].item())
 
     def __setitem__(self, index: int, value: float) -> None:
         self.writable()[position(index, self._count)] = self.kind.element(value)
@@ -238,52 +262,76 @@ class Storage:
 
 
 def isStorage(value: object) -> bool:
+    """Whether a value is a storage.
+
+    Args:
+        value: Anything.
+    """
     return isinstance(value, Storage)
 
 
-class ByteStorage(Storage): ...
+class ByteStorage(Storage):
+    """A storage of unsigned 8-bit integers."""
 
 
-class CharStorage(Storage): ...
+class CharStorage(Storage):
+    """A storage of 8-bit integers."""
 
 
-class ShortStorage(Storage): ...
+class ShortStorage(Storage):
+    """A storage of 16-bit integers."""
 
 
-class IntStorage(Storage): ...
+class IntStorage(Storage):
+    """A storage of 32-bit integers."""
 
 
-class LongStorage(Storage): ...
+class LongStorage(Storage):
+    """A storage of 64-bit integers, which also holds sizes."""
+
+    def __getitem__(self, index: int) -> int:
+        return int(super().__getitem__(index))
 
 
-class HalfStorage(Storage): ...
+class HalfStorage(Storage):
+    """A storage of 16-bit floats."""
 
 
-class FloatStorage(Storage): ...
+class FloatStorage(Storage):
+    """A storage of 32-bit floats."""
 
 
-class DoubleStorage(Storage): ...
+class DoubleStorage(Storage):
+    """A storage of 64-bit floats."""
 
 
-class CudaByteStorage(Storage): ...
+class CudaByteStorage(Storage):
+    """A storage of unsigned 8-bit integers on the GPU."""
 
 
-class CudaCharStorage(Storage): ...
+class CudaCharStorage(Storage):
+    """A storage of 8-bit integers on the GPU."""
 
 
-class CudaShortStorage(Storage): ...
+class CudaShortStorage(Storage):
+    """A storage of 16-bit integers on the GPU."""
 
 
-class CudaIntStorage(Storage): ...
+class CudaIntStorage(Storage):
+    """A storage of 32-bit integers on the GPU."""
 
 
-class CudaLongStorage(Storage): ...
+class CudaLongStorage(Storage):
+    """A storage of 64-bit integers on the GPU."""
 
 
-class CudaHalfStorage(Storage): ...
+class CudaHalfStorage(Storage):
+    """A storage of 16-bit floats on the GPU."""
 
 
-class CudaStorage(Storage): ...
+class CudaStorage(Storage):
+    """A storage of 32-bit floats on the GPU."""
 
 
-class CudaDoubleStorage(Storage): ...
+class CudaDoubleStorage(Storage):
+    """A storage of 64-bit floats on the GPU."""

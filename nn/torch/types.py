@@ -12,7 +12,7 @@ from nn.ops.backend import Device
 
 if TYPE_CHECKING:
     from nn.torch.storage import Storage
-    from nn.torch.tensor import Tensor
+    from nn.torch.tensors import Tensor
 
 _DTYPES = {
     "Byte": np.uint8,
@@ -104,10 +104,15 @@ def default_kind() -> Kind:
 
 
 def setdefaulttensortype(name: str | type[Any]) -> None:
-    """Sets the type of `torch.Tensor()`, and so of every module made from now on."""
+    """Sets the type of `torch.Tensor()`, and so of every module made from now on.
+
+    Args:
+        name: A tensor class, or its name, such as "torch.FloatTensor".
+    """
     global _default
     _default = kind_named(name)
 
 
 def getdefaulttensortype() -> str:
+    """The name of the type that `torch.Tensor()` has: "torch.DoubleTensor" until another is set."""
     return _default.tensor_name

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from math import ceil, prod
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.shape import completed
 from nn.ops.sizes import Shape, describe, example, replaced, same_size
-from nn.torch.layout import Layout, as_tensor, packed_strides, sizes_of
+from nn.torch.layout import Layout, SizeLike, TensorLike, as_tensor, packed_strides, sizes_of
 from nn.torch.storage import Storage, position, whole
+
+if TYPE_CHECKING:
+    from nn.torch.tensors import TensorOrNumber
 
 T = TypeVar("T", bound="Views")
 
@@ -44,43 +47,58 @@ class Views(Layout):
         steps = tuple(stride if size == was else 0 for size, was, stride in zip(shape, old, strides))
         return self.over(self._storage, self._offset, shape, steps)
 
-    def narrow(self: T, dim: int, index: int, size: int) -> T:
-        """`size` slices along `dim`, from `index` on."""
+    def narrow(self: T, dim: int, index: float, size: float) -> T:
+        """A view of `size` slices along dimension `dim`, from `index` on."""
         axis, index, size = self.axis(dim), whole(index), whole(size)
         length = example(self.shape[axis])
         if example(size) < 1 or position(example(index), length) + example(size) > length:
             raise RangeError(f"cannot take {size} slices from index {index} of a dimension of {length}")
         return self._narrowed(axis, index - 1, size)
 
-    def select(self, dim: int, index: int) -> Any:
-        """The slice at `index`, without dimension `dim`. A vector's slice is a number."""
+    def select(self, dim: int, index: float) -> TensorOrNumber:
+        """A view of the slice at `index`, without dimension `dim`. A vector's slice is a number."""
         view = self._slice(dim, index)
-        return view if len(self.shape) > 1 else view.constant.item()
+        return cast("TensorOrNumber", view if len(self.shape) > 1 else view._number())
 
-    def _slice(self: T, dim: int, index: int) -> T:
+    def _slice(self: T, dim: int, index: float) -> T:
         """As `select`, but always a view: a vector's slice is a vector of one element."""
         axis, index = self.axis(dim), whole(index)
         position(example(index), example(self.shape[axis]))
         return self._selected(axis, index - 1) if len(self.shape) > 1 else self._narrowed(0, index - 1, 1)
 
+    def _number(self) -> float:
+        """The only element."""
+        return cast(float, self.constant.item())
+
     def transpose(self: T, dim1: int, dim2: int) -> T:
+        """A view with dimensions `dim1` and `dim2` swapped."""
         axes, first, second = list(range(len(self.shape))), self.axis(dim1), self.axis(dim2)
         axes[first], axes[second] = second, first
         return self._permuted(tuple(axes))
 
     def t(self: T) -> T:
+        """A matrix's transpose, as a view."""
         if len(self.shape) != 2:
             raise ShapeError(f"t() needs a matrix, got {describe(self.shape)}")
         return self._permuted((1, 0))
 
-    def permute(self: T, *dims: Any) -> T:
+    def permute(self: T, *dims: SizeLike) -> T:
+        """A view with the dimensions in another order.
+
+        Args:
+            *dims: Which of this tensor's dimensions comes first, which second, and so on.
+        """
         axes = tuple(self.axis(dim) for dim in sizes_of(dims))
         if sorted(axes) != list(range(len(self.shape))):
             raise ShapeError(f"{sizes_of(dims)} is not a permutation of {len(self.shape)} dimensions")
         return self._permuted(axes)
 
-    def view(self: T, *sizes: Any) -> T:
-        """The same elements in other sizes, of which one may be -1. `result.view(tensor, sizes)` sets `result`."""
+    def view(self: T, *sizes: SizeLike | TensorLike) -> T:
+        """A view of a contiguous tensor in other sizes.
+
+        Args:
+            *sizes: One may be -1, for whatever fits. `result.view(tensor, sizes)` sets `result`.
+        """
         if len(sizes) > 1 and hasattr(sizes[0], "__dlpack__"):
             return self.set(as_tensor(sizes[0]).view(*sizes[1:]))
         shape = completed(sizes_of(sizes), self.nElement())
@@ -90,11 +108,20 @@ class Views(Layout):
             raise ShapeError("only a contiguous tensor can be viewed in other sizes; call contiguous() first")
         return self._reshaped(shape)
 
-    def viewAs(self: T, *tensors: Any) -> T:
+    def viewAs(self: T, *tensors: TensorLike) -> T:
+        """A view of a contiguous tensor in another's sizes.
+
+        Args:
+            *tensors: The other, or as in `result.viewAs(x, other)`, which sets `result`.
+        """
         return self.view(*tensors[:-1], as_tensor(tensors[-1]).shape)
 
-    def expand(self: T, *sizes: Any) -> T:
-        """Repeats dimensions of size 1 without copying. `result.expand(tensor, sizes)` sets `result`."""
+    def expand(self: T, *sizes: SizeLike | TensorLike) -> T:
+        """A view that repeats dimensions of size 1 without copying.
+
+        Args:
+            *sizes: The new sizes. `result.expand(tensor, sizes)` sets `result`.
+        """
         if len(sizes) > 1 and hasattr(sizes[0], "__dlpack__"):
             return self.set(as_tensor(sizes[0]).expand(*sizes[1:]))
         shape = sizes_of(sizes)
@@ -103,7 +130,12 @@ class Views(Layout):
             raise ShapeError(f"cannot expand {describe(self.shape)} to {describe(shape)}")
         return self._expanded(shape)
 
-    def expandAs(self: T, *tensors: Any) -> T:
+    def expandAs(self: T, *tensors: TensorLike) -> T:
+        """A view that repeats dimensions of size 1 up to another tensor's sizes.
+
+        Args:
+            *tensors: The other, or as in `result.expandAs(x, other)`, which sets `result`.
+        """
         return self.expand(*tensors[:-1], as_tensor(tensors[-1]).shape)
 
     def unsqueeze(self: T, dim: int, size: int = 1) -> T:
@@ -113,7 +145,7 @@ class Views(Layout):
             raise ShapeError(f"cannot add a dimension of {example(size)} to a tensor of {describe(self.shape)}")
         return self._expanded((*self.shape[:axis], size, *self.shape[axis:]), axis)
 
-    def unfold(self: T, dim: int, size: int, step: int) -> T:
+    def unfold(self: T, dim: int, size: float, step: float) -> T:
         """Every run of `size` slices along `dim`, `step` apart, as a new last dimension."""
         axis, size, step = self.axis(dim), whole(size), whole(step)
         length, stride = self.shape[axis], self._strides[axis]
@@ -123,9 +155,15 @@ class Views(Layout):
         return self.over(self._storage, self._offset, shape, (*replaced(self._strides, axis, step * stride), stride))
 
     def sub(self: T, *bounds: int) -> T:
-        """The range from first to last, both included, of each leading dimension. -1 is the last slice."""
+        """A view of a range of each leading dimension. (`csub` subtracts.)
+
+        Args:
+            *bounds: The first and the last index for each, both included. -1 is the last slice.
+        """
         if not bounds or len(bounds) % 2:
-            raise ArgumentError(f"sub takes a first and a last index for each dimension, got {len(bounds)} numbers")
+            raise ArgumentError(
+                f"sub takes a first and a last index for each dimension, got {len(bounds)} arguments; csub subtracts"
+            )
         view = self
         for dim, (first, last) in enumerate(zip(bounds[::2], bounds[1::2]), 1):
             view = view._between(dim, first, last)
@@ -143,8 +181,13 @@ class Views(Layout):
         counted: int = index + size + 1 if example(index) < 0 else index
         return counted
 
-    def split(self: T, size: int, dim: int = 1) -> list[T]:
-        """Views of `size` slices each along `dim`; the last may have fewer."""
+    def split(self: T, size: float, dim: int = 1) -> list[T]:
+        """A list of views of consecutive slices.
+
+        Args:
+            size: How many slices each has; the last may have fewer.
+            dim: The dimension to cut along.
+        """
         length = int(self.size(dim))
         if whole(size) < 1:
             raise ArgumentError(f"cannot split into parts of {size} slices")
@@ -153,7 +196,12 @@ class Views(Layout):
         return [self.narrow(dim, start + 1, min(size, length - start)) for start in starts]
 
     def chunk(self: T, count: int, dim: int = 1) -> list[T]:
-        """At most `count` views along `dim`, as `split` makes them."""
+        """A list of views of nearly equal size; the last may be smaller.
+
+        Args:
+            count: How many there are at most.
+            dim: The dimension to cut along.
+        """
         if count < 1:
             raise ArgumentError(f"cannot split into {count} parts")
         return self.split(ceil(int(self.size(dim)) / count), dim)
@@ -170,4 +218,5 @@ class Views(Layout):
         return self.over(Storage.of(self.array.copy().reshape(-1)), 0, self.shape, packed_strides(self.shape))
 
     def contiguous(self: T) -> T:
+        """The tensor itself if it is contiguous, or else a copy that is."""
         return self if self.isContiguous() else self.clone()

@@ -214,6 +214,9 @@ class Cell(Tensor):
             shape, lambda x: ops.expand(x if added is None else ops.reshape(x, old), shape), None, outline
         )
 
+    def _text(self, *, abridged: bool) -> str:
+        return f"[{self.kind.tensor_name} of size {ops.describe(self.shape)}]" + ("" if abridged else "\n")
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ExportError("computes with tensor methods, which cannot be recorded; write `compute` in nn.ops")
 

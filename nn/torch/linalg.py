@@ -8,7 +8,7 @@ from nn.errors import ShapeError
 from nn.ops.backend import Array, namespace
 from nn.ops.sizes import describe
 from nn.torch.arguments import Batch, Dim, Elements, Matrix, Paired, Real, Vector
-from nn.torch.operation import fresh, in_place, into
+from nn.torch.operation import fresh, in_place, into, scalar
 from nn.torch.reductions import wide
 
 
@@ -25,30 +25,33 @@ def _blend(beta: Any, x: Array, alpha: Any, product: Array) -> Array:
     return alpha * product if beta == 0 else beta * x + alpha * product
 
 
-@fresh
+@scalar
 def dot(*, x: Elements, y: Paired) -> Array:
-    """The sum of the products of all elements, whatever the shapes."""
+    """The sum of the products of the elements of `x` and `y`, whatever their shapes."""
     return wide(x).ravel().dot(wide(y).ravel())
 
 
 @into
 def mv(*, a: Matrix, b: Vector) -> Array:
+    """The n x m matrix `a` times the vector `b` of m elements."""
     return _product(a, b)
 
 
 @into
 def mm(*, a: Matrix, b: Matrix) -> Array:
+    """The n x m matrix `a` times the m x p matrix `b`."""
     return _product(a, b)
 
 
 @into
 def bmm(*, a: Batch, b: Batch) -> Array:
+    """Each matrix of `a`, batch x n x m, times its partner in `b`, batch x m x p."""
     return _product(a, b)
 
 
 @into
 def ger(*, a: Vector, b: Vector) -> Array:
-    """The outer product."""
+    """The outer product of the vectors `a` and `b`."""
     return a[:, None] * b
 
 
@@ -84,7 +87,7 @@ def addbmm(*, beta: Real = 1, x: Matrix, alpha: Real = 1, a: Batch, b: Batch) ->
 
 @fresh
 def cross(*, a: Elements, b: Elements, dim: Dim = -1) -> Array:
-    """The cross product along `dim`, by default the first dimension of size 3."""
+    """The cross product of `a` and `b` along `dim`, by default the first dimension of size 3."""
     if dim < 0 and 3 in a.shape:
         dim = a.shape.index(3)
     if a.shape != b.shape or a.shape[dim] != 3:
