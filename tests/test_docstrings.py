@@ -11,6 +11,7 @@ from utils import class_table
 
 # The packages whose public classes and functions are held to this.
 PACKAGES = [
+    "nn.torch",
     "nn.criteria",
     "nn.modules",
     "nn.utils",
@@ -51,6 +52,6 @@ def explained(docstring):
 def test_docstring_is_complete(name, value):
     assert value.__doc__, f"{name} has no docstring of its own"
     docstring = inspect.cleandoc(value.__doc__)
-    assert explained(docstring) == parameters(value), f"{name}: `Args:` must name exactly the parameters"
+    assert explained(docstring) == parameters(value) - {"self"}, f"{name}: `Args:` must name exactly the parameters"
     if inspect.isclass(value) and issubclass(value, (nn.Module, nn.Criterion)):
         assert re.search(r"^Shape: \S", docstring, re.MULTILINE), f"{name} has no line that starts `Shape:`"

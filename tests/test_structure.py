@@ -50,6 +50,7 @@ def test_imports_point_one_way():
             for other in imported_packages(path)
             if other != own and level[other] <= level[own]
         }
+    against.discard(("torch/__init__.py", "io"))  # only for the types of torch.load and torch.save
     assert against == {("core/casting.py", "graph")}  # calling a module makes a graph node
 
 

@@ -108,9 +108,7 @@ def _are_tensors(value: object) -> bool:
 
 
 SIZES = Role("Numbers, one by one or as a sequence.", _are_sizes, _sizes)
-TENSORS = Role(
-    "A list of tensors of one type.", _are_tensors, lambda values, source: [_same_type(v, source) for v in values]
-)
+TENSORS = Role("A list of tensors of one type.", _are_tensors, lambda parts, x: [_same_type(part, x) for part in parts])
 
 # Tensors arrive as read-only arrays, and must have the source's type.
 Elements = Annotated[Array, Role("A tensor.", is_tensor_like, _same_type)]
