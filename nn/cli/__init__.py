@@ -16,7 +16,7 @@ import click
 
 from nn._version import __version__
 from nn.cli.console import drop_unwritable_streams, error_message, show_warning, tolerate_any_text, warn
-from nn.cli.options import PLUGIN
+from nn.cli.options import LUA, PLUGIN
 
 __all__ = ["main"]
 
@@ -63,7 +63,7 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"nn.cli.{cmd_name}").command
         command.name = cmd_name
         if PLUGIN not in command.params:
-            command.params.append(PLUGIN)
+            command.params += [PLUGIN, LUA]
         return command
 
     def main(self, *arguments: Any, **options: Any) -> Any:

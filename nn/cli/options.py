@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from nn.cli.console import warn
 from nn.core import Module
 from nn.core.recording import MODE_GROUPS
 from nn.io.extras import load_plugin
@@ -62,6 +63,26 @@ PLUGIN = click.Option(
     expose_value=False,
     callback=_load_plugins,
     help="Run a Python file of yours that registers classes. May be repeated.",
+)
+
+
+def _open_project(context: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
+    """Every file that the command goes on to read is built with the project's classes."""
+    if paths:
+        from nn.lua import Project
+
+        project = context.meta["lua"] = Project(paths)
+        context.with_resource(project.reading())
+        context.call_on_close(lambda: warn(f"Lua files run: {', '.join(map(str, project.files)) or 'none'}"))
+
+
+LUA = click.Option(
+    ["--lua"],
+    type=PATH,
+    multiple=True,
+    expose_value=False,
+    callback=_open_project,
+    help="A project's folder, in which the model's own Lua classes are found, or a Lua file to run. May be repeated.",
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from nn.core.objects import TorchObject
@@ -10,6 +11,8 @@ from nn.core.objects import TorchObject
 C = TypeVar("C", bound=type[TorchObject])
 
 CLASSES: dict[str, list[type[TorchObject]]] = {}
+OWN_CLASSES: ContextVar[Callable[[str, Any], Any] | None] = ContextVar("own_classes", default=None)
+"""Has the last word while a file is read with a project's Lua. It is given the name and the registered class."""
 
 
 @overload
@@ -38,4 +41,6 @@ def register(name: Any, /, *aliases: str) -> Any:
 def class_for(name: str, fields: Mapping[Any, Any]) -> type[TorchObject] | None:
     # The built-in classes are registered on first use, which may be after a user's own.
     candidates = sorted(CLASSES.get(name, []), key=lambda cls: cls.__module__.startswith("nn."))
-    return next((cls for cls in candidates if cls.claims(fields)), None)
+    registered = next((cls for cls in candidates if cls.claims(fields)), None)
+    own = OWN_CLASSES.get()
+    return own(name, registered) if own else registered

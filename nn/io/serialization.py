@@ -5,10 +5,10 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from io import BytesIO
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from nn.core.casting import Component, cast_tensor
 from nn.errors import ArgumentError
@@ -21,6 +21,9 @@ from nn.t7.source import Readable
 from nn.t7.traverse import copy_graph, walk
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS_BY_CLASS
+
+if TYPE_CHECKING:
+    from nn.lua.project import Paths, Project
 
 
 @dataclass
@@ -37,6 +40,7 @@ def load(
     mode: str | None = None,
     referenced: bool | None = None,
     *,
+    lua: Project | Paths | None = None,
     device: Device = "cpu",
     mmap: bool = False,
     long_size: int | None = None,
@@ -49,6 +53,7 @@ def load(
     How the file is encoded and compressed is found out. `mode` ("ascii", "binary", "b32" or "b64"), `long_size` and
     `byte_order` override that; Lua's `referenced` is never needed. Nothing in the file is executed.
 
+    - `lua` names the folders and files of a project's Lua source, from which the classes that it defines are run.
     - `device="cuda"` puts every tensor on the GPU. Otherwise all are on the CPU, with CudaHalf as Float.
     - `mmap` leaves each storage of an uncompressed binary file on disk until it is first used.
     - `allow_trailing` accepts bytes after the value, and leaves a file object at the first of them.
@@ -57,6 +62,7 @@ def load(
     return read(
         filename,
         mode,
+        lua=lua,
         device=device,
         mmap=mmap,
         long_size=long_size,
@@ -66,12 +72,19 @@ def load(
     ).value
 
 
-def read(filename: Readable, mode: str | None = None, *, device: Device = "cpu", **options: Any) -> Loaded:
+def read(
+    filename: Readable,
+    mode: str | None = None,
+    *,
+    lua: Project | Paths | None = None,
+    device: Device = "cpu",
+    **options: Any,
+) -> Loaded:
     """As `load`, with the facts about the file."""
     if device not in ("cpu", "cuda"):
         raise ArgumentError(f"device must be 'cpu' or 'cuda', got {device!r}")
     namespace_on(device)  # fails before a long read
-    with _without_collection():
+    with _with_classes_of(lua), _without_collection():
         document = reader.read(filename, mode, keep_half=device == "cuda", **options)
         value, notes = build(document.contents, document.name)
     if device == "cuda":
@@ -79,6 +92,14 @@ def read(filename: Readable, mode: str | None = None, *, device: Device = "cpu",
         value = on_gpu(value, document.contents.saved_on_gpu, copies)
         notes = [(copies.get(id(item), item), note) for item, note in notes]
     return Loaded(value, document, notes)
+
+
+def _with_classes_of(lua: Project | Paths | None) -> AbstractContextManager[None]:
+    if not lua:
+        return nullcontext()
+    from nn.lua.project import as_project
+
+    return as_project(lua).reading()
 
 
 @contextmanager

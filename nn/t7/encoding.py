@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from math import copysign
 from typing import Any, Literal, TypeAlias
@@ -67,6 +68,8 @@ Items: TypeAlias = Generator[Item, Any, None]
 Layout: TypeAlias = Callable[[int], Items]
 
 _LAYOUTS: dict[str, Layout] = {}
+OWN_LAYOUTS: ContextVar[Callable[[str, int], Items | None] | None] = ContextVar("own_layouts", default=None)
+"""Asked first, with a class's name and version, while a file is read with a project's Lua."""
 _RAW_KINDS = {name.lower(): kind for name, kind in KINDS.items() if kind.device == "cpu"}
 
 

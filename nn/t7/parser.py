@@ -24,6 +24,7 @@ from nn.t7.encoding import (
     NIL,
     NUMBER,
     OBJECT,
+    OWN_LAYOUTS,
     STRING,
     TABLE,
     UNINDEXED_FUNCTION,
@@ -195,7 +196,8 @@ class Parser:
     def _record(self, index: int, name: str, version: int) -> _Nested:
         record = self._objects[index] = Record(name, version, [])
         self.last_class = name
-        items, value = items_of(name, version), None
+        own = OWN_LAYOUTS.get()
+        items, value = (own and own(name, version)) or items_of(name, version), None
         while True:
             try:
                 item = items.send(value)

@@ -56,6 +56,9 @@ class Record(Composite):
     `payload` lists the values that its class wrote. Nearly always that is one table, of its fields.
     """
 
+    layout: list[Any] | None = None
+    """What each value is written as, in the terms of `nn.t7.layout`, where the class's name does not tell."""
+
     def __init__(self, name: str, version: int = 1, payload: list[Any] | None = None) -> None:
         self.name = name
         self.version = version

@@ -230,7 +230,7 @@ class _Writer:
     def _record(self, original: Any, record: Record) -> _Nested:
         self._header(original, record.name, record.version)
         misfit = FormatError(f"the {len(record.payload)} values of {excerpt(record.name)} do not fit its nn.t7.layout")
-        items = items_of(record.name, record.version)
+        items = items_of(record.name, record.version) if record.layout is None else (item for item in record.layout)
         item = next(items, None)
         for value in record.payload:
             if item is None:
