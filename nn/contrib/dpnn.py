@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nn import ops, torch
-from nn.contrib.builders import Block, sequential
+from nn.contrib.base import Block, sequential
 from nn.core import Layer, Module, register
 from nn.core.conventions import axis_of, default, expect_rank, expect_size, lua_text
 from nn.core.nested import entry, sequence

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nn import ops
-from nn.contrib.builders import concat_table, sequential
+from nn.contrib.base import concat_table, sequential
 from nn.core import Layer, Module, register
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.errors import ShapeError

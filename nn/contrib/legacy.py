@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from nn import ops
-from nn.core import Layer, Module, register
+from nn.contrib.base import BufferedLayer
+from nn.core import Module, register
 from nn.core.conventions import default, expect_rank
 from nn.core.registry import CLASSES
 from nn.modules import containers, table, windowed
@@ -114,7 +115,7 @@ class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
 
 
 @register
-class L2Normalize(Layer):
+class L2Normalize(BufferedLayer):
     """y = x / sqrt(sum of x^2), for each row of batch x features. Unlike Normalize, it has no eps.
 
     Shape: batch x features -> the same.
@@ -129,9 +130,10 @@ class L2Normalize(Layer):
     def compute(self, x: Array) -> Array:
         return x / self._lengths(x)
 
-    def gradient(self, x: Array, grad: Array) -> Array:
-        y = self.compute(x)
-        return (grad - y * ops.reduce_sum(grad * y, 1, keepdims=True)) / self._lengths(x)
+    def gradient(self, x: tuple[Array, Array], grad: Array) -> Array:
+        seen, now = x
+        y = now / self._lengths(seen)
+        return (grad - y * ops.reduce_sum(grad * y, 1, keepdims=True)) / self._lengths(seen)
 
 
 @register

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from nn import ops
+from nn.contrib.base import BufferedLayer
 from nn.core import Layer, TableLayer, register
 from nn.core.conventions import as_batch, expect_size
 from nn.errors import ArgumentError, ShapeError
@@ -18,7 +19,7 @@ from nn.torch import Tensor
 
 
 @register
-class AffineTransformMatrixGenerator(Layer):
+class AffineTransformMatrixGenerator(BufferedLayer):
     """Makes the matrix of an affine map from its parameters: rotation x scaling x translation.
 
     The n numbers are an angle, a scale and two shifts, whichever are used. If none is, they are the matrix's six
@@ -65,14 +66,15 @@ class AffineTransformMatrixGenerator(Layer):
             x = ops.stack([cos, -sin, cos * first - sin * second, sin, cos, sin * first + cos * second], 1)
         return restore(ops.reshape(x, (x.shape[0], 2, 3)))
 
-    def gradient(self, x: Array, grad: Array) -> Array:
+    def gradient(self, x: tuple[Array, Array], grad: Array) -> Array:
         if self.fullMode:
             return grad
-        angle, scale, first, second = self._settings(as_batch(x, 1)[0])
+        seen, now = (self._settings(as_batch(part, 1)[0]) for part in x)
+        (angle, scale, _, _), (angle_now, scale_now, first, second) = seen, now
         cos, sin, g = ops.cos(angle), ops.sin(angle), grad.reshape(-1, 6).T
         by_cos, by_sin = g[0] + g[4] + g[2] * first + g[5] * second, g[3] - g[1] + g[5] * first - g[2] * second
         slopes = [
-            (by_sin * cos - by_cos * sin) * scale,
+            (by_sin * ops.cos(angle_now) - by_cos * ops.sin(angle_now)) * scale_now,
             by_cos * cos + by_sin * sin,
             (g[2] * cos + g[5] * sin) * scale,
             (g[5] * cos - g[2] * sin) * scale,

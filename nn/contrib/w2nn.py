@@ -32,6 +32,7 @@ class LeakyReLU(Elementwise):
     """
 
     scratch_fields = ("negative",)
+    remembers_input = True
 
     def __init__(self, negative_scale: float | None = 0.333) -> None:
         super().__init__()

@@ -227,9 +227,12 @@ def _with_closing_input(cell: str, w: Weights) -> Weights:
 
 
 def recur_gradients(
-    cell: str, x: Array, state: State, w: Weights, grad: Array, grad_last: State, blank: Array | None = None
+    cell: str, x: Array, state: State, w: Weights, grad: Array, grad_last: State, now: Array, blank: Array | None = None
 ) -> tuple[Array, State, Weights]:
-    """The gradients of `x`, the first state and the weights, from those of h at every step and of the last state."""
+    """The gradients of `x`, the first state and the weights, from those of h at every step and of the last state.
+
+    `now` is `x` after any later change to it, which in Torch7 reaches only the gradient of `weight_ih`.
+    """
     xp = namespace(x)
     pullbacks = [pullback for _, pullback in _steps(cell, x, state, w, blank)]
     carried, grad_weight_hh, grad_bias_hh, grad_drive = grad_last, xp.zeros_like(w.weight_hh), 0, []
@@ -240,5 +243,5 @@ def recur_gradients(
         grad_bias_hh = grad_bias_hh + grad_b.sum(axis=0)
         grad_drive.append(grad_a)
     rows = xp.concatenate(grad_drive[::-1])
-    weights = Weights(rows.T @ x.reshape(-1, x.shape[2]), grad_weight_hh, rows.sum(axis=0), grad_bias_hh)
+    weights = Weights(rows.T @ now.reshape(-1, x.shape[2]), grad_weight_hh, rows.sum(axis=0), grad_bias_hh)
     return (rows @ w.weight_ih).reshape(x.shape), carried, weights

@@ -36,6 +36,12 @@ WAIVERS = {
         "simple/MaskedSelect-*": "the size of the output depends on the mask's values",
     },
     "numeric_gradient": {
+        "buffers/Affine*": "Lua takes the gradient from an input that the sum has overwritten",
+        "buffers/InstanceNormalization-*": "Lua takes the gradient from an input that the sum has overwritten",
+        "buffers/L2Normalize-*": "Lua takes the gradient from an input that the sum has overwritten",
+        "buffers/NormStabilizer-*": "Lua takes the gradient from an input that the sum has overwritten",
+        "buffers/ScaleTable-*": "Lua takes the gradient from an input that the sum has overwritten",
+        "buffers/SpatialClassifier-*": "Lua takes the gradient from an input that the sum has overwritten",
         "container/Concat-5": "one branch gives no gradInput",
         "container/ConcatTable-2": "the sum overwrites the output from which an activation takes its slope",
         "container/DontCast-[14]": "its module cannot be cast to double",
@@ -77,6 +83,10 @@ WAIVERS = {
         "zoo/waifu2x-upconv-*": "InplaceClip01 passes the gradient where the input is clipped",
     },
     "numeric_parameter_gradient": {
+        "buffers/FastLSTM-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
+        "buffers/InstanceNormalization-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
+        "buffers/Seq*": "Lua takes the weight's gradient from an input that the sum has overwritten",
+        "buffers/torchrnn-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
         "container/ConcatTable-2": "the sum overwrites the output from which an activation takes its slope",
         "container/DontCast-[14]": "its module cannot be cast to double",
         "container/ParallelTable-4": "the module's second use overwrites its first output",

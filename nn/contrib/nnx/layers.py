@@ -7,7 +7,7 @@ from math import sqrt
 from typing import Any
 
 from nn import ops
-from nn.contrib.builders import sequential
+from nn.contrib.base import sequential
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import axis_of, default, expect_rank, expect_size
@@ -193,6 +193,7 @@ class SpatialNormalization(Layer):
         *("input", "inConvo", "inMean", "inputZeroMean", "inputZeroMeanSq", "inConvoVar"),
         *("inVar", "inStdDev", "inStdDevNotUnit", "stdDev", "thstd"),
     )
+    remembers_input = True
     fixedThres: float | None = None
 
     def __init__(self, nInputPlane: int, kernel: Any, threshold: float | None = None) -> None:

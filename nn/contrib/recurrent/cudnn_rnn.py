@@ -239,7 +239,8 @@ class RNN(SequenceLayer):
         self._leave("{}Output", states)
         return self.swapped(inputs[-1])
 
-    def gradients(self, x: Array, grad: Array) -> tuple[Array, dict[str, Array]]:
+    def gradients(self, x: Any, grad: Array) -> tuple[Array, dict[str, Array]]:
+        x, now = x
         shape, directions, weights = self._noise_shape(x), self._directions(), self._unit_weights()
         noise = self.recall("noise", shape) if shape else None
         first, grad_last = self._state_in("{}Input", x), self._state_in("grad{}Output", x)
@@ -257,6 +258,7 @@ class RNN(SequenceLayer):
                     weights[unit],
                     _directed(ops.narrow(grad, 2, reverse * self.hiddenSize, self.hiddenSize), reverse),
                     tuple(part[unit] for part in grad_last),
+                    _directed(inputs[layer] if layer else now, reverse),
                 )
                 total = total + _directed(grad_x, reverse)
             grad = total * noise[layer - 1] if layer and noise is not None else total

@@ -7,8 +7,8 @@ from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
+from nn.contrib.base import BufferedLayer
 from nn.contrib.recurrent.state import Stateful
-from nn.core import Layer
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import is_table, sequence, summary
 from nn.errors import ShapeError
@@ -43,7 +43,7 @@ def has_elements(value: Any) -> bool:
     return isinstance(value, Tensor) and ops.example(value.array.size) > 0
 
 
-class SequenceLayer(Layer, Stateful):
+class SequenceLayer(BufferedLayer, Stateful):
     """One pass back through time gives all gradients, so `updateGradInput` saves some for `accGradParameters`."""
 
     __slots__ = ("_pending",)  # not a field
@@ -143,17 +143,20 @@ class StackedLayer(SequenceLayer):
         carried = self.remembers() and all(has_elements(getattr(self, name, None)) for name in fields)
         return self.last_state() if carried else [None] * len(self.starts)
 
-    def run_backward(self, x: Array, grad: Array) -> Gradients:
-        return self.backward_from(x, grad, [None] * len(self.starts))
+    def last_gradient(self) -> list[Any]:
+        """The gradient of the last state, with None for zeros."""
+        return [None] * len(self.starts)
+
+    def offer_first_gradient(self, grad_state: State) -> None:
+        """Gets the gradient of the first state."""
 
     def histories(self, x: Array, state: State) -> State:
         """Each part of the state at every step."""
         return recur(self.recurrence, x, state, self._weights(), self.blank(x))
 
-    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State) -> Gradients:
-        grad_x, grad_state, w = recur_gradients(
-            self.recurrence, x, state, self._weights(), grad, grad_last, self.blank(x)
-        )
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
+        weights, blank = self._weights(), self.blank(x)
+        grad_x, grad_state, w = recur_gradients(self.recurrence, x, state, weights, grad, grad_last, now, blank)
         return grad_x, grad_state, {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
 
     # Running
@@ -200,13 +203,11 @@ class StackedLayer(SequenceLayer):
     def output_shape(self, input: Any, x: tuple[Array, list[Tensor]]) -> Array:
         return self.swapped(ops.expand(x[0][..., :1], (*x[0].shape[:2], self.sizes()[1])))
 
-    def backward_from(self, x: Array, grad: Array, grad_last: list[Any]) -> Gradients:
-        """`grad_last` is the gradient of the last state, with None for zeros."""
-        state = tuple(self.recall(name, (x.shape[1], size)) for name, size in zip(self.starts, self.state_sizes()))
-        return self.history_gradients(x, state, grad, self._checked(self._or_zeros(grad_last, x), x))
-
-    def gradients(self, x: tuple[Array, list[Tensor]], grad: Array) -> tuple[Any, dict[str, Array]]:
-        steps, given = x
-        grad_x, grad_state, parameters = self.run_backward(steps, self.swapped(grad))
+    def gradients(self, x: Any, grad: Array) -> tuple[Any, dict[str, Array]]:
+        (steps, given), (now, _) = x
+        state = tuple(self.recall(name, (steps.shape[1], size)) for name, size in zip(self.starts, self.state_sizes()))
+        grad_last = self._checked(self._or_zeros(self.last_gradient(), steps), steps)
+        grad_x, grad_state, parameters = self.history_gradients(steps, state, self.swapped(grad), grad_last, now)
+        self.offer_first_gradient(grad_state)
         grad_input = [*grad_state[: len(given)][::-1], self.swapped(grad_x)]
         return grad_input if given else grad_input[0], parameters

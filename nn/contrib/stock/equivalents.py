@@ -9,7 +9,7 @@ from typing import Any
 
 from nn import criteria
 from nn.contrib import cudnn, cunn, dpnn, inn, legacy, style_transfer, w2nn
-from nn.contrib.builders import concat_table, sequential
+from nn.contrib.base import concat_table, sequential
 from nn.contrib.recurrent import char_rnn
 from nn.core import Layer, Module, ViewLayer
 from nn.core.buffers import emptied

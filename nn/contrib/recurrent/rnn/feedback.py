@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 import numpy as np
 
 from nn import ops
-from nn.contrib.builders import parallel_table, sequential
+from nn.contrib.base import parallel_table, sequential
 from nn.contrib.recurrent.rnn.layers import first_array
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, step_clone, tie
 from nn.contrib.recurrent.sequences import first_step, last_step

@@ -7,7 +7,7 @@ from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
-from nn.contrib.builders import Block, concat_table, sequential
+from nn.contrib.base import Block, concat_table, sequential
 from nn.contrib.recurrent.rnn.layers import SeqReverseSequence
 from nn.contrib.recurrent.sequences import Gradients, StackedLayer, blank_rows, first_step
 from nn.contrib.recurrent.state import Remembering
@@ -80,12 +80,13 @@ class _Seq(Remembering, StackedLayer):
         self["_output"] = None
         return super().clearState()
 
-    def run_backward(self, x: Array, grad: Array) -> Gradients:
-        gradients = self.backward_from(x, grad, [self.gradPrevOutput, self.userNextGradCell][: len(self.starts)])
+    def last_gradient(self) -> list[Any]:
+        return [self.gradPrevOutput, self.userNextGradCell][: len(self.starts)]
+
+    def offer_first_gradient(self, grad_state: State) -> None:
         self.gradPrevOutput = self.userNextGradCell = None
-        for name, gradient in zip(self.user_parts, gradients[1]):
+        for name, gradient in zip(self.user_parts, grad_state):
             self[f"userGradPrev{name}"] = stored(None, gradient)
-        return gradients
 
 
 @register
@@ -157,12 +158,13 @@ class SeqLSTMP(SeqLSTM):
         m, c = recur(self.recurrence, *self._as_plain(x, state), self.blank(x))
         return ops.matmul(m, self.weightO.array), c
 
-    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State) -> Gradients:
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
         plain, projection, inputs = self._as_plain(x, state), self.weightO.array, self.sizes()[0]
         grad = ops.concat([grad[:-1], grad[-1:] + grad_last[0]], 0)
         last = ops.full_like(grad_last[1], 0), grad_last[1]
-        grad_x, (_, grad_c), w = recur_gradients(self.recurrence, *plain, grad @ projection.T, last, self.blank(x))
-        m, grad_feedback = recur(self.recurrence, *plain, self.blank(x))[0], w.weight_hh.T
+        now, blank = self._as_plain(now, state)[0], self.blank(x)
+        grad_x, (_, grad_c), w = recur_gradients(self.recurrence, *plain, grad @ projection.T, last, now, blank)
+        m, grad_feedback = recur(self.recurrence, *plain, blank)[0], w.weight_hh.T
         grad_weight = w.weight_ih.T + ops.pad(projection.T @ grad_feedback, [(inputs, 0), (0, 0)])
         grad_projection = (m.swapaxes(1, 2) @ grad).sum(axis=0) + grad_feedback @ self.weight.array[inputs:].T
         parameters = {"weight": grad_weight, "bias": w.bias_ih, "weightO": grad_projection}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from nn import ops
-from nn.contrib.builders import concat_table, parallel_table, sequential
+from nn.contrib.base import concat_table, parallel_table, sequential
 from nn.contrib.recurrent.rnn.feedback import CELL, OUTPUT, Feedback
 from nn.contrib.recurrent.rnn.layers import LazyDropout, LinearNoBias, MaskZero, SAdd
 from nn.contrib.recurrent.sequences import blank_rows

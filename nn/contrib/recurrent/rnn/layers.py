@@ -248,6 +248,8 @@ class LookupTableMaskZero(LookupTable):
         nOutput: The length of each vector.
     """
 
+    remembers_input = True  # Lua keeps the indices plus one
+
     def __init__(self, nIndex: int, nOutput: int) -> None:
         super().__init__(integer(self, "nIndex", nIndex) + 1, nOutput)
 

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from nn import ops
-from nn.contrib.builders import concat_table, sequential
+from nn.contrib.base import concat_table, sequential
 from nn.contrib.dpnn import ReverseTable
 from nn.contrib.recurrent.rnn.feedback import Feedback, added
 from nn.contrib.recurrent.rnn.folding import folded_output

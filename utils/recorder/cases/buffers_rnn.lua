@@ -1,0 +1,15 @@
+-- As buffers.lua, for Element-Research's rnn. It needs what zoo_rnn.lua does.
+package.loaded['dpnn.test'], package.loaded.torchx = true, true
+require 'rnn'
+local overwritten = dofile('overwritten.lua')
+
+return function(R)
+   local function case(name, input, build)
+      R.case{group = 'buffers', name = name, input = input, build = function() return overwritten(build()) end}
+   end
+   case('SeqLSTM', torch.randn(4, 2, 3), function() return nn.SeqLSTM(3, 3) end)
+   case('SeqLSTMP', torch.randn(4, 2, 3), function() return nn.SeqLSTMP(3, 4, 3) end)
+   case('SeqGRU', torch.randn(4, 2, 3), function() return nn.SeqGRU(3, 3) end)
+   case('FastLSTM', torch.randn(4, 2, 3), function() return nn.Sequencer(nn.FastLSTM(3, 3)) end)
+   case('NormStabilizer', torch.randn(4, 2, 3), function() return nn.Sequencer(nn.NormStabilizer()), nn.Tanh() end)
+end
