@@ -68,7 +68,7 @@ class MeanSubtraction(Activation):
 
     def __init__(self, mean: Any) -> None:
         super().__init__()
-        self.mean = mean
+        self.mean: Tensor = mean
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 3, 4)

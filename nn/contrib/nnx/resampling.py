@@ -92,6 +92,8 @@ class SpatialDownSampling(MapLayer):
     """
 
     takes_batch = False
+    rW: int
+    rH: int
 
     def __init__(self, rW: int, rH: int) -> None:
         super().__init__()
@@ -168,7 +170,10 @@ class SpatialReSampling(MapLayer):
         owidth, oheight: The output's size, which takes precedence.
     """
 
-    rwidth = rheight = owidth = oheight = None
+    rwidth: float | None = None
+    rheight: float | None = None
+    owidth: int | None = None
+    oheight: int | None = None
 
     def __init__(
         self,
@@ -180,7 +185,7 @@ class SpatialReSampling(MapLayer):
         super().__init__()
         if default(owidth, rwidth) is None or default(oheight, rheight) is None:
             raise ArgumentError(f"{self.label()} needs a size or a ratio for both width and height")
-        vars(self).update(rwidth=rwidth, rheight=rheight, owidth=owidth, oheight=oheight)
+        self.rwidth, self.rheight, self.owidth, self.oheight = rwidth, rheight, owidth, oheight
 
     def _length(self, side: str, length: int) -> int:
         """The output's "height" or "width", given the input's."""

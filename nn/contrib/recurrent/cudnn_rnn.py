@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from nn import ops
 from nn.contrib.recurrent.sequences import SequenceLayer, has_elements, last_step
+from nn.contrib.recurrent.state import UNSET
 from nn.core import register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, expect_size
@@ -69,7 +70,7 @@ class RNN(SequenceLayer):
     bidirectional, inputMode = "CUDNN_UNIDIRECTIONAL", "CUDNN_LINEAR_INPUT"
     batchFirst = rememberStates = False
     dropout: float = 0
-    hiddenInput = cellInput = hiddenOutput = cellOutput = gradHiddenOutput = gradCellOutput = None
+    hiddenInput = cellInput = hiddenOutput = cellOutput = gradHiddenOutput = gradCellOutput = UNSET
 
     def __init__(
         self,
@@ -162,7 +163,8 @@ class RNN(SequenceLayer):
     # State
 
     def _state_fields(self, pattern: str) -> list[str]:
-        names = [pattern.format(part) for part in ("Hidden", "Cell")[: 1 + (self._mode().cell == "lstm")]]
+        parts = ("Hidden", "Cell") if self._mode().cell == "lstm" else ("Hidden",)
+        names = [pattern.format(part) for part in parts]
         return [name[0].lower() + name[1:] for name in names]
 
     def _state_shape(self, x: Array) -> ops.Shape:

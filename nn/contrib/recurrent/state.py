@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 from nn.core import Container, Module
 from nn.core.buffers import stored
@@ -17,6 +17,9 @@ from nn.errors import ArgumentError, ShapeError, UnsupportedError
 from nn.torch import Tensor
 
 R = TypeVar("R", bound="Remembering")
+
+UNSET = cast("Tensor | None", None)
+"""The default of a field in which a user may put a state."""
 
 _REMEMBER = ("both", "eval", "train", "neither")
 

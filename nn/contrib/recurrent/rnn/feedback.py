@@ -13,7 +13,7 @@ from nn.contrib.base import parallel_table, sequential
 from nn.contrib.recurrent.rnn.layers import first_array
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, step_clone, tie
 from nn.contrib.recurrent.sequences import first_step, last_step
-from nn.contrib.recurrent.state import Stateful, copied
+from nn.contrib.recurrent.state import UNSET, Stateful, copied
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.container import indented
@@ -58,7 +58,7 @@ class Feedback(AbstractRecurrent, Stateful):
     scratch_fields = ("cell",)
 
     _gradOutputs: dict[int, Any]
-    userPrevOutput = userPrevCell = userNextGradOutput = userNextGradCell = None
+    userPrevOutput = userPrevCell = userNextGradOutput = userNextGradCell = UNSET
     folded: ops.Shape | None = None
     """While a Sequencer is recorded, the sizes of time and batch that it has folded into the input's rows."""
 

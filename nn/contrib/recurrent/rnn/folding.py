@@ -34,7 +34,7 @@ def folded_output(module: Module, steps: Tensor) -> Tensor | None:
         return None
     lead = steps.shape if _reads_indices(layers) else steps.shape[:-1]
     needs_batch = _reads_indices(layers) or any(isinstance(inner, gModule) for inner in module.listModules())
-    if len(lead) != 2 and (len(lead) != 1 or needs_batch):  # a graph's cell splits a lone sample the wrong way
+    if len(lead) not in ((2,) if needs_batch else (1, 2)):  # a graph's cell splits a lone sample the wrong way
         return None
     recurrent = [layer for layer in layers if isinstance(layer, Feedback)]
     for layer in recurrent:

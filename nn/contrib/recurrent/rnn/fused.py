@@ -10,7 +10,7 @@ from nn import ops
 from nn.contrib.base import Block, concat_table, sequential
 from nn.contrib.recurrent.rnn.layers import SeqReverseSequence
 from nn.contrib.recurrent.sequences import Gradients, StackedLayer, blank_rows, first_step
-from nn.contrib.recurrent.state import Remembering
+from nn.contrib.recurrent.state import UNSET, Remembering
 from nn.core import Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default
@@ -34,7 +34,7 @@ class _Seq(Remembering, StackedLayer):
     user_parts: ClassVar[tuple[str, ...]] = ("Output",)
     cell_follows_input = False
     batchfirst = maskzero = False
-    userPrevOutput = userPrevCell = gradPrevOutput = userNextGradCell = None
+    userPrevOutput = userPrevCell = gradPrevOutput = userNextGradCell = UNSET
 
     def __init__(self, inputs: int, hidden: int, outputs: int | None = None) -> None:
         super().__init__(inputs, hidden, outputs)

@@ -72,9 +72,8 @@ class Gated(Feedback):
     def _gate_sums(self, linear: Callable[[int], Module], gates: int) -> Module:
         if not self.p:
             return linear(gates * self.outputSize)
-        return sequential(
-            concat_table(*[sequential(self._dropout(), linear(self.outputSize)) for _ in range(gates)]), JoinTable(1, 1)
-        )
+        branches = [sequential(self._dropout(), linear(self.outputSize)) for _ in range(gates)]
+        return sequential(concat_table(*branches), JoinTable(1, 1))
 
     def _gates(self, *transfers: Module) -> Module:
         """{x, h, ...} to a list of gates, from one pair of Linear layers."""
@@ -159,7 +158,9 @@ class LSTM(Gated):
         super().__init__(inputSize, outputSize, rho, p, mono)
 
     def _gate(self, transfer: Module, peephole: bool) -> Module:
-        paths = [self._from_input(), self._from_state(), *[CMul(self.outputSize) for _ in range(peephole)]]
+        paths = [self._from_input(), self._from_state()]
+        if peephole:
+            paths.append(CMul(self.outputSize))
         return sequential(NarrowTable(1, len(paths)), parallel_table(*paths), CAddTable(), transfer)
 
     def buildModel(self) -> Module:
