@@ -11,6 +11,7 @@ from utils import class_table
 
 # The packages whose public classes and functions are held to this.
 PACKAGES = [
+    "nn.contrib",
     "nn.torch",
     "nn.criteria",
     "nn.modules",

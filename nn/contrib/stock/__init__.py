@@ -32,6 +32,9 @@ def to_stock(value: Any) -> StockCopy:
     """A CPU copy of a model or a whole checkpoint, with the same outputs, in stock nn classes where they exist.
 
     Torch7 needs only nn and nngraph to run it, and the packages of the classes in `kept`.
+
+    Args:
+        value: A module, a criterion, or any table that holds some. It is left as it is.
     """
     root = [borrowed_copy(value)]
     _move_to_host(root)
