@@ -14,7 +14,11 @@ PACKAGES = [
     "nn.contrib",
     "nn.torch",
     "nn.criteria",
+    "nn.inspection",
+    "nn.io",
     "nn.modules",
+    "nn.t7",
+    "nn.testing",
     "nn.utils",
 ]
 

@@ -12,7 +12,7 @@ from nn.core.layer import Layer
 from nn.core.module import Module
 from nn.core.nested import is_table, summary
 from nn.core.objects import TorchObject, attribute_name
-from nn.t7.paths import excerpt, key_path
+from nn.t7.paths import excerpt, key_path, listed
 from nn.torch import Tensor
 
 Sightings = Sequence[tuple[tuple[Any, ...], Module]]
@@ -28,7 +28,8 @@ def porting_advice(classes: Mapping[str, Sightings]) -> str:
     lines = ["These classes in the model have no port:"]
     for name, sightings in shown:
         lines += [f"  {excerpt(name, 200)}", f"    at {_places(sightings)}", f"    fields: {_fields(sightings)}"]
-    lines += [f"  and {len(classes) - len(shown)} more"] * (len(classes) > len(shown))
+    if len(classes) > len(shown):
+        lines.append(f"  and {len(classes) - len(shown)} more")
     lines += [
         "",
         "Write each forward pass, from its Lua source, in a file like this one. Import the file before nn.load, or",
@@ -43,20 +44,19 @@ def porting_advice(classes: Mapping[str, Sightings]) -> str:
     return "\n".join(lines)
 
 
-def _listed(items: Sequence[str], most: int) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most} more" * (len(items) > most)
-
-
 def _places(sightings: Sightings) -> str:
-    paths = ([step for key in keys for step in ["modules"] * isinstance(key, int) + [key]] for keys, _ in sightings)
-    return _listed([key_path(keys) or "the top" for keys in paths], _MOST_PLACES)
+    paths = (
+        [step for key in keys for step in (["modules", key] if isinstance(key, int) else [key])]
+        for keys, _ in sightings
+    )
+    return listed([key_path(keys) or "the top" for keys in paths], _MOST_PLACES)
 
 
 def _fields(sightings: Sightings) -> str:
     fields = {name: value for _, module in reversed(sightings) for name, value in module.fields().items()}
     names = sorted(name for name in fields if isinstance(name, str) and name not in _EVERY_MODULE_HAS)
     shown = [f"{excerpt(attribute_name(Layer, name))}={_value(fields[name])}" for name in names]  # as a port reads them
-    return _listed(shown, _MOST_FIELDS) or "none"
+    return listed(shown, _MOST_FIELDS) or "none"
 
 
 def _value(value: Any) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nn.ops import describe
+from nn.t7.paths import listed
 
 
 @dataclass
@@ -73,10 +74,24 @@ class Upgrade:
 
 @dataclass
 class Report:
+    """What `inspect` found in one file.
+
+    Args:
+        file: Its name.
+        mode: "binary" or "ascii".
+        long_size, byte_order: How a binary file holds numbers. None in ASCII mode.
+        compression: "gzip", "bzip2", "xz" or None.
+        crlf: Whether an ASCII file has had its line ends rewritten for Windows.
+        unread_bytes: How many follow the first value.
+        contents: A sketch of the tree of tables.
+        networks: Each outermost module, with its layers.
+        unsupported: The objects that would need Lua code to run.
+        upgrades: What was done to objects from an older nn.
+    """
+
     file: str
     mode: str
     long_size: int | None
-    """None in ASCII mode, as is `byte_order`."""
     byte_order: str | None
     compression: str | None
     crlf: bool
@@ -93,6 +108,12 @@ _MOST_INDENT, _MOST_WIDTH = 24, 90
 
 
 def as_text(report: Report) -> str:
+    """A report as `t7 inspect` prints it.
+
+    Args:
+        report: What `inspect` gave.
+    """
+
     sections = [
         [f"{report.file}: {_format(report)}"],
         [] if [network.key for network in report.networks] == [""] else list(_contents(report)),
@@ -108,9 +129,9 @@ def as_text(report: Report) -> str:
 def _format(report: Report) -> str:
     facts = [
         "ASCII" if report.mode == "ascii" else f"binary, {report.byte_order}-endian, {report.long_size}-byte longs",
-        "CRLF line ends" * report.crlf,
-        f"{report.compression}-compressed" * bool(report.compression),
-        f"{report.unread_bytes} bytes left unread" * bool(report.unread_bytes),
+        "CRLF line ends" if report.crlf else None,
+        f"{report.compression}-compressed" if report.compression else None,
+        f"{report.unread_bytes} bytes left unread" if report.unread_bytes else None,
     ]
     return ", ".join(filter(None, facts))
 
@@ -121,7 +142,7 @@ def _indent(depth: int) -> str:
 
 def _contents(report: Report) -> Iterator[str]:
     for entry in report.contents:
-        yield _indent(entry.depth) + f"{entry.key}: " * bool(entry.key) + entry.value
+        yield _indent(entry.depth) + (f"{entry.key}: {entry.value}" if entry.key else entry.value)
 
 
 def _name(network: Network) -> str:
@@ -133,14 +154,14 @@ def _network(network: Network) -> Iterator[str]:
     device = "GPU" if network.saved_device == "cuda" else "CPU"
     yield f"{_name(network)}: {network.parameters:,} parameters, saved{mode} as {network.saved_type} on the {device}"
     has_shapes = any(layer.output_shape is not None for layer in network.layers)
-    rows = [("Layer", "Parameters", "Output" * has_shapes), *map(_row, network.layers)]
+    rows = [("Layer", "Parameters", "Output" if has_shapes else ""), *map(_row, network.layers)]
     width = min(max(len(name) for name, _, _ in rows), _MOST_WIDTH)
     for name, count, shape in rows:
         yield f"  {name:<{width}}  {count:>11}  {shape}".rstrip()
 
 
 def _row(layer: Layer) -> tuple[str, str, str]:
-    name = _indent(layer.depth) + f"({layer.key}) " * bool(layer.key) + layer.description
+    name = _indent(layer.depth) + (f"({layer.key}) {layer.description}" if layer.key else layer.description)
     if layer.same_as is not None:
         name += f" = {layer.same_as or 'the network'}"
     shape = "" if layer.output_shape is None else _shape(layer.output_shape)
@@ -163,7 +184,7 @@ def _upgrades(upgrades: list[Upgrade]) -> Iterator[str]:
     if groups:
         yield "Upgrades from an older nn:"
     for what, paths in groups.items():
-        yield f"  {what} (at {paths[0]}{f' and {len(paths) - 1} more' * (len(paths) > 1)})"
+        yield f"  {what} (at {listed(paths, 1)})"
 
 
 def _obstacles(obstacles: list[Obstacle]) -> Iterator[str]:

@@ -31,14 +31,19 @@ from nn.torch.types import KINDS_BY_CLASS, Kind, default_kind
 
 # The tree of tables is a sketch. Networks and unknown classes are found at any depth.
 _FEW_ENTRIES, _MOST_ENTRIES, _MOST_DEPTH, _MOST_LINES = 5, 60, 6, 500
+_FORWARD_METHODS = ("forward", "updateOutput", "evaluate")
 
 
 def inspect(
     filename: Readable, *, key: str | None = None, input_shapes: Sequence[Sequence[int]] = (), **options: Any
 ) -> Report:
-    """Surveys a file without reading its weights. The options are those of `nn.load`.
+    """What a file holds and whether it can run, as `t7 inspect` shows it. The weights stay on disk where they can.
 
-    `key` picks one network. `input_shapes`, one for each of its inputs, adds the shape of each layer's output.
+    Args:
+        filename: A path, the bytes of a file, or a file opened with "rb".
+        key: Picks one network, such as `protos.rnn`.
+        input_shapes: A shape for each of the network's inputs, to add the shape of each layer's output.
+        **options: Those of `nn.load`.
     """
     loaded = read(filename, **{"mmap": True, **options})
     root, document = loaded.value, loaded.document
@@ -55,8 +60,8 @@ def inspect(
         crlf=document.crlf,
         unread_bytes=document.unread,
         contents=list(_tree(Place(root), 0, {}, document.contents)),
-        networks=[describe_network(found[id(network)], document.contents, input_shapes) for network in networks],
-        unsupported=[_obstacle(place, reason) for place in objects if (reason := obstacle_in(place.value))],
+        networks=[_network(found[id(network)], document.contents, input_shapes) for network in networks],
+        unsupported=[_obstacle(place, reason) for place in objects if (reason := _needs_lua(place.value))],
         upgrades=[
             Upgrade(found[id(it)].path, typename(it), excerpt(note, 200))
             for it, note in loaded.notes
@@ -76,16 +81,16 @@ def _tree(place: Place, depth: int, shown: dict[int, str], contents: Contents) -
     if id(value) in shown:
         yield Entry(path, depth, key, f"the same as {shown[id(value)] or 'the whole'}")
         return
-    yield Entry(path, depth, key, _words(value, contents))
+    yield Entry(path, depth, key, _in_words(value, contents))
     if not isinstance(value, HOLDERS):
         return
     shown[id(value)] = path
     if isinstance(value, (Module, Criterion)) or depth == _MOST_DEPTH or len(shown) > _MOST_LINES:
         return
     count = _count(value)
-    is_record = count <= _MOST_ENTRIES and all(isinstance(key, str) for key, _ in members(value))
+    is_struct = count <= _MOST_ENTRIES and all(isinstance(key, str) for key, _ in members(value))
     pairs = (
-        sorted(members(value), key=lambda pair: pair[0]) if is_record else list(islice(members(value), _FEW_ENTRIES))
+        sorted(members(value), key=lambda pair: pair[0]) if is_struct else list(islice(members(value), _FEW_ENTRIES))
     )
     for inner, item in pairs:
         yield from _tree(Place(item, inner, place), depth + 1, shown, contents)
@@ -97,7 +102,7 @@ def _count(holder: Any) -> int:
     return len(holder if isinstance(holder, (list, dict)) else list(members(holder)))
 
 
-def _words(value: Any, contents: Contents) -> str:
+def _in_words(value: Any, contents: Contents) -> str:
     if isinstance(value, Tensor):
         kind = contents.saved_on_gpu.get(value, value.kind)
         return f"{kind.tensor_name} of {describe(value.shape)}" if value.shape else f"empty {kind.tensor_name}"
@@ -115,10 +120,8 @@ def _words(value: Any, contents: Contents) -> str:
 
 # Networks
 
-_FORWARD_METHODS = ("forward", "updateOutput", "evaluate")
 
-
-def obstacle_in(value: TorchObject | Record) -> str | None:
+def _needs_lua(value: TorchObject | Record) -> str | None:
     """What this object would need Lua for."""
     if isinstance(value, UnknownModule):
         return "unknown class"
@@ -133,7 +136,7 @@ def _cannot_forward(module: TorchObject) -> bool:
     return replaced or isinstance(module, UnknownModule)
 
 
-def describe_network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
+def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
     root, listed = place.value, list(_layers(place))
     modules = list(dict.fromkeys(module for module, _ in listed))
     weights = [tensor for module in modules for tensor in _parameters(module)]

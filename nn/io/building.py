@@ -97,7 +97,8 @@ def _run_by_modules(contents: Contents) -> set[int]:
     found: set[int] = set()
     for table in contents.holders if contents.records else ():
         modules = dict.get(table, "modules")
-        found.update(map(id, modules.values()) if isinstance(modules, Table) else (), [id(dict.get(table, "module"))])
+        found.update(map(id, modules.values()) if isinstance(modules, Table) else ())
+        found.add(id(dict.get(table, "module")))
     return found
 
 
@@ -116,7 +117,7 @@ def _class_of(record: Record, is_run: bool) -> Any:
 def _damaged(name: str, record: Record, path: str, error: Exception) -> FormatError:
     cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return FormatError(
-        f"{name}: the {excerpt(record.name)}{f' at {path}' * bool(path)} has missing or damaged fields "
+        f"{name}: the {excerpt(record.name)}{f' at {path}' if path else ''} has missing or damaged fields "
         f"({excerpt(cause, 300)}). nn.t7.load reads the file's plain values without building modules"
     )
 

@@ -81,8 +81,10 @@ def _nested(named: dict[str, Any], path: Path) -> Any:
     groups: dict[Any, dict[str, Any]] = {}
     for name, array in named.items():
         first, _, rest = name.partition(".")
-        number = re.fullmatch(r"(arr_)?([0-9]{1,9})", first)
-        groups.setdefault(int(number[2]) + bool(number[1]) if number else first, {})[rest] = array
+        key: int | str = first
+        if number := re.fullmatch(r"(arr_)?([0-9]{1,9})", first):
+            key = int(number[2]) + 1 if number[1] else int(number[2])
+        groups.setdefault(key, {})[rest] = array
     if sum(map(len, groups.values())) < len(named) or any("" in group and len(group) > 1 for group in groups.values()):
         raise FormatError(f"{path} names one entry of the input twice")
     table = {key: group[""] if "" in group else _nested(group, path) for key, group in groups.items()}

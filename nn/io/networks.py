@@ -11,7 +11,7 @@ from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.errors import ArgumentError, Error, FormatError
 from nn.io.places import members, places
 from nn.t7 import Record
-from nn.t7.paths import excerpt, key_path
+from nn.t7.paths import excerpt, key_path, listed
 from nn.torch import Storage, Tensor
 from nn.torch.types import kind_named
 
@@ -25,7 +25,11 @@ def _is_criterion(value: Any) -> bool:
 
 
 def find_networks(checkpoint: Any) -> dict[str, Module]:
-    """The outermost modules, by the key that reaches each, such as "protos.rnn". A bare module has the key ""."""
+    """The outermost modules, by the key that reaches each, such as "protos.rnn". A bare module has the key "".
+
+    Args:
+        checkpoint: What `load` gave.
+    """
     found = places(checkpoint, lambda value: not isinstance(value, (Module, Criterion)))
     return {
         place.path: place.value for place in found if isinstance(place.value, Module) and not _is_criterion(place.value)
@@ -33,10 +37,14 @@ def find_networks(checkpoint: Any) -> dict[str, Module]:
 
 
 def pick_network(checkpoint: Any, key: str | None = None) -> Module:
-    """The module at `key`, which may also lead inside a network, or without a key the only network there is."""
+    """One network of a checkpoint. If the choice is not clear, the error lists the keys.
+
+    Args:
+        checkpoint: What `load` gave.
+        key: A path such as `protos.rnn`, `nets[2]` or `model.modules[3]`. It may be left out if there is one network.
+    """
     networks = find_networks(checkpoint)
-    keys = [key or "the file itself" for key in networks]
-    choices = ", ".join(keys[:_MOST_CHOICES]) + f" and {len(keys) - _MOST_CHOICES} more" * (len(keys) > _MOST_CHOICES)
+    choices = listed([key or "the file itself" for key in networks], _MOST_CHOICES)
     if key is None and len(networks) > 1:
         raise ArgumentError(f"the file holds {len(networks)} networks; choose one with --key: {choices}")
     if key is None and not networks:
@@ -63,7 +71,7 @@ def value_at(root: Any, key: str) -> Any:
             step = int(name)
         walked.append(step)
         if step not in table:
-            raise ArgumentError(f"there is no {key_path(walked)}" + ": Torch7 counts from 1" * (step == 0))
+            raise ArgumentError(f"there is no {key_path(walked)}" + (": Torch7 counts from 1" if step == 0 else ""))
         value = table[step]
     return value
 

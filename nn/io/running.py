@@ -100,8 +100,9 @@ def predict_fitted(
     round. A batch axis that was added is taken off the output again.
     """
     batch_first = add_batch is None and is_image and not _mixes_samples(model, input)
+    choices = [batch_first, not batch_first] if add_batch is None else [add_batch]
     errors = []
-    for batched in (batch_first, not batch_first) if add_batch is None else (add_batch,):
+    for batched in choices:
         for form in _forms(model, _repeated(input, 1) if batched else input):
             try:
                 output = model.predict(form, keep_training=keep_training)
@@ -110,7 +111,8 @@ def predict_fitted(
             except Error as error:
                 errors.append(error)
             else:
-                if not batched or add_batch or _is_batch(output, 1) or not _mixes_samples(model, input):
+                guessed = batched and add_batch is None
+                if not guessed or _is_batch(output, 1) or not _mixes_samples(model, input):
                     return Fitted(form, mapped(_only_sample, output) if batched else output)
     raise errors[0]
 

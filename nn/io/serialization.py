@@ -44,15 +44,20 @@ def load(
     allow_trailing: bool = False,
     max_decompressed: int | None = None,
 ) -> Any:
-    """The module, checkpoint table or data in a .t7 file, given as a path, as bytes or as a binary file object.
+    """The module, checkpoint table or data in a .t7 file. Nothing in the file is executed.
 
-    How the file is encoded and compressed is found out. `mode` ("ascii", "binary", "b32" or "b64"), `long_size` and
-    `byte_order` override that; Lua's `referenced` is never needed. Nothing in the file is executed.
+    How the file is encoded and compressed is detected, so a path is usually all that is needed.
 
-    - `device="cuda"` puts every tensor on the GPU. Otherwise all are on the CPU, with CudaHalf as Float.
-    - `mmap` leaves each storage of an uncompressed binary file on disk until it is first used.
-    - `allow_trailing` accepts bytes after the value, and leaves a file object at the first of them.
-    - `max_decompressed` replaces the limit in bytes: 1 GiB or 100 times the compressed size, whichever is more.
+    Args:
+        filename: A path, the bytes of a file, or a file opened with "rb".
+        mode: "ascii", "binary", or "b32" or "b64" for binary with that width of longs.
+        referenced: Lua's argument, which is never needed.
+        device: "cuda" puts every tensor on the GPU. On the CPU, Cuda tensors become CPU ones, and CudaHalf Float.
+        mmap: Leaves each storage of an uncompressed binary file on disk until it is first used.
+        long_size: The bytes in a long: 8, or 4 from Windows and 32-bit machines.
+        byte_order: "little" or "big".
+        allow_trailing: Accepts bytes after the value, and leaves a file object at the first of them.
+        max_decompressed: The limit in bytes, in place of 1 GiB or 100 times the compressed size, whichever is more.
     """
     return read(
         filename,
@@ -76,7 +81,7 @@ def read(filename: Readable, mode: str | None = None, *, device: Device = "cpu",
         value, notes = build(document.contents, document.name)
     if device == "cuda":
         copies: dict[int, Any] = {}
-        value = on_gpu(value, document.contents.saved_on_gpu, copies)
+        value = _on_gpu(value, document.contents.saved_on_gpu, copies)
         notes = [(copies.get(id(item), item), note) for item, note in notes]
     return Loaded(value, document, notes)
 
@@ -94,13 +99,18 @@ def _without_collection() -> Iterator[None]:
 
 
 def deserialize(data: bytes, mode: str | None = None, **options: Any) -> Any:
-    """The value that `serialize` turned into these bytes. The options are those of `load`."""
+    """The value that `serialize` turned into these bytes.
+
+    Args:
+        data: The bytes of a .t7 file.
+        mode, **options: As for `load`.
+    """
     if not isinstance(data, (bytes, bytearray, memoryview)):
         raise ArgumentError(f"deserialize takes bytes, got a {type(data).__name__}; load takes a path")
     return load(data, mode, **options)
 
 
-def on_gpu(root: Any, saved_on_gpu: Collection[Any], memo: dict[int, Any]) -> Any:
+def _on_gpu(root: Any, saved_on_gpu: Collection[Any], memo: dict[int, Any]) -> Any:
     """A copy with Cuda tensors. A storage that no tensor views, such as a list of sizes, moves only if it was there."""
     cache: dict[Any, Any] = {}
 
@@ -133,10 +143,15 @@ def save(
     long_size: int = 8,
     byte_order: ByteOrder = "little",
 ) -> None:
-    """Writes a module, a table or data to a path or a binary file object, as Lua's `torch.save` does.
+    """Writes a file that Torch7 loads, as Lua's `torch.save` does. A failure leaves the old file as it was.
 
-    `mode` is "binary" or "ascii". With `referenced=False`, what is shared is written once for each holder.
-    Torch7 on Windows and on 32-bit machines needs `long_size=4`. A failed save leaves the old file as it was.
+    Args:
+        filename: A path, or a file opened with "wb".
+        object: A module, a tensor, an array, a number, a string, or lists and dicts of those.
+        mode: "binary", which is the default, or "ascii".
+        referenced: If False, what is shared is written once for each holder.
+        long_size: The bytes in a long. Torch7 on Windows and on 32-bit machines needs 4.
+        byte_order: "little" or "big".
     """
     if not (isinstance(filename, (str, os.PathLike)) or hasattr(filename, "write")):
         raise ArgumentError(f"save takes the file first and then the object, got a {type(filename).__name__} first")
@@ -145,7 +160,11 @@ def save(
 
 
 def serialize(object: Any, mode: Mode | None = None, *, long_size: int = 8, byte_order: ByteOrder = "little") -> bytes:
-    """The bytes that `save` would write."""
+    """The bytes that `save` would write.
+
+    Args:
+        object, mode, long_size, byte_order: As for `save`.
+    """
     file = BytesIO()
     save(file, object, mode, long_size=long_size, byte_order=byte_order)
     return file.getvalue()

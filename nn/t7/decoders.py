@@ -19,7 +19,18 @@ from nn.t7.source import BLOCK, ParseError, Source, Truncated
 from nn.torch.storage import Storage
 from nn.torch.types import Kind
 
+N = TypeVar("N", int, float)
+Elements = np.ndarray[Any, Any]
+
 _BUFFER_SIZE = 1 << 13
+ASCII_START = re.compile(rb"(\xef\xbb\xbf)?\s*[0-8](\r?\n|\r?\Z)")
+_WORD = re.compile(rb"\s*(\S*)(\r?\n)?")
+_LINE_END = re.compile(rb"\r?\n")
+_SPACE = re.compile(rb"\s*")
+_LONGEST_LINE = 1 << 20
+_FEW = 32
+# How the C library of Windows spells what is not finite.
+_NOT_FINITE = re.compile(rb"([-+]?)(?:(1\.#INF)|1\.#(?:IND|[QS]NAN)|nan\(\w*\))0*")
 
 
 class BinaryDecoder:
@@ -132,20 +143,9 @@ class BinaryDecoder:
         return self._source.end - self.offset()
 
 
-N = TypeVar("N", int, float)
-Elements = np.ndarray[Any, Any]
-
-ASCII_START = re.compile(rb"(\xef\xbb\xbf)?\s*[0-8](\r?\n|\r?\Z)")
-_WORD = re.compile(rb"\s*(\S*)(\r?\n)?")
-_LINE_END = re.compile(rb"\r?\n")
-_SPACE = re.compile(rb"\s*")
-_LONGEST_LINE = 1 << 20
-_FEW = 32
-# How the C library of Windows spells what is not finite.
-_NOT_FINITE = re.compile(rb"([-+]?)(?:(1\.#INF)|1\.#(?:IND|[QS]NAN)|nan\(\w*\))0*")
-
-
 class TextDecoder:
+    """Holds the whole text, with a line for each item, and undoes CRLF line ends."""
+
     def __init__(self, source: Source) -> None:
         source.file.seek(source.start)
         self._source = source

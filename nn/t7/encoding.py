@@ -76,6 +76,9 @@ def layout(*names: str) -> Callable[[Layout], Layout]:
     The generator gets the class's version and yields what comes next: "object" for `writeObject`; "int", "long",
     "double" and so on for one raw number; or `("float", n)` for a storage of n. It is sent each value in turn.
     The values make up `record.payload`, and the same description writes them back.
+
+    Args:
+        *names: The Lua names of the classes, such as "my.Samples".
     """
 
     def enter(items: Layout) -> Layout:

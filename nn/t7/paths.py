@@ -11,7 +11,13 @@ from nn.t7.values import BooleanKey
 
 def excerpt(text: str, width: int = 60) -> str:
     """Text from a file, made short and safe to print."""
-    return printable(text[:width]) + "..." * (len(text) > width)
+    return printable(text if len(text) <= width else f"{text[:width]}...")
+
+
+def listed(items: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
 def step(key: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from nn.errors import ArgumentError, FormatError
 from nn.t7.decoders import ASCII_START, BinaryDecoder, TextDecoder
-from nn.t7.encoding import FUNCTIONS, ByteOrder, Encoding
+from nn.t7.encoding import FUNCTIONS, NIL, NUMBER, ByteOrder, Encoding
 from nn.t7.files import MappedFile
 from nn.t7.parser import Contents, Parser
 from nn.t7.paths import excerpt, key_path
@@ -32,7 +32,12 @@ class Document:
 
 
 def load(source: Readable, mode: str | None = None, **options: Any) -> Any:
-    """The plain value in a file: tables, records, functions and CPU tensors. The options are those of `read`."""
+    """The plain value in a file: tables, records, functions and CPU tensors. No module is built.
+
+    Args:
+        source: A path, the bytes of a file, or a file opened with "rb".
+        mode, **options: As for `nn.load`, without `device` and `referenced`.
+    """
     return read(source, mode, **options).contents.value
 
 
@@ -82,8 +87,8 @@ def _candidates(source: Source, mode: Any, long_size: int | None, byte_order: By
     """The encodings that the first tag and the overrides leave possible."""
     head = source.head()
     orders: list[ByteOrder] = ["little", "big"]
-    # Nil is a whole file only by itself.
-    orders = [order for order in orders if (len(head) > 4) <= int.from_bytes(head[:4], order) <= FUNCTIONS[-1]]
+    least_tag = NUMBER if len(head) > 4 else NIL  # nil is a whole file only by itself
+    orders = [order for order in orders if least_tag <= int.from_bytes(head[:4], order) <= FUNCTIONS[-1]]
     found = "ascii" if ASCII_START.match(head) else "binary" if head and orders else None
     if found is None:
         raise FormatError(f"{source.name} is not a Torch7 file: it is {identify(head)}")
@@ -158,10 +163,11 @@ def _refusal(source: Source, attempt: _Attempt) -> FormatError:
     assert damage
     advice = damage.advice or "The file is damaged; get it again"
     is_stock = (attempt.last_class or "").startswith(_STOCK_PACKAGES)
-    if attempt.last_class and (not damage.advice or (isinstance(damage, Truncated) and not is_stock)):
+    may_have_own_layout = not damage.advice or (isinstance(damage, Truncated) and not is_stock)
+    if attempt.last_class and may_have_own_layout:
         name = excerpt(attempt.last_class)
         advice += f". Or a class, such as the last one read ({name}), has its own `write` method: see nn.t7.layout"
     if attempt.encoding.mode == "ascii" and damage.offset - source.start < 16:
         advice += ". It may also be plain text that merely begins like an ASCII .t7"
-    place = f"byte {damage.offset}" + f", in {attempt.where}" * bool(attempt.where)
+    place = f"byte {damage.offset}, in {attempt.where}" if attempt.where else f"byte {damage.offset}"
     return FormatError(f"{source.name}: {damage.cause} (at {place}). {advice}")

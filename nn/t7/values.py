@@ -51,9 +51,12 @@ class Table(dict[Any, Any]):
 
 
 class Record(Composite):
-    """An object of a Torch7 class, as the file holds it.
+    """An object of a Torch7 class, as the file holds it. `record["weight"]` is one of its fields.
 
-    `payload` lists the values that its class wrote. Nearly always that is one table, of its fields.
+    Args:
+        name: The Lua name of its class.
+        version: The class's `__version`.
+        payload: The values that its class wrote. Nearly always that is one table, of its fields.
     """
 
     def __init__(self, name: str, version: int = 1, payload: list[Any] | None = None) -> None:
@@ -80,7 +83,13 @@ class Record(Composite):
 
 
 class Function(Composite):
-    """A Lua function, as inert bytecode. `record_type` is 6, 7 or 8: the three forms that Torch7 has written."""
+    """A Lua function, which is kept and saved again, but never run.
+
+    Args:
+        bytecode: What Lua's `string.dump` gave.
+        upvalues: The table of the variables that it captured.
+        record_type: Its tag in the file: 6, 7 or 8, the three forms that Torch7 has written.
+    """
 
     def __init__(self, bytecode: bytes, upvalues: Any, record_type: int = 8) -> None:
         self.bytecode = bytecode

@@ -90,7 +90,7 @@ class _TextEncoder:
             if block.itemsize == 1:
                 self._write(block.tobytes())
             else:
-                self._write(b" " * (number > 0) + b" ".join([form] * block.size) % tuple(block.tolist()))
+                self._write((b" " if number else b"") + b" ".join([form] * block.size) % tuple(block.tolist()))
         if elements.size:
             self._write(b"\n")
 

@@ -31,10 +31,11 @@ def model_causes(replay: Replay, report: Report) -> list[str]:
     model, settings = replay.prepared(), replay.settings
     modal = [module for _, module in named_modules(model) if getattr(module, "mode_group", None)]
     rules = {m.single_sample_uses_running_stats for m in modal if m.mode_group == "batch_norm" and m.train}
-    for rule in (not rule for rule in rules):
-        if _all_match(rerun(replace(settings, single_sample_uses_running_stats=rule))):
-            return [_BATCH_OF_ONE.format(_RULE_OPTIONS[rule])]
-    return (modal and mode_causes(settings, rerun)) or _field_causes(model, replay, report) or _rounding(report)
+    for rule in rules:
+        if _all_match(rerun(replace(settings, single_sample_uses_running_stats=not rule))):
+            return [_BATCH_OF_ONE.format(_RULE_OPTIONS[not rule])]
+    causes = mode_causes(settings, rerun) if modal else []
+    return causes or _field_causes(model, replay, report) or _rounding(report)
 
 
 def mode_causes(settings: Settings, rerun: Callable[[Settings], list[Row]]) -> list[str]:

@@ -21,7 +21,13 @@ FLOOR = 1e-2
 
 @dataclass(frozen=True)
 class Difference:
-    """The largest error, as it is and relative to the expected tensor's size, or else a `problem` that has none."""
+    """How far a value is from the expected one.
+
+    Args:
+        absolute: The largest error in any element.
+        relative: That error, as a share of the largest expected element.
+        problem: What is wrong instead, where it has no size: another shape or type, or NaN in other places.
+    """
 
     absolute: float | None = None
     relative: float | None = None
@@ -34,6 +40,10 @@ class Tolerance:
 
     Errors are measured against the whole tensor, because rounding in a sum does not shrink with an element that
     happens to be small. The floor does the same for a tensor that is all but zero.
+
+    Args:
+        relative: The error allowed, as a share of the largest expected element.
+        floor: A smaller tensor counts as this large.
     """
 
     relative: float

@@ -34,8 +34,17 @@ def gradcheck(
 ) -> Report:
     """Checks a module's or a criterion's gradients by central differences, on a copy in double precision.
 
-    Each input and parameter moves by `step` along some random `directions`, so the cost does not grow with its size.
-    A difference raises AssertionError, with the report as its message. `target` is for a criterion.
+    Each input and parameter moves along a few random directions, so the cost does not grow with its size.
+    A difference raises AssertionError, with the report as its message.
+
+    Args:
+        model: A module or a criterion.
+        input: A tensor, an array, or a table of them.
+        target: A criterion's target.
+        step: How far to move.
+        tolerance: The error allowed, as a share of the largest slope.
+        directions: How many to try for each tensor.
+        seed: For the directions, and for layers that draw random numbers.
     """
     __tracebackhide__ = True
     if not isinstance(model, (Module, Criterion)):

@@ -17,6 +17,7 @@ from nn.core import TorchObject
 from nn.core.nested import as_tensors, leaves, map_tensors, mapped, summary, tensors
 from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.io.extras import required
+from nn.t7.paths import listed
 from nn.testing.causes import mode_causes
 from nn.testing.compare import compare, host_array, shape_of
 from nn.testing.hooks import dotted
@@ -52,7 +53,8 @@ def port_report(port: Any, reference: Reference, layers: Mapping[Any, Any], sett
     if not report and _is_pytorch(port):
         report.causes = mode_causes(settings, lambda other: _compared(port, reference, sources, other).rows)
     unmapped = sum(bool(call.keys) and call not in sources for call in reference.calls)
-    report.notes = [f"Layers in the capture that are not mapped, and were not compared: {unmapped}."] * bool(unmapped)
+    if unmapped:
+        report.notes = [f"Layers in the capture that are not mapped, and were not compared: {unmapped}."]
     return report
 
 
@@ -115,9 +117,8 @@ def _nth_call(name: str, calls: list[T], owner: str) -> T:
 
 def _require_known(names: Collection[str], known: Collection[str], owner: str) -> None:
     for name in sorted(set(names) - set(known)):
-        shown = [printable(other) for other in known if other]
-        listed = ", ".join(shown[:_MOST_NAMES] + ["..."] * (len(shown) > _MOST_NAMES))
-        raise ArgumentError(f"{owner} has no layer {name!r}. It has {listed or 'none'}")
+        others = listed([printable(other) for other in known if other], _MOST_NAMES)
+        raise ArgumentError(f"{owner} has no layer {name!r}. It has {others or 'none'}")
 
 
 def _call_named(name: str, reference: Reference) -> Call:

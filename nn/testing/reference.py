@@ -26,6 +26,8 @@ MODES = ("evaluate", "training", "saved")
 
 
 _MOST_DEPTH, _MOST_ENTRIES = 50, 100_000
+_ENDINGS = (".capture.t7", ".ref.t7")
+_MODEL_SUFFIXES = (".t7", ".net", ".th", ".model", ".dat", ".bin", "")
 
 
 @dataclass(eq=False)
@@ -184,15 +186,14 @@ def capture_script() -> str:
     return files("nn.testing").joinpath("capture.lua").read_text(encoding="utf-8")
 
 
-_ENDINGS = (".capture.t7", ".ref.t7")
-_MODEL_SUFFIXES = (".t7", ".net", ".th", ".model", ".dat", ".bin", "")
-
-
 def find_captures(folder: str | os.PathLike[str]) -> list[tuple[Path, Path]]:
     """Each (model, reference) in a folder, at any depth.
 
     NAME.capture.t7, NAME.LABEL.capture.t7 and NAME.ref.t7 belong to the NAME.t7 or NAME.net beside them. No
     captures, or a capture without its model, is an error: a test over them would pass by checking nothing.
+
+    Args:
+        folder: Where to look.
     """
     found = sorted(path for path in Path(folder).rglob("*.t7") if path.name.endswith(_ENDINGS))
     if not found:
@@ -201,7 +202,11 @@ def find_captures(folder: str | os.PathLike[str]) -> list[tuple[Path, Path]]:
 
 
 def parametrize_captures(folder: str | os.PathLike[str]) -> Any:
-    """A decorator that runs a pytest test on each pair from `find_captures`, as `model` and `reference`."""
+    """A decorator that runs a pytest test on each pair from `find_captures`, as `model` and `reference`.
+
+    Args:
+        folder: Where the models and their captures are.
+    """
     pytest, pairs = required("pytest", "parametrize_captures"), find_captures(folder)
     names = [reference.relative_to(folder).as_posix().removesuffix(".t7") for _, reference in pairs]
     return pytest.mark.parametrize(("model", "reference"), pairs, ids=names)

@@ -44,6 +44,8 @@ from nn.torch.types import kind_of
 
 _GPU_TOLERANCE = 1e-3
 """For captures made on a GPU in float, where cuDNN may convolve by FFT or Winograd's method."""
+_CANNOT_RUN = (UnsupportedError, DeviceError, MissingPackageError)
+"""Errors that say nothing about the numbers."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,6 @@ class Settings:
 
 def mode_in_words(mode: str) -> str:
     return "mode as saved" if mode == "saved" else f"{mode} mode"
-
-
-_CANNOT_RUN = (UnsupportedError, DeviceError, MissingPackageError)
-"""Errors that say nothing about the numbers."""
 
 
 @dataclass
@@ -307,7 +305,7 @@ def layer_row(call: Call) -> Row:
 def skipped_gradients(reference: Reference, reason: str) -> list[Row]:
     """A row that owns up to leaving out the reference's gradients, if it has any."""
     has_any = reference.gradInput is not None or bool(reference.gradParameters)
-    return [Row("gradient", "", "gradients", "", "unchecked", note=reason)] * has_any
+    return [Row("gradient", "", "gradients", "", "unchecked", note=reason)] if has_any else []
 
 
 def skipped_rows(reference: Reference, reason: str) -> list[Row]:

@@ -25,26 +25,32 @@ Section = Literal["layer", "output", "gradient", "state"]
 class Row:
     """One comparison.
 
-    `error` is from a run of the whole model, and `alone` from a run on Torch7's own input for this layer. A layer
-    that is right alone has "inherited" its error from one that "differs", or else it is "rounding".
+    Args:
+        section: What was compared: a "layer", the "output", a "gradient", or a field of the model's "state".
+        path: Positions and field names, as in "2.1.3". It is empty for the model as a whole.
+        label: The class, or the field that was compared.
+        shape: That of the expected value, such as "8x10".
+        status: "ok", "differs" or "unchecked". A layer that is right alone and wrong in the whole model has
+            "inherited" its error from one that differs, or else it is "rounding".
+        error: From a run of the whole model.
+        alone: From a run of this layer on Torch7's own input for it.
+        note: Why it was not checked, or what else to know.
+        name: A graph node's or a layer's own name.
+        location: The path as errors give it: "Sequential[3] > Linear".
+        call: Which call at this path it is, for a layer that runs once in each time step.
     """
 
     section: Section
     path: str
-    """Positions and field names, as in "2.1.3". It is empty for the model as a whole."""
     label: str
-    """The class, or the field that was compared."""
     shape: str
     status: Status = "ok"
     error: Difference | None = None
     alone: Difference | None = None
     note: str | None = None
     name: str | None = None
-    """A graph node's or a layer's own name."""
     location: str | None = None
-    """The path as errors give it: "Sequential[3] > Linear"."""
     call: int = 1
-    """Which call at this path it is, for a layer that runs once in each time step."""
 
     @property
     def place(self) -> str:
@@ -68,16 +74,24 @@ class Row:
 
 @dataclass
 class Report:
-    """Rows in the order of computing. It is true if they all match; `str` gives the table that `t7 verify` prints."""
+    """The result of `verify`. It is true if all rows match, and `str` gives the table that `t7 verify` prints.
+
+    Args:
+        model, reference: The names of what was compared.
+        tolerance: The error that was allowed.
+        conditions: How the model was run: its type, its mode, its input.
+        rows: The comparisons, in the order of computing.
+        causes: What may explain a failure.
+        notes: What limits the worth of the result.
+        authority: Where the expected values came from.
+    """
 
     model: str
     reference: str
     tolerance: Tolerance
     conditions: list[str]
-    """How the model was run: its type, its mode, its input."""
     rows: list[Row]
     causes: list[str] = field(default_factory=list)
-    """What may explain a failure."""
     notes: list[str] = field(default_factory=list)
     authority: str = "Torch7"
 
@@ -339,7 +353,7 @@ def _chart(report: Report) -> Iterator[str]:
     low, high = floor(min(powers) - 0.01), ceil(max(powers) + 0.01)
     stride = ceil((high - low) / _MOST_DECADES)
     has_problems = any(part and part.problem for row in rows for part in (row.error, row.alone))
-    exact, unlike = low - stride, high + stride * has_problems
+    exact, unlike = low - stride, high + stride if has_problems else high
     step = (_RIGHT - _LEFT) / len(rows)
 
     def x(depth: float) -> float:

@@ -1,4 +1,4 @@
-"""The front door: picks the comparison that fits what was given."""
+"""`verify`: picks the comparison that fits what was given."""
 
 from __future__ import annotations
 
@@ -36,14 +36,20 @@ def verify(
 ) -> Report:
     """Compares a model with what Torch7 computed. The model does not change.
 
-    `model` is a module, a criterion, a checkpoint table or the path of one, with `key` to choose a network in it.
-    It may also be your own port: a PyTorch module, an .onnx file or any callable, with `layers` to map the
-    capture's paths to its own. `reference` is the path of a capture, or a mapping with at least `input` and
-    `output`. Without one, the activations that were saved inside the model are replayed.
-
-    A tensor matches if its largest error is within `tolerance` times its largest element, or times `floor` if that
-    is more. `mode` ("evaluate", "training" or "saved") replaces the reference's.
     A difference gives a false report, and nothing to compare raises an error.
+
+    Args:
+        model: A module, a criterion, a checkpoint table or the path of one. Or your own port: a PyTorch module, an
+            .onnx file or any callable.
+        reference: The path of a capture, or a mapping with at least `input` and `output`. Without one, the activations
+            that were saved inside the model are replayed.
+        key: Picks a network in a checkpoint, such as `protos.rnn`.
+        layers: For a port, maps the capture's paths to its own layers, as in `{"2.1": "conv3"}`.
+        tolerance: The error allowed, as a share of a tensor's largest element. The default depends on the type.
+        floor: A smaller tensor counts as this large.
+        mode: "evaluate", "training" or "saved", in place of the reference's.
+        single_sample_uses_running_stats: Whether batch norm in training mode uses its running statistics on a batch of
+            one, as nn has since August 2017.
     """
     settings = Settings(tolerance, floor, mode, single_sample_uses_running_stats)
     expected = None if reference is None else read_reference(reference)
@@ -70,7 +76,11 @@ def verify(
 
 
 def assert_matches(model: Any, reference: Any = None, **options: Any) -> Report:
-    """As `verify`, but a difference raises AssertionError, with the report as its message."""
+    """As `verify`, but a difference raises AssertionError, with the report as its message.
+
+    Args:
+        model, reference, **options: As for `verify`.
+    """
     __tracebackhide__ = True
     return raise_if_different(verify(model, reference, **options))
 
@@ -99,7 +109,7 @@ def _network(content: Any, key: str | None, recorded: Keys | None) -> Any:
 def _replay_report(network: Any, reference: Reference, settings: Settings) -> Report:
     replay = Replay(network, reference, settings)
     conditions = [
-        str(replay.kind.dtype) + " on the GPU" * (replay.kind.device == "cuda"),
+        f"{replay.kind.dtype} on the GPU" if replay.kind.device == "cuda" else str(replay.kind.dtype),
         mode_in_words(settings.mode or reference.mode),
         f"input {summary(reference.input)}",
     ]
