@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from enum import EnumMeta
 from importlib import import_module
 
 import pytest
@@ -41,6 +42,8 @@ def public():
 
 def parameters(value):
     """The names of a function's parameters, or of a constructor's."""
+    if isinstance(value, EnumMeta):
+        return set()
     if not inspect.isclass(value):
         return set(inspect.signature(value).parameters)
     return set(list(inspect.signature(value.__init__).parameters)[1:]) if inspect.isfunction(value.__init__) else set()

@@ -45,11 +45,10 @@ def porting_advice(classes: Mapping[str, Sightings]) -> str:
 
 
 def _places(sightings: Sightings) -> str:
-    paths = (
-        [step for key in keys for step in (["modules", key] if isinstance(key, int) else [key])]
-        for keys, _ in sightings
-    )
-    return listed([key_path(keys) or "the top" for keys in paths], _MOST_PLACES)
+    def path(keys: tuple[Any, ...]) -> str:
+        return key_path([step for key in keys for step in (["modules", key] if isinstance(key, int) else [key])])
+
+    return listed([path(keys) or "the top" for keys, _ in sightings], _MOST_PLACES)
 
 
 def _fields(sightings: Sightings) -> str:

@@ -187,6 +187,15 @@ def test_colour_turns_grey_for_a_model_of_one_plane():
     np.testing.assert_allclose(run(model, "x.png")[0], PIXELS @ [0.299, 0.587, 0.114] / 255)
 
 
+@pytest.mark.parametrize(("fast", "words"), [("0", "without the compiled kernels"), ("1", "on the compiled kernels")])
+def test_explain_tells_which_path_ran(fast, words, monkeypatch):
+    pytest.importorskip("numba")
+    monkeypatch.setenv("TORCH7_NN_FAST", fast)
+    nn.save("model.t7", nn.SpatialConvolution(3, 16, 3, 3).float())
+    assert words in t7("run", "model.t7", "x.png", "-o", "y.npy", "--explain")
+    assert "kernels" not in t7("run", "model.t7", "x.png", "-o", "y.npy")
+
+
 def test_keep_training():
     model = nn.SpatialBatchNormalization(3, 0, 0.1, False)
     np.testing.assert_allclose(run(model, "x.png"), PLANES)
