@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from enum import EnumMeta
 from importlib import import_module
 
 import pytest
@@ -11,9 +12,14 @@ from utils import class_table
 
 # The packages whose public classes and functions are held to this.
 PACKAGES = [
+    "nn.contrib",
     "nn.torch",
     "nn.criteria",
+    "nn.inspection",
+    "nn.io",
     "nn.modules",
+    "nn.t7",
+    "nn.testing",
     "nn.utils",
 ]
 
@@ -36,6 +42,8 @@ def public():
 
 def parameters(value):
     """The names of a function's parameters, or of a constructor's."""
+    if isinstance(value, EnumMeta):
+        return set()
     if not inspect.isclass(value):
         return set(inspect.signature(value).parameters)
     return set(list(inspect.signature(value.__init__).parameters)[1:]) if inspect.isfunction(value.__init__) else set()

@@ -23,7 +23,7 @@ UNCONFINE = """
 local env = ...
 env.os, env.io, env.debug = os, io, debug
 env.torch.save, env.torch.load = env.unconfined.save, env.unconfined.load
-function env.load(text) return load(text, text, 't', env) end
+function env.load(text, name, _, globals) return load(text, name, 't', globals or env) end
 """
 
 
