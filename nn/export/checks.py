@@ -43,7 +43,7 @@ class Target(NamedTuple):
     """How to write a program, and how to make a function of what was written."""
 
     runtime: str
-    write: Callable[[Program, Path], None]
+    write: Callable[[Program, Path], list[str] | None]
     load: Callable[[Path], Callable[[Arrays], Arrays]]
     caveats: Callable[[Module], list[str]] = lambda model: []
 

@@ -127,9 +127,9 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
         model = borrowed_copy(original).type(kind_of(dtype, "cpu").tensor_name)
         notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
     program = trial.program(model)
-    target.write(program, path)
+    caveats = target.write(program, path) or target.caveats(original)
     checks = checked(program, original, runner_for(program, path, target), trial.tolerance)
-    return Conversion(checks=checks, notes=notes + program.summary() + target.caveats(original))
+    return Conversion(checks=checks, notes=notes + program.summary() + caveats)
 
 
 def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:

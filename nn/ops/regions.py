@@ -55,7 +55,10 @@ def adaptive_bounds(length: int, count: int, device: Device, *, exact: bool) -> 
     Torch7's max pooling is not `exact`: it divides before it multiplies, in float32, and may take in one cell more.
     """
     total, first = size_as_array(length, device), arange(count, np.float32, device)
-    start, end = (edge * total / count if exact else edge / count * total for edge in (first, first + 1))
+    if exact:  # half a step inwards, for a runtime that multiplies by 1 / count and so misses a whole quotient
+        start, end = (first * total + 0.5) / count, ((first + 1) * total - 0.5) / count
+    else:
+        start, end = first / count * total, (first + 1) / count * total
     return cast(floor(start), np.int64), cast(-floor(-end), np.int64)
 
 

@@ -1,4 +1,4 @@
-"""Every case that is deterministic in evaluate mode gives Torch7's numbers on ONNX Runtime."""
+"""Every case that is deterministic in evaluate mode gives Torch7's numbers on each ONNX runtime."""
 
 import pytest
 
@@ -7,9 +7,9 @@ from nn.export.examples import second_example
 from nn.export.original import forward
 from nn.export.program import Program
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, map_arrays, only
+from tests.support import runtimes
 
 pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def in_float(value):
@@ -17,23 +17,32 @@ def in_float(value):
     return map_arrays(lambda x: x.astype("float32") if x.dtype == "float64" else x, value)
 
 
-@only(is_inference)
-def test_onnx(case, tmp_path):
+def check_on(runtime, case, path):
     model, x = case.load(), case.input()
     if "Double" in case.ref["type"]:
         model, x = model.float(), in_float(x)
     before = model.clone()
-    nn.export.to_onnx(model, x, tmp_path / "model.onnx")
+    nn.export.to_onnx(model, x, path)
     assert model.equals(before)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", options)
-
-    def check(input, output):
-        got = session.run(None, {port.name: x for port, x in zip(session.get_inputs(), arrays(input), strict=True)})
-        assert_close(in_float(got), in_float(arrays(output)), max(case.tolerance, TOLERANCE["float32"]))
-
-    check(x, case.ref["output"])
+    run, tolerance = runtime(path), max(case.tolerance, TOLERANCE["float32"])
+    assert_close(in_float(run(*arrays(x))), in_float(arrays(case.ref["output"])), tolerance)
     other = second_example(Program(model, x))
     if other is not None:
-        check(other, forward(model, other, ()))
+        assert_close(in_float(run(*arrays(other))), in_float(forward(model, other, ())), tolerance)
+
+
+@only(is_inference)
+def test_onnx(case, tmp_path):
+    check_on(runtimes.onnx_runtime, case, tmp_path / "model.onnx")
+
+
+@pytest.mark.slow
+@only(is_inference)
+def test_onnx_reference(case, tmp_path):
+    check_on(runtimes.onnx_reference, case, tmp_path / "model.onnx")
+
+
+@pytest.mark.slow
+@only(is_inference)
+def test_openvino(case, tmp_path):
+    check_on(runtimes.openvino, case, tmp_path / "model.onnx")

@@ -32,6 +32,10 @@ WAIVERS = {
     "predict_on_cupy_stand_in": {
         "container/DontCast-[134]": "its module stays on the host, and its input or its output is not cast",
     },
+    "openvino": {
+        "core/Max-25": "OpenVINO computes int64 in 32 bits",
+        "core/Min-25": "OpenVINO computes int64 in 32 bits",
+    },
     "recordable": {
         "simple/MaskedSelect-*": "the size of the output depends on the mask's values",
     },

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import nn
+from nn.contrib import cudnn
 from nn.export.onnx.operators import TABLE
 from nn.ops.dispatch import OPS
 from tests.cases.recorded import FIXTURES, assert_close
 from tests.support.models import Scale, branches, chain, mlp, randn, siamese
+from tests.support.runtimes import RUNTIMES, onnx_runtime
 
 onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def single(*shape):
@@ -28,8 +29,7 @@ def exported(model, example, path, **options):
 
 
 def run(path, *arrays):
-    session = onnxruntime.InferenceSession(path)
-    return session.run(None, {port.name: x for port, x in zip(session.get_inputs(), arrays, strict=True)})
+    return onnx_runtime(path)(*arrays)
 
 
 def declared(ports):
@@ -127,3 +127,64 @@ def test_a_refusal_names_the_layer_and_keeps_the_old_file(model, example, place,
     with pytest.raises(nn.ExportError, match=f"^{place}: "):
         nn.export.to_onnx(model, example, path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def with_bias(layer):
+    layer.bias.uniform(-1, 1)
+    return layer
+
+
+def grouped_deconvolution(inputs, outputs):
+    return with_bias(cudnn.SpatialFullConvolution(inputs, outputs, 2, 2, 2, 2, 0, 0, 0, 0, 2))
+
+
+def peephole_lstm():
+    model = nn.Sequencer(nn.LSTM(3, 4))
+    model.getParameters()[0].uniform(-1, 1)
+    return model
+
+
+# The obvious form of each of these runs on ONNX Runtime, and gives other numbers on another runtime.
+DISPUTED = {
+    "adaptive average": (lambda: nn.SpatialAdaptiveAveragePooling(7, 7), [(2, 2, 14, 21)]),
+    "peepholes": (peephole_lstm, [(5, 2, 3)]),
+    "LRN with a fractional k": (
+        lambda: chain(nn.CMul(1, 4, 1, 1), nn.SpatialCrossMapLRN(3, 1, 1, 1.8)),
+        [(2, 4, 3, 3)],
+    ),
+    "LRN of any channels": (lambda: nn.SpatialCrossMapLRN(5, 0.5), [(2, 6, 4, 3)]),
+    "bias after a sum": (lambda: chain(nn.Sum(3), nn.Add(3)), [(3, 3, 4)]),
+    "bias after a maximum": (lambda: chain(nn.Max(3), nn.Add(3)), [(3, 3, 4)]),
+    "Abs of a join": (lambda: chain(nn.JoinTable(1), branches(nn.Abs(), nn.Tanh()), nn.CMulTable()), [(4,), (5,)]),
+    "a window of padding": (lambda: nn.SpatialDilatedMaxPooling(2, 2, 1, 1, 1, 0, 2, 1), [(2, 4, 1)]),
+    "groups with a bias": (lambda: grouped_deconvolution(4, 4), [(2, 4, 3, 3)]),
+    "groups that widen": (lambda: grouped_deconvolution(4, 6), [(2, 4, 3, 3)]),
+}
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("name", DISPUTED)
+def test_runtimes_agree(name, runtime, path):
+    make, shapes = DISPUTED[name]
+    model, arrays = make().float().evaluate(), [single(*shape) for shape in shapes]
+    example = arrays if len(arrays) > 1 else arrays[0]
+    exported(model, example, path)
+    assert_close(runtime(path)(*arrays), [np.array(model.forward(example))], 1e-5)
+
+
+def test_a_file_that_computes_sizes_says_what_opencv_4_needs(path):
+    pool = nn.SpatialMaxPooling(2, 2)
+    model, x = chain(pool, nn.SpatialMaxUnpooling(pool)), single(1, 3, 6, 6)
+    assert any("OpenCV 4" in note and "--static" in note for note in nn.export.convert(model, path, x).notes)
+    assert "OpenCV" not in str(nn.export.convert(model, path, x, dynamic=False).notes)
+    assert "Shape" not in [node.op_type for node in onnx.load(path).graph.node]
+    assert "OpenCV" not in str(nn.export.convert(pool, path, x).notes)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_every_runtime_refuses_input_that_unties_sizes(runtime, path):
+    exported(nn.CAddTable(), [single(2, 3)] * 2, path)
+    add = runtime(path)
+    assert_close(add(single(4, 5), single(4, 5)), [2 * single(4, 5)], 1e-6)
+    with pytest.raises(Exception, match=r"(?i)reshape"):
+        add(single(2, 3), single(1, 3))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,15 @@ class Operator(NamedTuple):
     attributes: dict[str, Any]
 
 
+class LoopBody(NamedTuple):
+    """The subgraph of a Loop, whose state is matrices of `dtype`. It may read the names around it."""
+
+    operators: list[Operator]
+    inputs: list[str]
+    outputs: list[str]
+    dtype: np.dtype[Any]
+
+
 class Builder:
     node: Node
     """The node being written."""
@@ -35,6 +44,7 @@ class Builder:
         self.operators: list[Operator] = []
         self.initializers: dict[str, np.ndarray[Any, Any]] = {}
         self.producers = graph.producers()
+        self.graph = graph
         self._names = Names([*inputs, *outputs])
         self._values: dict[Placeholder, str] = dict(zip(graph.inputs, inputs))
         self._shapes = Shapes(graph.inputs)
@@ -66,6 +76,16 @@ class Builder:
         outputs = [self.new_name(kind) for _ in range(count)]
         self.operators.append(Operator(kind, names, outputs, attributes))
         return outputs
+
+    def loop(self, count: Any, step: Callable[..., list[str]], state: Sequence[Placeholder]) -> list[str]:
+        """Runs `step(number, *state)` `count` times. Gives the last state, and then its first part from every step."""
+        trips, start = self.operand(count, np.int64), len(self.operators)
+        number, going, *carried = inputs = [self.new_name(stem) for stem in ["step", "going", *["state"] * len(state)]]
+        carried = step(number, *carried)
+        outputs = [self.add("Identity", going), *carried, self.add("Identity", carried[0])]
+        body = LoopBody(self.operators[start:], inputs, outputs, self.result.dtype)
+        del self.operators[start:]
+        return self.add_several("Loop", len(state) + 1, trips, self.constant(True, bool), *state, body=body)
 
     def new_name(self, stem: str) -> str:
         return self._names.unique(".".join([*self._path, stem]))
@@ -149,8 +169,8 @@ class Builder:
                 if kind == "MaxPool" and given[-1] not in needed:
                     given.pop()  # runtimes are slower with indices
                 needed.update(taken)
-                if "body" in attributes:  # a subgraph may read the names around it
-                    needed.update(name for node in attributes["body"].node for name in node.input)
+                if "body" in attributes:
+                    needed.update(name for inner in attributes["body"].operators for name in inner.inputs)
                 kept.append(Operator(kind, taken, given, attributes))
         self.operators = kept[::-1]
         self.initializers = {name: array for name, array in self.initializers.items() if name in needed}

@@ -78,11 +78,22 @@ def _conv(g: Builder, x: Array, weight: Array, bias: Array | None, window: Windo
 
 @writes("conv_transpose", when=adds_within_stride)
 def _conv_transpose(g: Builder, x: Array, weight: Array, bias: Any, window: Window, extra: Shape, groups: int) -> str:
-    return g.add("ConvTranspose", x, weight, bias, group=groups, output_padding=extra, **_geometry(window))
+    attributes = _geometry(window) | {"output_padding": extra}
+    if groups == 1:
+        return g.add("ConvTranspose", x, weight, bias, **attributes)
+    # onnx.reference takes groups only with as many outputs as inputs, and gives each the first group's bias.
+    if weight.shape[0] == weight.shape[1] * groups:
+        y = g.add("ConvTranspose", x, weight, group=groups, **attributes)
+    else:
+        pairs = zip(g.add_several("Split", groups, x, axis=1), g.add_several("Split", groups, weight, axis=0))
+        y = g.add("Concat", *[g.add("ConvTranspose", *pair, **attributes) for pair in pairs], axis=1)
+    return y if bias is None else g.add("Add", y, g.add("Reshape", bias, g.constant([-1] + [1] * window.rank)))
 
 
 def _pads_fit(window: Window, **_: Any) -> bool:
-    return all(after < size for after, size in zip(window.trailing, window.kernel))
+    """Whether every window is sure to meet the input. Runtimes disagree on one that holds nothing but padding."""
+    sides = zip(window.trailing, window.kernel, window.dilation)
+    return all(after < (size if dilation == 1 else 1) for after, size, dilation in sides)
 
 
 @writes("max_pool", when=_pads_fit)
@@ -126,8 +137,9 @@ def _instance_norm(g: Builder, x: Array, weight: Any, bias: Any, eps: float) -> 
     return g.add("InstanceNormalization", x, *_affine(g, x, weight, bias), epsilon=float(eps))
 
 
-def _is_plain_lrn(x: Array, size: int, alpha: float, beta: float, **_: Any) -> bool:
-    return _is_image(x) and size % 2 == 1 and min(alpha, beta) > 0
+def _is_plain_lrn(x: Array, size: int, alpha: float, beta: float, k: float) -> bool:
+    """OpenVINO cuts k down to an integer, and fails if the number of channels may vary."""
+    return _is_image(x) and is_static(x.shape[1]) and size % 2 == 1 and min(alpha, beta) > 0 and k % 1 == 0
 
 
 @writes("local_response_norm", when=_is_plain_lrn)
@@ -184,7 +196,6 @@ def _scan(
     weight_hh: Any,
     bias_ih: Any,
     bias_hh: Any,
-    peepholes: str | None = None,
 ) -> list[str]:
     kind, gates, attributes = _CELLS[cell]
 
@@ -195,15 +206,28 @@ def _scan(
     biases = [ordered(bias_ih), np.zeros_like(ordered(bias_ih)) if bias_hh is None else ordered(bias_hh)]
     weights = [g.stored(weight, ordered(weight)) for weight in (weight_ih, weight_hh)]
     weights.append(g.stored(bias_ih, np.concatenate(biases, 1)))
-    first = [g.add("Unsqueeze", part, g.constant([0])) for part in state] + ([peepholes] if peepholes else [])
+    first = [g.add("Unsqueeze", part, g.constant([0])) for part in state]
     steps, *last = g.add_several(
         kind, 1 + len(state), x, *weights, None, *first, hidden_size=weight_hh.shape[1], **attributes
     )
     return [g.add("Squeeze", steps, g.constant([1])), *[g.add("Squeeze", part, g.constant([0])) for part in last]]
 
 
-@writes("scan_peephole", when=lambda x, state, **weights: _are_stored(*weights.values()))
-def _scan_peephole(g: Builder, peepholes: Constant, **rest: Any) -> list[str]:
-    ordered = g.stored(peepholes, elements(peepholes).reshape(3, -1)[[0, 2, 1]].reshape(1, -1))
-    written: list[str] = _scan(g, "lstm", bias_hh=None, peepholes=ordered, **rest)
-    return written
+@writes("scan_peephole")
+def _scan_peephole(
+    g: Builder, x: Array, state: tuple[Array, ...], weight_ih: Array, weight_hh: Array, bias_ih: Array, peepholes: Array
+) -> list[str]:
+    """A loop, since OpenVINO ignores the peepholes of an LSTM."""
+    drives, (to_i, to_f, to_o) = _linear(g, x, weight_ih, bias_ih), g.add_several("Split", 3, peepholes, axis=0)
+
+    def gate(total: str, weight: str, c: str) -> str:
+        return g.add("Sigmoid", g.add("Add", total, g.add("Mul", weight, c)))
+
+    def step(time: str, h: str, c: str) -> list[str]:
+        drive = g.add("Gather", drives, time, axis=0)
+        i, f, new, o = g.add_several("Split", 4, g.add("Gemm", h, weight_hh, drive, transB=1), axis=1)
+        c = g.add("Add", g.add("Mul", gate(f, to_f, c), c), g.add("Mul", gate(i, to_i, c), g.add("Tanh", new)))
+        return [g.add("Mul", gate(o, to_o, c), g.add("Tanh", c)), c]
+
+    h, c, steps = g.loop(x.shape[0], step, state)
+    return [g.add("Reshape", steps, g.sizes(g.result.shape)), h, c]  # onnx.reference joins the steps' rows

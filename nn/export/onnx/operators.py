@@ -23,7 +23,6 @@ writes = TABLE.writes
 _LONG = np.dtype(np.int64)
 _END = np.iinfo(np.int64).max
 _UNARY = {
-    "absolute": "Abs",
     "cos": "Cos",
     "exp": "Exp",
     "floor": "Floor",
@@ -52,7 +51,12 @@ _BINARY = {
     "power": "Pow",
     "subtract": "Sub",
 }
-_REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_mean": "ReduceMean", "reduce_min": "ReduceMin"}
+_REDUCTIONS = {
+    "reduce_max": "ReduceMax",
+    "reduce_mean": "ReduceMean",
+    "reduce_min": "ReduceMin",
+    "reduce_sum": "ReduceSum",
+}
 
 
 # Elementwise
@@ -61,6 +65,13 @@ _REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_mean": "ReduceMean", "reduce_m
 @writes(*_UNARY)
 def _unary(g: Builder, x: Array, **_: Any) -> str:
     return g.add(_UNARY[g.node.op.name], x)
+
+
+@writes("absolute")
+def _absolute(g: Builder, x: Array) -> str:
+    if made_by(g.producers, x, "concat"):  # OpenVINO would move an Abs ahead of it, for its other readers too
+        return g.add("Max", x, g.add("Neg", x))
+    return g.add("Abs", x)
 
 
 @writes(*_BINARY)
@@ -142,7 +153,7 @@ def _select(g: Builder, x: Array, axis: int, index: int) -> str:
     axis %= x.ndim
     if source := extreme_along(g.producers, x, axis):
         kind = "ReduceMax" if source.arguments["largest"] else "ReduceMin"
-        return g.add(kind, source.arguments["x"], axes=[axis], keepdims=0)
+        return _reduced(g, kind, source.arguments["x"], [axis], keepdims=False)
     return g.add("Gather", x, g.operand(_from_end(index, x.shape[axis]), np.int64), axis=axis)
 
 
@@ -191,7 +202,8 @@ def _gather(g: Builder, x: Array, indices: Array, axis: int) -> str:
 
 @writes("masked")
 def _masked(g: Builder, x: Array, mask: Array) -> str:
-    return g.add("Compress", x, g.add("Cast", g.add("Reshape", mask, g.constant([-1])), to=np.dtype(bool)))
+    elements, wanted = (g.add("Reshape", value, g.constant([-1])) for value in (x, mask))
+    return g.add("Compress", elements, g.add("Cast", wanted, to=np.dtype(bool)), axis=0)
 
 
 @writes("scatter")
@@ -221,14 +233,18 @@ def _segment_sum(g: Builder, x: Array, lengths: Array) -> str:
 # Reductions
 
 
+def _reduced(g: Builder, kind: str, x: Array, axes: Sequence[int], keepdims: bool) -> str:
+    # OpenVINO fuses what follows into a reduction, and broadcasts it along the wrong axis if axes were dropped.
+    if not keepdims and g.result not in g.graph.outputs:
+        return g.add("Squeeze", _reduced(g, kind, x, axes, keepdims=True), g.constant(axes))
+    if kind == "ReduceSum":
+        return g.add(kind, x, g.constant(axes), keepdims=int(keepdims))
+    return g.add(kind, x, axes=axes, keepdims=int(keepdims))
+
+
 @writes(*_REDUCTIONS)
 def _reduce(g: Builder, x: Array, axes: Any, keepdims: bool) -> str:
-    return g.add(_REDUCTIONS[g.node.op.name], x, axes=checked_axes(axes, x.ndim), keepdims=int(keepdims))
-
-
-@writes("reduce_sum")
-def _reduce_sum(g: Builder, x: Array, axes: Any, keepdims: bool) -> str:
-    return g.add("ReduceSum", x, g.constant(checked_axes(axes, x.ndim)), keepdims=int(keepdims))
+    return _reduced(g, _REDUCTIONS[g.node.op.name], x, checked_axes(axes, x.ndim), keepdims)
 
 
 @writes("extreme")

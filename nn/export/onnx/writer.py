@@ -12,7 +12,7 @@ from nn._version import __version__
 from nn.errors import ArgumentError, ExportError
 from nn.export.constants import folded_for_inference
 from nn.export.onnx import layers  # noqa: F401 (fills the table)
-from nn.export.onnx.builder import Builder, Operator
+from nn.export.onnx.builder import Builder, LoopBody, Operator
 from nn.export.onnx.operators import OPSET, TABLE
 from nn.export.program import Port, Program
 from nn.io.extras import required
@@ -23,10 +23,11 @@ _IR_VERSION = 8  # the one that came with the opset, which older runtimes can re
 _MOST_INLINE = 2**31 - 2**26  # a protobuf message holds under 2 GiB
 _LEAST_EXTERNAL = 1024
 _PAGE = 4096
+_OPENCV_4 = "OpenCV 4 cannot load a file that computes sizes, as this one does; for it, convert with --static."
 
 
-def write_onnx(program: Program, path: Path, external_data: bool | None = None) -> None:
-    """Writes the model to `path`, and its weights to `path` + ".data" if they are external."""
+def write_onnx(program: Program, path: Path, external_data: bool | None = None) -> list[str]:
+    """Writes the model to `path`, and its weights to `path` + ".data" if they are external. Returns its caveats."""
     onnx = required("onnx", "Exporting to ONNX")
     inputs, outputs = program.port_names()
     # A mask adds a column to a recurrence's weights, which must be constants again when the table sees them.
@@ -67,16 +68,27 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
         onnx.checker.check_model(str(path) if external_data else serialized, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise ExportError(f"ONNX cannot express this model: {error}") from error
+    return [_OPENCV_4] if any(operator.kind == "Shape" for operator in built.operators) else []
 
 
 def _node(onnx: Any, operator: Operator) -> Any:
     def attribute(value: Any) -> Any:
+        if isinstance(value, LoopBody):
+            return _subgraph(onnx, value)
         if isinstance(value, np.dtype):
             return onnx.helper.np_dtype_to_tensor_dtype(value)
         return onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
 
     attributes = {key: attribute(value) for key, value in operator.attributes.items()}
     return onnx.helper.make_node(operator.kind, operator.inputs, operator.outputs, operator.outputs[0], **attributes)
+
+
+def _subgraph(onnx: Any, body: LoopBody) -> Any:
+    scalars = [(onnx.TensorProto.INT64, []), (onnx.TensorProto.BOOL, [])]  # the step's number, and whether to go on
+    types = scalars + [(onnx.helper.np_dtype_to_tensor_dtype(body.dtype), [None, None])] * len(body.outputs)
+    inputs = [onnx.helper.make_tensor_value_info(name, *kind) for name, kind in zip(body.inputs, types)]
+    outputs = [onnx.helper.make_tensor_value_info(name, *kind) for name, kind in zip(body.outputs, types[1:])]
+    return onnx.helper.make_graph([_node(onnx, operator) for operator in body.operators], "step", inputs, outputs)
 
 
 def _external(onnx: Any, array: np.ndarray[Any, Any], path: Path) -> Any:
