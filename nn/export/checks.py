@@ -43,9 +43,9 @@ class Target(NamedTuple):
     """How to write a program, and how to make a function of what was written."""
 
     runtime: str
-    write: Callable[[Program, Path], list[str] | None]
+    write: Callable[[Program, Path], list[str]]
+    """Returns sentences on what the user of the file should know."""
     load: Callable[[Path], Callable[[Arrays], Arrays]]
-    caveats: Callable[[Module], list[str]] = lambda model: []
 
 
 @dataclass

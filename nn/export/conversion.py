@@ -23,7 +23,6 @@ from nn.export.original import forward
 from nn.export.program import Program
 from nn.export.pytorch.running import load_pytorch
 from nn.export.pytorch.source import write_pytorch
-from nn.export.pytorch.training import training_gaps
 from nn.export.weights import FORMATS, Weights, named_weights, refuse_breaking_pair, write_weights
 from nn.io.data import checked_suffix, refuse_expansion
 from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, value_at
@@ -33,7 +32,7 @@ from nn.torch.types import kind_of
 
 _TARGETS = {
     ".onnx": Target("ONNX Runtime", write_onnx, load_onnx),
-    ".py": Target("PyTorch", write_pytorch, load_pytorch, training_gaps),
+    ".py": Target("PyTorch", write_pytorch, load_pytorch),
 }
 SUFFIXES = (*_TARGETS, *FORMATS, ".t7")
 
@@ -127,7 +126,7 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
         model = borrowed_copy(original).type(kind_of(dtype, "cpu").tensor_name)
         notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
     program = trial.program(model)
-    caveats = target.write(program, path) or target.caveats(original)
+    caveats = target.write(program, path)
     checks = checked(program, original, runner_for(program, path, target), trial.tolerance)
     return Conversion(checks=checks, notes=notes + program.summary() + caveats)
 

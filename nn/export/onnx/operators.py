@@ -13,7 +13,7 @@ from nn.export.sizes import is_static
 from nn.ops import Array, Shape
 from nn.ops.reduce import checked_axes
 from nn.trace import Placeholder
-from nn.trace.graph import extreme_along
+from nn.trace.graph import extreme_along, made_by
 from nn.trace.size import identical, unit_axes
 
 OPSET = 17

@@ -149,9 +149,10 @@ def _extras(layer: Layer) -> Iterator[tuple[str, Any]]:
         yield name, np.zeros_like(elements(tensors["bias_ih_l0"]))
 
 
-def write_pytorch(program: Program, path: Path) -> None:
+def write_pytorch(program: Program, path: Path) -> list[str]:
     if path.suffix != ".py":
         raise ArgumentError(f"the name of a file of PyTorch source must end in .py, got {path.name}")
     source = Source(program)
     write_safetensors(source.weights(), path.with_suffix(".safetensors"), source.fingerprint)
     path.write_text(source.text(), encoding="utf-8", newline="\n")
+    return training_gaps(program.model)
