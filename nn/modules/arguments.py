@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import isfinite
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -23,11 +24,18 @@ def number(owner: TorchObject, name: str, value: Any, fallback: float | None = N
 
 
 def integer(owner: TorchObject, name: str, value: Any, fallback: int | None = None) -> int:
-    """A whole number. Lua has only floats, so 6 / 2 is one."""
+    """A size, an index or a count. As in Lua, the fraction of `5 / 2` stays in the field, and its use cuts it off."""
     value = number(owner, name, value, fallback)
-    if not float(value).is_integer():
-        raise ArgumentError(f"{owner.label()}: expected a whole number for {name}, got {value}")
-    return int(value)
+    if not isfinite(value):
+        raise ArgumentError(f"{owner.label()}: expected a finite number for {name}, got {value}")
+    return int(value) if value % 1 == 0 else value  # type: ignore[no-any-return]
+
+
+def expect_whole(owner: TorchObject, *names: str) -> None:
+    """Refuses a fraction in fields with which Lua computes before it cuts, and so gives an accidental result."""
+    for name in names:
+        if name in owner and owner[name] % 1:
+            raise ArgumentError(f"expected a whole number for {name}, got {owner[name]}")
 
 
 def flag(owner: TorchObject, name: str, value: Any, fallback: bool = False) -> bool:

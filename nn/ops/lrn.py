@@ -29,7 +29,10 @@ def local_response_norm(x: Array, size: int, alpha: float, beta: float, k: float
     return x * power(_scale(x, size, alpha, k), -beta)
 
 
-def local_response_norm_gradient(x: Array, grad: Array, size: int, alpha: float, beta: float, k: float) -> Array:
-    scale = _scale(x, size, alpha, k)
-    direct = grad * power(scale, -beta)
-    return direct - x * _channel_means(direct * x / scale, size // 2, (size - 1) // 2) * (2 * alpha * beta)
+def local_response_norm_gradient(
+    x: Array, grad: Array, size: int, alpha: float, beta: float, k: float, *, seen: Array, y: Array
+) -> Array:
+    """As in Torch7, the scale is that of the input `seen` going forward, and `x` and the output `y` are as by now."""
+    scale = _scale(seen, size, alpha, k)
+    shared = _channel_means(grad * y / scale, size // 2, (size - 1) // 2)
+    return grad * power(scale, -beta) - x * shared * (2 * alpha * beta)

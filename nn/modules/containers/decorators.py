@@ -115,6 +115,10 @@ def _type_in(value: Any) -> str | None:
     return next((tensor.type() for tensor in tensors(value)), None)
 
 
+def _shapes_in(value: Any) -> list[Any]:
+    return [tensor.shape for tensor in tensors(value)]
+
+
 def _copied(old: Any, value: Any, type_name: Any) -> Any:
     """A tensor or a table of them in another type, in the tensors of `old` where they will do."""
     if is_table(value):
@@ -162,17 +166,20 @@ class DontCast(Decorator):
     def field_kind(self, name: Any, kind: Kind) -> Kind | None:
         return kind if (name == "output" and self.castout) or (name == "gradInput" and self.castin) else None
 
-    def _inward(self, field: str, value: Any, wanted: bool | None) -> Any:
+    def _inward(self, field: str, value: Any, wanted: bool | None, *, reuse: bool = False) -> Any:
+        """`value` in the module's type. With `reuse`, the copy that an earlier step of this pass left in the field."""
         if not wanted or _type_in(value) == self.moduleType:
             return value
-        self[field] = _copied(self[field], value, self.moduleType)
+        if not reuse or _shapes_in(self[field]) != _shapes_in(value):
+            self[field] = _copied(self[field], value, self.moduleType)
         return self[field]
 
     def _outward(self, old: Any, value: Any, wanted: bool | None) -> Any:
         return _copied(old, value, _type_in(old) or self.type()) if wanted else value
 
     def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
-        return self._inward("_input", input, self.castin), self._inward("_gradOutput", gradOutput, self.castout)
+        input = self._inward("_input", input, self.castin, reuse=True)
+        return input, self._inward("_gradOutput", gradOutput, self.castout, reuse=True)
 
     def updateOutput(self, input: Any) -> Any:
         output = self.modules[0].updateOutput(self._inward("_input", input, self.castin))
@@ -180,6 +187,7 @@ class DontCast(Decorator):
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        gradOutput = self._inward("_gradOutput", gradOutput, self.castout)
         gradient = self.modules[0].updateGradInput(*self.inner(input, gradOutput))
         self.gradInput = self._outward(self.gradInput, gradient, self.castin)
         return self.gradInput

@@ -11,6 +11,7 @@ from nn.core.conventions import default, expect_rank, expect_size, uniform_bound
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import number, optional
+from nn.modules.buffered import Buffered
 from nn.modules.simple.identity import Stopping
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
@@ -27,7 +28,7 @@ def _rows(x: Array, features: int) -> Array:
     return x if x.ndim == 2 else ops.unsqueeze(x, 0)
 
 
-class Distances(Layer):
+class Distances(Buffered):
     """y[j] = |c[j] (x - weight[j])|, where j counts columns and c is `diagCov`, or 1 without one."""
 
     scratch_fields = (
@@ -38,7 +39,7 @@ class Distances(Layer):
 
     diagCov: Any = None
     fastBackward: bool | None = None
-    """Whether the backward pass trusts `output`."""
+    """Whether the backward pass trusts what the forward pass left, and does not run it again."""
 
     def reset(self: D, stdv: float | None = None) -> D:
         bound = uniform_bound(stdv, self.weight.shape[0])
@@ -62,6 +63,10 @@ class Distances(Layer):
         """The gradient for the stretched offsets."""
         y = self.recall("output", grad.shape) if self.fastBackward else self.compute(x)
         return self._stretched(self._offsets(x)) * (grad / (y + 1e-7))[..., None, :]
+
+    def backward_arrays(self, input: Any, gradOutput: Any) -> tuple[Array, Array]:
+        x, grad = super().backward_arrays(input, gradOutput)
+        return self.seen(x) if self.fastBackward else x, grad
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return ops.reduce_sum(self._stretched(self._pulls(x, grad)), 2)
@@ -116,7 +121,7 @@ class WeightedEuclidean(Distances):
 
 
 @register
-class Cosine(Layer):
+class Cosine(Buffered):
     """y[j] = x . weight[j] / (|x| |weight[j]|), the cosine of the angle to each row of the weight.
 
     Shape: [batch x] inputSize -> [batch x] outputSize.
@@ -138,25 +143,25 @@ class Cosine(Layer):
     def reset(self, stdv: float | None = None) -> Cosine:
         return self.draw_parameters(stdv, self.weight.shape[0])
 
-    def _directions(self, x: Array) -> list[tuple[Array, Array]]:
-        """The unit rows and the lengths of the input, and those of the weight."""
-        matrices = _rows(x, self.weight.shape[1]), self.weight.array
-        lengths = [ops.vector_norm(matrix, 1) + 1e-12 for matrix in matrices]
-        return [(matrix / length, length) for matrix, length in zip(matrices, lengths)]
+    def _directions(self, x: Array, measured: Array) -> list[tuple[Array, Array]]:
+        """The input's rows over the lengths of those of `measured`, and the lengths; then the same of the weight."""
+        weight = self.weight.array
+        lengths, norms = (ops.vector_norm(_rows(rows, weight.shape[1]), 1) + 1e-12 for rows in (measured, weight))
+        return [(_rows(x, weight.shape[1]) / lengths, lengths), (weight / norms, norms)]
 
     def compute(self, x: Array) -> Array:
-        (rows, _), (templates, _) = self._directions(x)
+        (rows, _), (templates, _) = self._directions(x, x)
         return ops.shaped_like(ops.linear(rows, templates), (*x.shape[:-1], self.weight.shape[0]))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        (rows, lengths), (templates, _) = self._directions(x)
+        (rows, lengths), (templates, _) = self._directions(x, self.seen(x))
         along = ops.reduce_sum(grad * self.recall("output", grad.shape), -1, keepdims=True)
         return (grad @ templates - rows * along) / lengths
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         """In Lua `scale` reaches one of the two terms for a vector, and neither for a batch."""
         x, grad = self.backward_arrays(input, gradOutput)
-        (rows, _), (_, lengths) = self._directions(x)
+        (rows, _), (_, lengths) = self._directions(x, self.seen(x))
         grad = grad.reshape(len(rows), -1)
         along = ops.reduce_sum(grad * self.recall("output", grad.shape), 0)[:, None]
         across = grad.T @ rows / lengths
@@ -207,7 +212,7 @@ class Kmeans(Stopping):
     def read(self, input: Any) -> Array:
         x = self.typed(input)
         expect_rank(x, 2)
-        return _rows(x, self.dim)
+        return _rows(x, int(self.dim))
 
     def initRandom(self, input: Any) -> None:
         """Takes rows of the input at random for the centres."""
@@ -230,7 +235,7 @@ class Kmeans(Stopping):
             centres[place] = x[ops.top_indices(nearest, 0, candidates)[draws[place] % candidates]]
 
     def compute(self, x: Array) -> Array:
-        offsets = ops.unsqueeze(x, 1) - self.array("weight", (self.k, self.dim))
+        offsets = ops.unsqueeze(x, 1) - self.array("weight", (int(self.k), int(self.dim)))
         scores, nearest = ops.extreme(ops.reduce_sum(offsets * offsets, 2), 1, largest=False)
         labels = ops.reshape(nearest, (x.shape[0],)) + 1
         if RECORDER.get() is None:
@@ -242,7 +247,8 @@ class Kmeans(Stopping):
         x, scale = self.read(input), float(default(self.scale, default(scale, 1)))
         if scale <= 0:
             raise ArgumentError(f"expected a positive scale, got {scale}")
-        members = ops.one_hot(ops.zero_based(self.recall("_minIndx", (len(x),)), self.k), self.k, x.dtype)
+        k = int(self.k)
+        members = ops.one_hot(ops.zero_based(self.recall("_minIndx", (len(x),)), k), k, x.dtype)
         counts = members.sum(axis=0)
         self.keep("clusterSampleCount", counts)
         self.add_gradient("weight", members.T @ (members @ self.weight.array - x) * scale / (counts[:, None] + 1e-7))

@@ -283,11 +283,11 @@ class PartialLinear(Layer):
 
     def _rows(self) -> Array:
         expect_rank(self.untyped(self.partition), 1)
-        return ops.zero_based(self.partition.array, self.outputsize, "column")
+        return ops.zero_based(self.partition.array, int(self.outputsize), "column")
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 2)
-        expect_size(x.shape[1], self.inputsize, "input features")
+        expect_size(x.shape[1], int(self.inputsize), "input features")
         rows = self._rows()
         bias = None if self.bias is None else ops.take(self.bias.array.reshape(-1), rows, 0)
         return ops.linear(x, ops.take(self._table().weight.array, rows, 0), bias)

@@ -12,6 +12,7 @@ from nn.core.conventions import default, expect_rank, on_device, scaled
 from nn.core.nested import as_tensors
 from nn.errors import ArgumentError
 from nn.modules.arguments import integer, number, optional
+from nn.modules.buffered import Buffered
 from nn.ops import Array
 from nn.ops.dispatch import RECORDER
 from nn.t7 import Record
@@ -22,7 +23,7 @@ L = TypeVar("L", bound="LookupTable")
 
 
 @register
-class LookupTable(Layer):
+class LookupTable(Buffered):
     """An embedding: y = weight[index] for each index, from 1, in a tensor of any type.
 
     Shape: [batch x] n -> [batch x] n x nOutput.
@@ -112,6 +113,9 @@ class LookupTable(Layer):
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        indices = self.untyped(input)
+        if indices.dtype != "int64" or not input.isContiguous():  # then Lua's forward pass made a copy
+            input = Tensor.holding(self.seen(indices).copy())
         rows, grad = self.backward_arrays(input, gradOutput)
         xp, rows = ops.namespace(rows), rows.reshape(-1)
         grad = scaled(grad.reshape(rows.size, -1), scale)
@@ -157,9 +161,10 @@ class OneHot(Layer):
         return on_device(self.untyped(input), device)
 
     def compute(self, x: Array) -> Array:
-        indices = ops.zero_based(x if x.ndim else ops.reshape(x, (1,)), self.outputSize)
-        rows = ops.one_hot(indices, self.outputSize, kind_named(self.type()).dtype)
-        return rows if x.ndim else ops.reshape(rows, (self.outputSize,))
+        count = int(self.outputSize)
+        indices = ops.zero_based(x if x.ndim else ops.reshape(x, (1,)), count)
+        rows = ops.one_hot(indices, count, kind_named(self.type()).dtype)
+        return rows if x.ndim else ops.reshape(rows, (count,))
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if not isinstance(input, Tensor):

@@ -11,6 +11,7 @@ from nn.core.buffers import aliased
 from nn.core.conventions import axis_of, expect_rank
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import flag, integer, number, optional
+from nn.modules.buffered import Buffered
 from nn.ops import Array
 from nn.ops.extremes import extreme_into, spread
 from nn.torch import Tensor
@@ -167,7 +168,7 @@ class Min(Extreme):
 
 
 @register
-class Normalize(Layer):
+class Normalize(Buffered):
     """y = x / (sum(|x|^p) + eps)^(1/p), which gives each sample unit length.
 
     Shape: [batch x] features -> the same.
@@ -192,9 +193,9 @@ class Normalize(Layer):
         return x / ops.vector_norm(x, -1, self.p, self.eps)
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        norm = ops.vector_norm(x, -1, self.p, self.eps)
+        norm = ops.vector_norm(self.seen(x), -1, self.p, self.eps)
         if self.p == inf:
-            log_slope = ops.reduce_max_bp(abs(x), 1 / (norm * norm), -1) * x
+            log_slope = ops.reduce_max_bp(abs(self.seen(x)), 1 / (norm * norm), -1) * x
         else:
             size = abs(x) + self.eps if self.p < 2 else abs(x)  # or a zero would divide
             log_slope = x * size ** (self.p - 2) / norm**self.p

@@ -11,7 +11,7 @@ from nn.core import Layer, Module, ViewLayer, register
 from nn.core.buffers import aliased
 from nn.core.conventions import default, lua_text
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.arguments import flag, integer, optional
+from nn.modules.arguments import expect_whole, flag, integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
@@ -212,6 +212,7 @@ class Unsqueeze(Reshaping, RankAware):
         self.setNumInputDims(numInputDims)
 
     def arrange(self, input: Tensor) -> Tensor:
+        expect_whole(self, "pos", "numInputDims")
         rank = default(self.numInputDims, input.dim())
         if input.dim() < rank:
             raise ShapeError(f"expected at least {rank} dimensions (numInputDims), got {input.dim()}")
@@ -247,6 +248,7 @@ class Replicate(ViewLayer):
             raise ArgumentError(f"Replicate needs at least one copy and a dim counted from 1, got {nf} and {dim}")
 
     def _dimension(self, rank: int) -> int:
+        expect_whole(self, "dim")
         return int(self.dim) + (self.ndim is not None and rank > self.ndim)
 
     def arrange(self, input: Tensor) -> Tensor:

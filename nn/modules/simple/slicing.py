@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import ceil, floor
 from typing import Any
 
 from nn import ops
@@ -9,7 +10,7 @@ from nn.core import Layer, TableLayer, register
 from nn.core.conventions import axis_of, converted, expect_rank, on_device
 from nn.core.nested import sequence
 from nn.errors import RangeError, ShapeError, TypeMismatchError
-from nn.modules.arguments import integer, number, optional
+from nn.modules.arguments import expect_whole, integer, number, optional
 from nn.ops import Array
 from nn.ops.indexing import add_at
 from nn.torch import ByteTensor, FloatTensor, LongStorage, LongTensor, Tensor
@@ -45,7 +46,7 @@ class Select(Layer):
         size = x.shape[axis]
         if self.index < -ops.example(size):
             raise RangeError(f"index {self.index} is outside -{ops.example(size)}..-1")
-        return axis, size + self.index if self.index < 0 else position(self.index, ops.example(size))
+        return axis, size + floor(self.index) if self.index < 0 else position(self.index, ops.example(size))
 
     def compute(self, x: Array) -> Array:
         return ops.select(x, *self._place(x))
@@ -78,8 +79,10 @@ class Narrow(Layer):
     def _run(self, x: Array) -> tuple[int, int, int]:
         axis = axis_of(self.dimension, x.ndim)
         size = x.shape[axis]
-        length = size - self.index + self.length + 2 if self.length < 0 else self.length
-        return (axis, 0, size - length) if self.index < 0 else (axis, position(self.index, ops.example(size)), length)
+        base, rest = (size, self.length + 2 - self.index) if self.length < 0 else (0, self.length)
+        if self.index < 0:
+            return axis, 0, size - base - ceil(rest)
+        return axis, position(self.index, ops.example(size)), base + floor(rest)
 
     def compute(self, x: Array) -> Array:
         return ops.narrow(x, *self._run(x))
@@ -205,6 +208,7 @@ class Padding(Layer):
 
     def _place(self, x: Array) -> tuple[int, int, int]:
         """The axis, and how many of the input's slices lie before and after the padding."""
+        expect_whole(self, "index")
         batched = self.nInputDim is not None and x.ndim != self.nInputDim
         axis = position(self.dim and self.dim + batched, x.ndim, "dimension")
         near = position(self.index, ops.example(x.shape[axis]) + 1)
@@ -212,19 +216,19 @@ class Padding(Layer):
         return (axis, far, near) if self.pad > 0 else (axis, near, far)
 
     def compute(self, x: Array) -> Array:
-        axis, before, after = self._place(x)
+        (axis, before, after), count = self._place(x), abs(int(self.pad))
 
         def padded(part: Array, width: tuple[int, int]) -> Array:
             return ops.pad(part, [width if other == axis else (0, 0) for other in range(x.ndim)], value=self.value)
 
         if self.index == 1:
-            return padded(x, (max(-self.pad, 0), max(self.pad, 0)))
+            return padded(x, (0, count) if self.pad > 0 else (count, 0))
         if before == 0 or after == 0:
-            return padded(x, (abs(self.pad), 0) if before == 0 else (0, abs(self.pad)))
-        head = padded(ops.narrow(x, axis, 0, before), (0, abs(self.pad)))
+            return padded(x, (count, 0) if before == 0 else (0, count))
+        head = padded(ops.narrow(x, axis, 0, before), (0, count))
         return ops.concat([head, ops.narrow(x, axis, before, after)], axis)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         axis, before, _ = self._place(x)
         places = ops.namespace(x).arange(x.shape[axis])
-        return ops.take(grad, places + (places >= before) * abs(self.pad), axis)
+        return ops.take(grad, places + (places >= before) * abs(int(self.pad)), axis)

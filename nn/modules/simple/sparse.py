@@ -12,6 +12,7 @@ from nn.core.conventions import default, expect_rank, expect_size, on_device, sc
 from nn.core.nested import is_table, sequence
 from nn.errors import ShapeError, UnsupportedError
 from nn.modules.arguments import flag, integer
+from nn.modules.buffered import Buffered
 from nn.ops import Array
 from nn.ops.indexing import rounds
 from nn.ops.segments import segment_of_rows
@@ -25,7 +26,7 @@ _LARGEST, _INVERSE, _RATE, _SHIFT = range(4)
 
 
 @register
-class SparseLinear(Layer):
+class SparseLinear(Buffered):
     """y = weight x + bias, where x comes as (index, value) rows. A row whose value is 0 is padding, whatever its index.
 
     After a single backward pass, `updateParameters` and `zeroGradParameters` touch only the columns that it used.
@@ -100,6 +101,8 @@ class SparseLinear(Layer):
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
         x, grad = self.backward_arrays(input, gradOutput)
+        if is_table(x) or x.ndim == 2:  # Lua's forward pass copied these into one matrix
+            x = self.seen(x)
         xp, grad = ops.namespace(grad), scaled(grad.reshape(-1, grad.shape[-1]), scale)
         samples = x if is_table(x) else list(x.reshape(-1, *x.shape[-2:]))
         if not samples:
@@ -161,6 +164,7 @@ class IndexLinear(Layer):
             more columns, in front.
     """
 
+    remembers_input = True
     kept_fields = ("normalizedValues",)
     index_fields = (
         *("keys", "lkeys", "updateKeys", "updateKeysBuffer"),

@@ -72,7 +72,11 @@ class CAddTable(Fold):
         if not self.inplace:
             return super().updateGradInput(input, gradOutput)
         x, _ = self.backward_arrays(input, gradOutput)
-        self.gradInput = aliased(self.gradInput, [gradOutput] * len(x))
+        # Where the shapes differ, Lua's callers pair the elements by count.
+        shares = [
+            gradOutput if term.shape == gradOutput.shape else gradOutput.contiguous().view(term.shape) for term in x
+        ]
+        self.gradInput = aliased(self.gradInput, shares)
         return self.gradInput
 
 

@@ -11,6 +11,7 @@ from nn.core.buffers import refilled
 from nn.core.nested import sequence
 from nn.errors import ShapeError
 from nn.modules.arguments import number
+from nn.modules.buffered import Buffered, last_output
 from nn.ops import Array, Shape
 from nn.ops.generator import GENERATOR
 from nn.torch import Tensor
@@ -43,8 +44,10 @@ def cosines(a: Array, b: Array) -> Array:
     return _dot(a, b) * ops.sqrt(_inverse_square(a) * _inverse_square(b))
 
 
-def cosine_gradients(a: Array, b: Array, grad: Array) -> list[Array]:
-    dot, inverse_a, inverse_b = _dot(a, b), _inverse_square(a), _inverse_square(b)
+def cosine_gradients(a: Array, b: Array, grad: Array, seen: tuple[Array, Array] | None = None) -> list[Array]:
+    """The gradients of `cosines`. The products and lengths are those of the rows `seen`, by default the same."""
+    first, second = seen or (a, b)
+    dot, inverse_a, inverse_b = _dot(first, second), _inverse_square(first), _inverse_square(second)
     factor = ops.sqrt(inverse_a * inverse_b) * grad
     return [(b - dot * inverse_a * a) * factor, (a - dot * inverse_b * b) * factor]
 
@@ -97,7 +100,7 @@ class DotProduct(RowMeasure):
 
 
 @register
-class CosineDistance(RowMeasure):
+class CosineDistance(RowMeasure, Buffered):
     """y = a . b / sqrt((a . a + 1e-12) (b . b + 1e-12)), for each pair of rows: a similarity, despite the name.
 
     Shape: {[batch x] n, [batch x] n} -> batch, or 1 for two vectors.
@@ -113,8 +116,9 @@ class CosineDistance(RowMeasure):
     def measure(self, a: Array, b: Array) -> Array:
         return cosines(a, b)
 
-    def partials(self, a: Array, b: Array, grad: Array) -> list[Array]:
-        return cosine_gradients(a, b, grad)
+    def gradient(self, x: list[Array], grad: Array) -> list[Array]:
+        partials = cosine_gradients(*as_rows(*x), grad.reshape(-1, 1), as_rows(*self.seen(x)))
+        return [partial.reshape(given.shape) for partial, given in zip(partials, x)]
 
 
 @register
@@ -144,7 +148,7 @@ class PairwiseDistance(RowMeasure):
         else:
             if self.norm > 2:  # PairwiseDistance.lua leaves this factor out below 2, where it is needed too
                 slope = slope * abs(slope) ** (self.norm - 2)
-            slope = slope * (self.measure(a, b) + 1e-6) ** (1 - self.norm)
+            slope = slope * (last_output(self, [a, b], grad) + 1e-6) ** (1 - self.norm)
         return [slope * grad, -slope * grad]
 
 

@@ -13,7 +13,7 @@ from nn.core.buffers import refilled, stored
 from nn.core.conventions import axis_of, converted, lua_text
 from nn.core.nested import entries, entry, exactly, is_table, mapped, sequence, summary, table_like
 from nn.errors import RangeError, ShapeError
-from nn.modules.arguments import integer, optional
+from nn.modules.arguments import expect_whole, integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 
@@ -103,9 +103,10 @@ class NarrowTable(Rearrangement):
         self.offset, self.length = integer(self, "offset", offset), integer(self, "length", length, 1)
 
     def _span(self) -> slice:
+        expect_whole(self, "offset")
         if self.offset < 1 or self.length < 0:
             raise RangeError(f"cannot take {self.length} entries from offset {self.offset}: Torch7 counts from 1")
-        return slice(self.offset - 1, self.offset - 1 + self.length)
+        return slice(self.offset - 1, self.offset - 1 + int(self.length))
 
     def updateOutput(self, input: Any) -> Any:
         self.output = refilled(self.output, sequence(input)[self._span()])

@@ -126,7 +126,7 @@ class TanhShrink(Elementwise):
     Shape: any -> the same.
     """
 
-    shaped_gradOutput = True
+    shaped_gradOutput = remembers_input = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ from nn.core import Layer, register
 from nn.core.conventions import expect_size
 from nn.errors import ArgumentError
 from nn.modules.arguments import flag, integer, number
+from nn.modules.buffered import Buffered, last_output
 from nn.ops import Array
 from nn.ops.markers import randomized_relu
 from nn.torch import Tensor
@@ -24,9 +25,7 @@ class Activation(Layer):
 
     def result(self, x: Array) -> Array:
         """y for a backward pass. As in Lua it is `output`, which a later in-place layer may have changed."""
-        output = self.output
-        usable = isinstance(output, Tensor) and output.nElement() == x.size and output.dtype == x.dtype
-        return output.array.reshape(x.shape) if usable else self.compute(x)
+        return last_output(self, x, x)
 
 
 class Elementwise(Activation):
@@ -84,7 +83,7 @@ class Sigmoid(Squashing):
 
 
 @register
-class LogSigmoid(Elementwise):
+class LogSigmoid(Elementwise, Buffered):
     """y = log(1 / (1 + exp(-x))).
 
     Shape: any -> the same.
@@ -96,7 +95,8 @@ class LogSigmoid(Elementwise):
         return ops.log_sigmoid(x)
 
     def slope(self, x: Array, y: Array) -> Array:
-        return ops.sigmoid(-x)
+        tail = ops.sigmoid(-abs(self.seen(x)))
+        return ops.where(x < 0, 1 - tail, tail)
 
 
 @register
@@ -296,14 +296,14 @@ class PReLU(Layer):
         self.weight.fill(0.25)
 
     def _is_image(self, x: Array) -> bool:
-        return x.ndim == 3 and ops.example(x.shape[0]) == self.nOutputPlane != x.shape[1]
+        return x.ndim == 3 and ops.example(x.shape[0]) == int(self.nOutputPlane) != x.shape[1]
 
     def compute(self, x: Array) -> Array:
         if self._is_image(x):
             return ops.reshape(self.compute(ops.unsqueeze(x, 0)), x.shape)
         if self.nOutputPlane:
-            expect_size(x.shape[min(1, x.ndim - 1)], self.nOutputPlane, "input planes")
-        return ops.prelu(x, self.array("weight", (self.nOutputPlane or 1,)))
+            expect_size(x.shape[min(1, x.ndim - 1)], int(self.nOutputPlane), "input planes")
+        return ops.prelu(x, self.array("weight", (int(self.nOutputPlane) or 1,)))
 
     def gradient(self, x: Array, grad: Array) -> Array:
         if self._is_image(x):

@@ -65,6 +65,7 @@ class SpatialAdaptiveMaxPooling(AdaptivePooling):
     """
 
     scratch_fields = index_fields = ("indices",)
+    remembers_input = True
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)

@@ -11,7 +11,7 @@ from nn.core import register
 from nn.core.conventions import default, expect_size
 from nn.core.nested import is_table, sequence
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.arguments import flag
+from nn.modules.arguments import expect_whole, flag
 from nn.modules.windowed.base import Restore, Temporal, Windowed
 from nn.ops import Array, Shape
 from nn.ops.conv import conv_input_gradient, conv_weight_gradient
@@ -157,6 +157,7 @@ class FullConvolution(Convolution):
             return restore(ops.conv_transpose(maps, filters, biases, window, self.adjustment(), groups))
         if x[1].ndim < window.rank:
             raise ShapeError(f"expected a second tensor of at least {window.rank} dimensions, got {x[1].ndim}")
+        expect_whole(self, *[prefix + axis for prefix in ("k", "d", "pad") for axis in self.axes])
         # The longest output, cut to size, leaves the second tensor's size free in an export.
         y = ops.conv_transpose(maps, filters, biases, window, tuple(stride - 1 for stride in window.stride), groups)
         for axis in range(-window.rank, 0):

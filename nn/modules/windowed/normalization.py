@@ -14,7 +14,8 @@ from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.errors import ArgumentError
 from nn.modules import simple, table, transfer
-from nn.modules.arguments import flag, integer, number
+from nn.modules.arguments import expect_whole, flag, integer, number
+from nn.modules.buffered import Buffered, last_output
 from nn.modules.containers import Sequential
 from nn.modules.windowed import tables
 from nn.modules.windowed.base import MapLayer
@@ -201,7 +202,7 @@ class VolumetricBatchNormalization(BatchNormalization):
 
 
 @register
-class SpatialCrossMapLRN(MapLayer):
+class SpatialCrossMapLRN(MapLayer, Buffered):
     """Local response normalisation: y = x / (k + alpha / size * the sum of x^2 over neighbouring planes)^beta.
 
     Shape: [batch x] planes x H x W -> the same.
@@ -221,6 +222,7 @@ class SpatialCrossMapLRN(MapLayer):
         self.beta, self.k = number(self, "beta", beta, 0.75), number(self, "k", k, 1)
 
     def settings(self) -> tuple[int, float, float, float]:
+        expect_whole(self, "size")
         if self.whole("size") < 1:
             raise ArgumentError(f"size must be positive, got {self.whole('size')}")
         return self.whole("size"), self.alpha, self.beta, self.k
@@ -230,7 +232,8 @@ class SpatialCrossMapLRN(MapLayer):
         return restore(ops.local_response_norm(x, *self.settings()))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return local_response_norm_gradient(self.maps(x)[0], self.maps(grad)[0], *self.settings())
+        x, seen, y, grad = (self.maps(part)[0] for part in (x, self.seen(x), last_output(self, x, grad), grad))
+        return local_response_norm_gradient(x, grad, *self.settings(), seen=seen, y=y)
 
 
 def _checked_kernel(kernel: Any, planes: int) -> Array:
@@ -287,7 +290,7 @@ class KernelNormalization(MapLayer):
 
     def border_gain(self, x: Array) -> Array:
         """What makes up for the part of the kernel that lies outside the map."""
-        expect_size(self.maps(x)[0].shape[1], self.nInputPlane, "input planes")
+        expect_size(self.maps(x)[0].shape[1], self.whole("nInputPlane"), "input planes")
         return 1 / forward_through(self.meanestimator, ops.full_like(x, 1, x.shape[-3:]))
 
     def upgrade(self) -> Iterator[str]:
@@ -330,7 +333,7 @@ class SpatialSubtractiveNormalization(KernelNormalization):
 
 
 @register
-class SpatialDivisiveNormalization(KernelNormalization):
+class SpatialDivisiveNormalization(KernelNormalization, Buffered):
     """y = x / deviation, the weighted root mean square over all planes of each pixel's neighbourhood.
 
     Shape: [batch x] nInputPlane x H x W -> the same.
@@ -364,7 +367,7 @@ class SpatialDivisiveNormalization(KernelNormalization):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         gain = self.border_gain(x)
-        deviation = gain * forward_through(self.stdestimator, x)
+        deviation = gain * forward_through(self.stdestimator, self.seen(x))
         divisor = forward_through(self.thresholder, deviation)
         direct = grad / divisor
         return direct - backward_through(

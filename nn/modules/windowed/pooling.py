@@ -11,6 +11,7 @@ from nn.core.conventions import default, expect_rank, expect_size
 from nn.errors import ArgumentError
 from nn.modules import transfer
 from nn.modules.arguments import integer, number
+from nn.modules.buffered import last_output
 from nn.modules.containers import Sequential
 from nn.modules.windowed.base import PoolingLayer, Restore, Temporal, Windowed
 from nn.ops import Array
@@ -298,7 +299,7 @@ class FeatureLPPooling(Layer):
         return ops.reshape(ops.power(sums, 1 / self.power), ops.replaced(x.shape, self._axis(), sums.shape[2]))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        y, grad = (self._as_maps(part)[:, :, None, None] for part in (self.compute(x), grad))
+        y, grad = (self._as_maps(part)[:, :, None, None] for part in (last_output(self, x, grad), grad))
         x = self._as_maps(x)
         slopes = ops.power(gather_patches(x, self._window()) / y, self.power - 1)
         # THNN gives no gradient to a window whose norm is 0.

@@ -9,7 +9,7 @@ from nn import ops
 from nn.core import register
 from nn.core.conventions import converted, default, expect_rank, lua_text
 from nn.errors import ArgumentError, ShapeError
-from nn.modules.arguments import number
+from nn.modules.arguments import expect_whole, number
 from nn.modules.windowed.base import MapLayer, Restore
 from nn.ops import Array, Shape
 from nn.ops.resample import pad_gradient, pixel_shuffle_gradient, resize_linear_gradient, upsample_nearest_gradient
@@ -243,6 +243,7 @@ class SpatialZeroPadding(SpatialPadding):
     border = "constant"
 
     def read(self, input: Any) -> Array:
+        expect_whole(self, *self.sides[0], *self.sides[1])
         return converted(self._type, [self.untyped(input)])[0]
 
 

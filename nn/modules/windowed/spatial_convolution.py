@@ -12,6 +12,7 @@ import numpy as np
 from nn import ops
 from nn.core import register
 from nn.core.conventions import default, expect_size
+from nn.modules.arguments import expect_whole
 from nn.modules.windowed.base import Restore
 from nn.modules.windowed.convolution import Convolution, FullConvolution
 from nn.ops import Array, Shape
@@ -263,6 +264,7 @@ class SpatialConvolutionLocal(PlanarConvolution):
         self.oH, self.oW = self._output_size()
 
     def _output_size(self) -> Shape:
+        expect_whole(self, "dW", "dH", "padW", "padH")
         return self.window().output_size(self.each("i"))
 
     def weight_shape(self) -> Shape:
