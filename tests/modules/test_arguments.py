@@ -55,7 +55,7 @@ def test_numpys_false_is_false():
         lambda: nn.MSECriterion(0),
         lambda: nn.BatchNormalization(3, affine=0),
         lambda: nn.CAddTable(0),
-        lambda: nn.Max(1.5),
+        lambda: nn.Max(np.nan),
         lambda: nn.Linear(None, 3),
         lambda: nn.Transpose(1, 2),
         lambda: nn.SpatialConvolution(1, 1, 3, 3, 1, 1, "same"),

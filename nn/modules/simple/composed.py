@@ -11,7 +11,7 @@ from nn.core import Layer, Module, register
 from nn.core.conventions import axis_of
 from nn.core.nested import expect_tensor, sequence
 from nn.errors import ArgumentError, ShapeError, TypeMismatchError
-from nn.modules.arguments import flag, integer, number
+from nn.modules.arguments import expect_whole, flag, integer, number
 from nn.modules.containers import Bottle, ConcatTable, Sequential
 from nn.modules.simple.linear import Linear
 from nn.modules.simple.reductions import Max, Mean, Normalize
@@ -151,6 +151,7 @@ class MaxOut(Layer):
             raise ArgumentError(f"wrong arguments for MaxOut. {_BOTH}")
         super().__init__()
         self.pieces, self.dimension = integer(self, "pieces", pieces), integer(self, "dimension", dimension)
+        expect_whole(self, "pieces", "dimension")
         if self.pieces < 1:
             raise ArgumentError(f"MaxOut needs a positive number of pieces, got {pieces}")
         if self.dimension >= 0:

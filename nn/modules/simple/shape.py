@@ -12,6 +12,7 @@ from nn.core.buffers import aliased
 from nn.core.conventions import default, lua_text
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import expect_whole, flag, integer, optional
+from nn.modules.simple.folding import warn_if_folded
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
@@ -54,6 +55,14 @@ class Reshaping(ViewLayer):
         self.backward_arrays(input, gradOutput)  # for its checks
         self.gradInput = aliased(self.gradInput, gradOutput.contiguous().viewAs(input))
         return self.gradInput
+
+    def _checked_view(self, input: Tensor, sizes: list[int]) -> Tensor:
+        """The view, after a look for a folded image once for each size of input."""
+        view, before = input.contiguous().view(sizes), tuple(map(ops.example, input.shape))
+        if before != self._input_shape:
+            self._input_shape = before
+            warn_if_folded(self, before, tuple(map(ops.example, view.shape)), open_batch=self["size"][1] == -1)
+        return view
 
 
 @register
@@ -99,7 +108,9 @@ class View(Reshaping, RankAware):
         if wanted == 0 or ops.example(sample) % wanted:
             raise ShapeError(f"cannot view {ops.describe(input.shape)} as samples of {ops.describe(sizes)}")
         batch = prod(input.shape[:lead]) * (1 if -1 in sizes else sample // wanted)
-        return input.contiguous().view([batch, *sizes] if lead or batch != 1 else sizes)
+        shape = [batch, *sizes] if lead or batch != 1 else sizes
+        infers_batch = (sizes[0] == -1 and not lead) if -1 in sizes else ops.example(sample) > wanted
+        return self._checked_view(input, shape) if infers_batch else input.contiguous().view(shape)
 
     def __str__(self) -> str:
         return f"{self.typename()}({', '.join(map(str, self.size))})"
@@ -139,7 +150,9 @@ class Reshape(Reshaping):
             batched = ops.example(input.nElement()) != prod(sizes) or ops.example(input.shape[0]) == 1
             if not batched and input.dim() > 1:
                 int(input.nElement())  # but one sample may be a batch at other sizes, so they become static
-        return input.contiguous().view([input.shape[0], *sizes] if batched else sizes)
+        shape = [input.shape[0], *sizes] if batched else sizes
+        infers_batch = (sizes[0] == -1 and not batched) if -1 in sizes else batched
+        return self._checked_view(input, shape) if infers_batch else input.contiguous().view(shape)
 
     def __str__(self) -> str:
         return f"{self.typename()}({'x'.join(map(str, self.size))})"
@@ -268,8 +281,6 @@ class Transpose(Layer, RankAware):
         *permutations: Pairs of dimensions, from 1, as in `Transpose([1, 2], [2, 3])`.
     """
 
-    shaped_gradOutput = True
-
     def __init__(self, *permutations: Sequence[int]) -> None:
         super().__init__()
         if not all(isinstance(pair, Sized) and len(pair) >= 2 for pair in permutations):
@@ -285,6 +296,11 @@ class Transpose(Layer, RankAware):
 
     def compute(self, x: Array) -> Array:
         return ops.transpose(x, tuple(self._axes(x.ndim)))
+
+    def backward_arrays(self, input: Any, gradOutput: Any) -> tuple[Array, Array]:
+        """Lua swaps the dimensions of `gradOutput` as it comes: from an in-place CAddTable, in another's shape."""
+        x, grad = super().backward_arrays(input, gradOutput)
+        return x, grad.reshape(gradOutput.shape) if gradOutput.dim() == x.ndim else grad
 
     def gradient(self, x: Array, grad: Array) -> Array:
         return grad.transpose(tuple(map(self._axes(x.ndim).index, range(x.ndim))))

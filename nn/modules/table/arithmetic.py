@@ -72,11 +72,7 @@ class CAddTable(Fold):
         if not self.inplace:
             return super().updateGradInput(input, gradOutput)
         x, _ = self.backward_arrays(input, gradOutput)
-        # Where the shapes differ, Lua's callers pair the elements by count.
-        shares = [
-            gradOutput if term.shape == gradOutput.shape else gradOutput.contiguous().view(term.shape) for term in x
-        ]
-        self.gradInput = aliased(self.gradInput, shares)
+        self.gradInput = aliased(self.gradInput, [gradOutput] * len(x))
         return self.gradInput
 
 
