@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nn import _moved, ops, t7, torch, utils  # noqa: F401 (_moved is there for its finder)
+from nn import _moved, core, ops, t7, torch, utils  # noqa: F401 (_moved is there for its finder)
 from nn._version import __version__
 from nn.core import Container, Criterion, Layer, Module, TableLayer, UnknownModule, ViewLayer, register
 from nn.errors import (
@@ -75,7 +75,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
+def _loaded(name: str) -> Any:
     """Defining three hundred classes would double the time of `import nn`, so that waits for the first use of one."""
     if name not in __all__:
         raise AttributeError(f"module 'nn' has no attribute {name!r}")
@@ -86,3 +86,9 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+if not TYPE_CHECKING:  # or an editor would accept any misspelt name
+    __getattr__ = _loaded
+
+core.component.Component._make_node = lambda component, inputs: _loaded("Node").of(component, inputs)

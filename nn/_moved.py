@@ -9,6 +9,7 @@ from types import ModuleType
 
 # A module of an earlier release, and the one that offers its classes now.
 MOVED: dict[str, str] = {
+    "nn.core.criterion": "nn.core",
     "nn.contrib.cudnn.convolution": "nn.contrib.cudnn.windowed",
     "nn.contrib.cudnn.criteria": "nn.contrib.cudnn.activation",
     "nn.contrib.cudnn.normalization": "nn.contrib.cudnn.windowed",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nn.core.buffers import emptied, refilled
-from nn.core.casting import TensorCache, TypeName, cast_in_place
+from nn.core.component import TensorCache, TypeName, cast_in_place
 from nn.core.nested import as_tensors, entries, entry, is_table, leaves, summary, table_like
 from nn.errors import TypeMismatchError
 from nn.torch import Tensor, as_tensor

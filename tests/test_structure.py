@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import nn
 from nn import catalogue
 
 ROOT = Path(__file__).resolve().parents[1]
+SOURCES = set((ROOT / "nn").rglob("*.py"))
 PUBLIC = [
     "nn",
     *[
@@ -51,7 +53,28 @@ def test_imports_point_one_way():
             if other != own and level[other] <= level[own]
         }
     against.discard(("torch/__init__.py", "io"))  # only for the types of torch.load and torch.save
-    assert against == {("core/casting.py", "graph")}  # calling a module makes a graph node
+    assert against == set()
+
+
+def imported_files(path):
+    """The files that one imports when it runs, at the top or in a function."""
+    tree = ast.parse(path.read_text("utf-8"))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            node.body = []
+        elif isinstance(node, ast.ImportFrom):
+            yield from (file_of(f"{node.module}.{alias.name}") or file_of(node.module) for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (file_of(alias.name) for alias in node.names)
+
+
+def file_of(module):
+    path = ROOT.joinpath(*module.split("."))
+    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file in SOURCES), None)
+
+
+def test_no_files_import_each_other():
+    TopologicalSorter({path: set(imported_files(path)) - {None, path} for path in SOURCES}).prepare()
 
 
 @pytest.mark.parametrize("name", PUBLIC)

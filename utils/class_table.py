@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import nn.catalogue
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 

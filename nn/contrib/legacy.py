@@ -8,7 +8,7 @@ from nn import ops
 from nn.contrib.base import BufferedLayer
 from nn.core import Module, register
 from nn.core.conventions import default, expect_rank
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from nn.modules import containers, table, windowed
 from nn.modules.transfer.elementwise import Elementwise
 from nn.modules.windowed.base import Restore, Windowed

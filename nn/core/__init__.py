@@ -1,11 +1,10 @@
 """The Module and Criterion protocol, and the base classes that every other class is written against."""
 
+from nn.core.component import Criterion
 from nn.core.container import Container
-from nn.core.criterion import Criterion
 from nn.core.layer import Layer, TableLayer, ViewLayer
 from nn.core.module import Module, named_modules
-from nn.core.objects import TorchObject
-from nn.core.registry import register
+from nn.core.objects import TorchObject, register
 from nn.core.unknown import UnknownModule
 
 __all__ = [

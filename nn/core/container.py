@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from nn.core.module import Module
-from nn.core.registry import register
+from nn.core.objects import register
 from nn.errors import ArgumentError, TypeMismatchError
 from nn.torch import Tensor
 from nn.torch.storage import position
@@ -17,6 +17,8 @@ C = TypeVar("C", bound="Container")
 @register
 class Container(Module):
     """Holds `modules`, and passes on to each what concerns it. Subclasses say how they are run."""
+
+    modules: list[Module]
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +33,7 @@ class Container(Module):
             raise TypeMismatchError(f"{self.label()} holds modules, got {module!r}")
         return module
 
-    def get(self, index: int) -> Any:
+    def get(self, index: int) -> Module:
         """The module at a 1-based position."""
         return self.modules[position(index, len(self.modules), "module")]
 

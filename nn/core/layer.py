@@ -54,7 +54,7 @@ class Layer(Module):
 
     inplace: bool | None = None
 
-    def __new__(cls, *_: Any, **__: Any) -> Any:
+    def __new__(cls: type[L], *_: Any, **__: Any) -> L:
         layer = super().__new__(cls)
         layer._input_shape = layer._last_input = None
         return layer

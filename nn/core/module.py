@@ -8,16 +8,16 @@ from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from nn.core.buffers import emptied
-from nn.core.casting import Component
+from nn.core.component import Component
 from nn.core.conventions import uniform_bound
 from nn.core.copies import borrowed_copy, detached
 from nn.core.nested import summary
-from nn.core.objects import StoredMethod, TorchObject
+from nn.core.objects import StoredMethod, TorchObject, register
 from nn.core.parameters import flatten
 from nn.core.predict import predicted
-from nn.core.registry import register
 from nn.engine import Explanation
-from nn.errors import Error, ShapeError, TypeMismatchError, printable
+from nn.errors import Error, ShapeError, TypeMismatchError
+from nn.t7.traverse import Members, Place, places
 from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind, is_number
 
@@ -40,10 +40,11 @@ class Module(Component):
     mode_group: ClassVar[str | None] = None
     """The name under which `keep_training` picks this class: "batch_norm" or "dropout"."""
 
-    weight: Any = None
-    bias: Any = None
-    gradWeight: Any = None
-    gradBias: Any = None
+    # None where the module has no such parameter. The union keeps an editor's completion, and asks for no check.
+    weight: Tensor | Any = None
+    bias: Tensor | Any = None
+    gradWeight: Tensor | Any = None
+    gradBias: Tensor | Any = None
     modules: Any = ()
     train: bool | None = None
     shared: bool | None = None
@@ -276,8 +277,8 @@ class Module(Component):
 
     def apply(self, callback: Callable[[Module], Any]) -> None:
         """Calls `callback` on this module and then on each one inside it."""
-        for module, _ in _with_containers(self, self):
-            callback(module)
+        for place in _contained(self):
+            callback(place.value)
 
     def listModules(self) -> list[Module]:
         found: list[Module] = []
@@ -286,9 +287,9 @@ class Module(Component):
 
     def findModules(self, typename: str, container: Module | None = None) -> tuple[list[Module], list[Module]]:
         """The modules of exactly that Lua class, such as "nn.Linear", and the container of each."""
-        pairs = _with_containers(self, self if container is None else container)
-        found = [(module, parent) for module, parent in pairs if module.typename() == typename]
-        return [module for module, _ in found], [parent for _, parent in found]
+        found = [place for place in _contained(self) if place.value.typename() == typename]
+        outermost = self if container is None else container
+        return [place.value for place in found], [place.parent.value if place.parent else outermost for place in found]
 
     def replace(self, callback: Callable[[Module], Module]) -> Module:
         """Puts `callback(module)` in the place of every module inside, and returns it for this one."""
@@ -304,30 +305,13 @@ class Module(Component):
             self.modules[place] = module.replace(callback)
 
 
-def _with_containers(root: Module, container: Module) -> Iterator[tuple[Module, Module]]:
-    """`root` and each module inside it, as often as it is held, with the container that holds it."""
-    pending = [(root, container, 0)]
-    around: dict[int, None] = {}
-    while pending:
-        module, parent, depth = pending.pop()
-        while len(around) > depth:
-            around.popitem()
-        if id(module) in around:
-            raise Error(f"a {printable(module.label())} contains itself")
-        around[id(module)] = None
-        yield module, parent
-        pending += [(child, module, depth + 1) for child in reversed(module.modules)]
+def _contained(root: Module) -> Iterator[Place]:
+    """`root` and each module inside it, as often as it is held."""
+    return places(root, lambda module: enumerate(module.modules, 1), repeats=True)
 
 
 def named_modules(
-    root: TorchObject, children: Callable[[Any], list[tuple[Any, Any]]] = lambda module: module.children()
+    root: TorchObject, children: Members = lambda module: module.children()
 ) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """`root` and each object under it once, with the keys that lead to it. By default, those that it runs."""
-    pending: list[tuple[tuple[Any, ...], TorchObject]] = [((), root)]
-    seen = set()
-    while pending:
-        keys, module = pending.pop()
-        if module not in seen:
-            seen.add(module)
-            yield keys, module
-            pending += [((*keys, key), child) for key, child in reversed(children(module))]
+    return ((place.keys, place.value) for place in places(root, children))

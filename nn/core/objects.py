@@ -1,12 +1,12 @@
-"""Objects of Torch7 classes: their fields, and how they are copied, compared, saved and restored."""
+"""Objects of Torch7 classes: their fields, their Lua names, and how they are copied, saved and restored."""
 
 from __future__ import annotations
 
 import keyword
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from inspect import get_annotations, getattr_static, isdatadescriptor
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar, overload
 
 import numpy as np
 
@@ -262,3 +262,37 @@ def _is_taken(cls: type, name: str) -> bool:
 def attribute_name(cls: type, key: Any) -> Any:
     """The attribute under which an object of the class holds a Lua field."""
     return f"{key}_" if isinstance(key, str) and _is_taken(cls, key) else key
+
+
+C = TypeVar("C", bound=type[TorchObject])
+
+CLASSES: dict[str, list[type[TorchObject]]] = {}
+
+
+@overload
+def register(name: C, /) -> C: ...
+@overload
+def register(name: str, /, *aliases: str) -> Callable[[C], C]: ...
+def register(name: Any, /, *aliases: str) -> Any:
+    """A class decorator that makes `nn.load` build the class, and `nn.save` write it under its Lua name.
+
+    `@register("pkg.Name")` gives that name, and any further ones under which it is only loaded. A bare
+    `@register` means "nn." and the class's own name. Of several classes with one name, the latest that `claims`
+    a file's fields is built.
+    """
+    if not isinstance(name, str):
+        return register(f"nn.{name.__name__}")(name)
+
+    def enter(cls: C) -> C:
+        cls.lua_name = name
+        for known_as in (name, *aliases):
+            CLASSES.setdefault(known_as, []).insert(0, cls)
+        return cls
+
+    return enter
+
+
+def class_for(name: str, fields: Mapping[Any, Any]) -> type[TorchObject] | None:
+    # The built-in classes are registered on first use, which may be after a user's own.
+    candidates = sorted(CLASSES.get(name, []), key=lambda cls: cls.__module__.startswith("nn."))
+    return next((cls for cls in candidates if cls.claims(fields)), None)

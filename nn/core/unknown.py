@@ -1,15 +1,21 @@
-"""Modules of classes that have no port."""
+"""Modules of classes that have no port, and what to tell someone whose model holds them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import keyword
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from nn.core.container import Container
+from nn.core.conventions import lua_text
+from nn.core.layer import Layer
 from nn.core.module import Module, named_modules
-from nn.core.porting import porting_advice
+from nn.core.nested import is_table, summary
+from nn.core.objects import TorchObject, attribute_name
 from nn.errors import UnsupportedError, printable
 from nn.t7 import Record, Table
+from nn.t7.paths import excerpt, key_path, listed
 from nn.torch import Tensor
 
 
@@ -57,3 +63,70 @@ class UnknownModule(Container):
         raise UnknownClassError(f"{printable(self.typename())} is not a class that this package knows")
 
     updateGradInput = accGradParameters = updateOutput
+
+
+Sightings = Sequence[tuple[tuple[Any, ...], Module]]
+"""The modules of one class, each with the keys that `named_modules` gives it."""
+
+_MOST_CLASSES, _MOST_PLACES, _MOST_FIELDS = 40, 8, 24
+_EVERY_MODULE_HAS = ("output", "gradInput", "_type", "train")
+
+
+def porting_advice(classes: Mapping[str, Sightings]) -> str:
+    """Lists the classes with their places and fields, then gives a plugin in which only the formulas are missing."""
+    shown = list(classes.items())[:_MOST_CLASSES]
+    lines = ["These classes in the model have no port:"]
+    for name, sightings in shown:
+        lines += [f"  {excerpt(name, 200)}", f"    at {_places(sightings)}", f"    fields: {_fields(sightings)}"]
+    if len(classes) > len(shown):
+        lines.append(f"  and {len(classes) - len(shown)} more")
+    lines += [
+        "",
+        "Write each forward pass, from its Lua source, in a file like this one. Import the file before nn.load, or",
+        "give it to `t7 --plugin`. Where Lua's class only assembles known modules, subclass its parent instead.",
+        "help(nn.ops) lists the ops. Their axes count from 0, where Lua's dimensions count from 1.",
+        "",
+        "import nn",
+        "from nn import ops",
+    ]
+    for name, sightings in shown:
+        lines += ["", *_skeleton(name, sightings[0][1])]
+    return "\n".join(lines)
+
+
+def _places(sightings: Sightings) -> str:
+    def path(keys: tuple[Any, ...]) -> str:
+        return key_path([step for key in keys for step in (["modules", key] if isinstance(key, int) else [key])])
+
+    return listed([path(keys) or "the top" for keys, _ in sightings], _MOST_PLACES)
+
+
+def _fields(sightings: Sightings) -> str:
+    fields = {name: value for _, module in reversed(sightings) for name, value in module.fields().items()}
+    names = sorted(name for name in fields if isinstance(name, str) and name not in _EVERY_MODULE_HAS)
+    shown = [f"{excerpt(attribute_name(Layer, name))}={_value(fields[name])}" for name in names]  # as a port reads them
+    return listed(shown, _MOST_FIELDS) or "none"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Tensor):
+        return f"tensor({summary(value)})"
+    if isinstance(value, TorchObject):
+        return excerpt(value.typename())
+    if is_table(value):
+        return f"table({len(value)})"
+    return lua_text(value) if isinstance(value, (bool, int, float)) else excerpt(repr(value), 40)
+
+
+def _skeleton(name: str, module: Module) -> list[str]:
+    """A class for the Lua name, which reaches the code only as a string literal and as a sanitised identifier."""
+    identifier = re.sub(r"[^A-Za-z0-9_]", "_", name.rpartition(".")[2])[:60]
+    if not identifier.isidentifier() or keyword.iskeyword(identifier) or identifier in ("nn", "ops"):
+        identifier = f"Layer_{identifier}"
+    takes_table = is_table(module.gradInput)  # it mirrors the input
+    return [
+        f"@nn.register({name!a})",
+        f"class {identifier}(nn.{'TableLayer' if takes_table else 'Layer'}):",
+        f"    def compute(self, x):  # x is {'a list of arrays' if takes_table else 'an array'}",
+        "        raise NotImplementedError  # return the output, in arithmetic and ops; a tensor is self.NAME.array",
+    ]

@@ -11,8 +11,8 @@ from nn.core import Container, Module, TorchObject, register
 from nn.core.buffers import stored
 from nn.core.nested import entries, entry, is_table, sequence, summary, table_like
 from nn.errors import ArgumentError, Error, ShapeError, printable
-from nn.graph.node import BUFFERS, Node, NodeData, checked_nodes, inputs_of, joined
-from nn.graph.structure import Graph, depth_first
+from nn.graph.node import BUFFERS, Node, NodeData, checked_nodes, joined
+from nn.graph.structure import Graph, depth_first, inputs_of
 from nn.torch import Tensor
 
 G = TypeVar("G", bound="gModule")

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn.core import Criterion, Module, TorchObject, register
-from nn.core.nested import sequence, summary
+from nn.core.nested import summary
 from nn.errors import ArgumentError, TypeMismatchError, printable
-from nn.graph.adapters import JustElement, JustTable
+from nn.graph.adapters import JustElement, JustTable, ModuleFromCriterion
 from nn.graph.structure import enlist
 from nn.modules.simple import Identity
 from nn.t7 import Record, Table
@@ -74,6 +74,12 @@ class Node(TorchObject):
         object.__setattr__(self.data, "__class__", NodeData)  # in place, since other tables have it for a key
         self._complete()
 
+    @staticmethod
+    def of(component: Module | Criterion, inputs: list[Any] | None) -> Node:
+        """What calling a module or a criterion on nodes gives."""
+        module = ModuleFromCriterion(component) if isinstance(component, Criterion) else component
+        return joined({"module": module}, [] if inputs is None else checked_nodes(inputs, "inputs"))
+
     @property
     def name(self) -> str | None:
         """The name that `annotate` gave."""
@@ -120,7 +126,7 @@ def _splits(data: NodeData) -> bool:
 def _caller() -> str:
     """The line of the user's program that is making a node."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("nn."):
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "nn":
         frame = frame.f_back
     return f"[{os.path.basename(frame.f_code.co_filename)}]:{frame.f_lineno}" if frame else "[?]"
 
@@ -143,10 +149,6 @@ def joined(data: Mapping[str, Any], inputs: list[Node]) -> Node:
     for source in inputs:
         node.add(source, True)
     return node
-
-
-def inputs_of(node: Node) -> list[Node]:
-    return sequence(node.children_)
 
 
 def nest(input: Any) -> Node:

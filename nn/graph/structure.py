@@ -9,6 +9,7 @@ from nn.core import TorchObject, register
 from nn.core.nested import sequence
 from nn.errors import ArgumentError
 from nn.t7 import Table
+from nn.t7.traverse import places
 
 
 def enlist(table: Table, item: Any) -> int:
@@ -17,6 +18,10 @@ def enlist(table: Table, item: Any) -> int:
         place = len(table) // 2 + 1
         table[place], table[item] = item, place
     return int(table[item])
+
+
+def inputs_of(node: Any) -> list[Any]:
+    return sequence(node["children"])
 
 
 def depth_first(start: Any, neighbours: Callable[[Any], Iterable[Any]]) -> list[Any]:
@@ -55,14 +60,8 @@ class Graph(TorchObject):
     @staticmethod
     def reached_from(root: Any) -> Graph:
         """The edges from each node to its children, breadth first."""
-        queue, seen, edges = [root], {root}, []
-        for node in queue:
-            for child in sequence(node["children"]):
-                edges.append((node, child))
-                if child not in seen:
-                    seen.add(child)
-                    queue.append(child)
-        return Graph(edges)
+        nodes = [place.value for place in places(root, lambda node: enumerate(inputs_of(node)), breadth_first=True)]
+        return Graph((node, child) for node in nodes for child in inputs_of(node))
 
     def reverse(self) -> Graph:
         """A graph with every edge turned round, of new nodes that share their data with these."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nn.core import TorchObject, UnknownModule
-from nn.core.registry import class_for
+from nn.core.objects import class_for
 from nn.errors import Error, FormatError
 from nn.io.places import path_to
 from nn.t7 import Record, Table

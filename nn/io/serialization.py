@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import IO, Any
 
-from nn.core.casting import Component, cast_tensor
+from nn.core.component import Component, cast_tensor
 from nn.errors import ArgumentError
 from nn.io.building import Notes, build
 from nn.ops.backend import Device, namespace_on

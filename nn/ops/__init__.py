@@ -55,11 +55,10 @@ from nn.ops.elementwise import (
     where,
 )
 from nn.ops.extremes import extreme
-from nn.ops.indexing import gather, masked, one_hot, scatter, scatter_add, take, zero_based
+from nn.ops.indexing import gather, masked, one_hot, scatter, scatter_add, segment_sum, take, zero_based
 from nn.ops.linalg import linear, matmul
-from nn.ops.lrn import local_response_norm
 from nn.ops.markers import embedding, instance_norm, scale_gradient
-from nn.ops.normalize import batch_norm, channel_moments, other_axes, vector_norm
+from nn.ops.normalize import batch_norm, channel_moments, local_response_norm, other_axes, vector_norm
 from nn.ops.pool import avg_pool, max_pool, max_unpool
 from nn.ops.random import bernoulli, dropout, normal, uniform
 from nn.ops.reduce import reduce_max, reduce_max_bp, reduce_mean, reduce_min, reduce_sum, top_indices
@@ -73,7 +72,6 @@ from nn.ops.resample import (
     resize_linear,
     upsample_nearest,
 )
-from nn.ops.segments import segment_sum
 from nn.ops.shape import (
     along_channels,
     arange,

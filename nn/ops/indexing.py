@@ -1,4 +1,4 @@
-"""Ops that address elements through an array of 0-based indices."""
+"""Ops that address elements through an array of 0-based indices, or of the lengths of runs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nn.errors import ArgumentError, RangeError
+from nn.errors import ArgumentError, RangeError, ShapeError
 from nn.ops.backend import Array, device_of, namespace
 from nn.ops.dispatch import Spec, composite, op
 from nn.ops.elementwise import cast, equal
@@ -99,3 +99,20 @@ def rounds(rows: Array) -> Iterator[Array]:
     order = xp.argsort(rows, kind="stable")
     turns = xp.arange(len(rows)) - xp.searchsorted(rows[order], rows[order])
     yield from xp.split(order[xp.argsort(turns)], xp.bincount(turns).cumsum()[:-1].tolist())
+
+
+def segment_of_rows(lengths: Array, count: int) -> Array:
+    """For each of `count` rows, the number of the run that it lies in."""
+    xp, lengths = namespace(lengths), lengths.astype(np.int64)
+    if int(lengths.min()) < 0 or int(lengths.sum()) != count:
+        raise ShapeError(f"expected lengths of 0 or more that add up to {count}, got a sum of {int(lengths.sum())}")
+    return xp.searchsorted(lengths.cumsum(), xp.arange(count), side="right")
+
+
+@op(lambda x, lengths: Spec((lengths.shape[0], *x.shape[1:]), x.dtype))
+def segment_sum(x: Array, lengths: Array) -> Array:
+    """Row i of the result adds up the next `lengths[i]` rows of `x`."""
+    xp = namespace(x)
+    sums = xp.zeros((lengths.shape[0], *x.shape[1:]), x.dtype)
+    xp.add.at(sums, segment_of_rows(lengths, x.shape[0]), x)
+    return sums

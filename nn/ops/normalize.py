@@ -1,16 +1,18 @@
-"""Norms of vectors, and normalisation over a batch, whose channels lie along axis 1."""
+"""Norms of vectors, and normalisation over a batch or across channels, which lie along axis 1."""
 
 from __future__ import annotations
 
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
 from nn.ops.backend import Array
 from nn.ops.dispatch import composite
 from nn.ops.elementwise import absolute, power, sqrt
+from nn.ops.pool import avg_pool
 from nn.ops.reduce import reduce_max, reduce_mean, reduce_sum
-from nn.ops.shape import along_channels
+from nn.ops.shape import along_channels, pad, reshape
+from nn.ops.window import Window
 
 _LONGEST_RUN = 1 << 14
 
@@ -69,3 +71,29 @@ def vector_norm(x: Array, axis: int, p: float = 2, eps: float = 0) -> Array:
     total = reduce_sum(x * x if p == 2 else power(absolute(x), p), axis, keepdims=True)
     total = total + eps if eps else total
     return sqrt(total) if p == 2 else power(total, 1 / p)
+
+
+def _channel_means(x: Array, before: int, after: int) -> Array:
+    """The mean over each channel and its neighbours, of which those that do not exist count as zero."""
+    rows = reshape(x, (x.shape[0], 1, x.shape[1], prod(x.shape[2:])))
+    rows = pad(rows, [(0, 0), (0, 0), (before, after), (0, 0)])
+    return reshape(avg_pool(rows, Window((before + 1 + after, 1), (1, 1), (0, 0))), x.shape)
+
+
+def _lrn_scale(x: Array, size: int, alpha: float, k: float) -> Array:
+    return _channel_means(x * x, (size - 1) // 2, size // 2) * alpha + k
+
+
+@composite
+def local_response_norm(x: Array, size: int, alpha: float, beta: float, k: float) -> Array:
+    """x / (k + alpha * mean of x^2 over `size` channels)^beta. An even window reaches one further up than down."""
+    return x * power(_lrn_scale(x, size, alpha, k), -beta)
+
+
+def local_response_norm_gradient(
+    x: Array, grad: Array, size: int, alpha: float, beta: float, k: float, *, seen: Array, y: Array
+) -> Array:
+    """As in Torch7, the scale is that of the input `seen` going forward, and `x` and the output `y` are as by now."""
+    scale = _lrn_scale(seen, size, alpha, k)
+    shared = _channel_means(grad * y / scale, size // 2, (size - 1) // 2)
+    return grad * power(scale, -beta) - x * shared * (2 * alpha * beta)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from nn.errors import Error, printable
 
 
 class Composite:
@@ -16,6 +18,7 @@ class Composite:
 
 
 CONTAINERS = (list, dict, Composite)
+_HOLDERS = (*CONTAINERS, tuple)
 
 
 def parts(container: Any) -> Any:
@@ -47,19 +50,67 @@ def _refill(target: Any, source: Any, convert: Callable[[Any], Any]) -> None:
         target.update({convert(key): convert(value) for key, value in source.items()})
 
 
+class Place(NamedTuple):
+    """A value, under a key of the value at `parent`."""
+
+    value: Any
+    key: Any = None
+    parent: Place | None = None
+    depth: int = 0
+
+    def ancestry(self) -> Iterator[Place]:
+        """This place and those around it, up to the root's."""
+        place: Place | None = self
+        while place:
+            yield place
+            place = place.parent
+
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        """The keys that lead from the root to here."""
+        return tuple(place.key for place in self.ancestry() if place.parent)[::-1]
+
+
+Members = Callable[[Any], Iterable[tuple[Any, Any]]]
+"""Gives the keys and the values that a walk goes on to from a value."""
+
+
+def places(root: Any, members: Members, *, breadth_first: bool = False, repeats: bool = False) -> Iterator[Place]:
+    """The one walk over values and modules: `root`, and all that `members` leads to, each before what is inside it.
+
+    Args:
+        root: Where to start.
+        members: Asked about each table and object, once its place has been given.
+        breadth_first: Whether the nearest come first, so that each is reached by a shortest path.
+        repeats: Whether a table or an object comes as often as it is held. Then one that contains itself is an error.
+    """
+    pending = deque([Place(root)])
+    entered: dict[int, Any] = {}
+    while pending:
+        place = pending.popleft()
+        value = place.value
+        if not isinstance(value, _HOLDERS):
+            yield place
+        elif repeats or id(value) not in entered:
+            yield place
+            inside = [Place(item, key, place, place.depth + 1) for key, item in members(value)]
+            if inside and id(value) in entered and sum(outer.value is value for outer in place.ancestry()) > 1:
+                raise Error(f"a {printable(type(value).__name__)} contains itself")
+            entered[id(value)] = value
+            if breadth_first:
+                pending.extend(inside)
+            else:
+                pending.extendleft(reversed(inside))
+
+
 def walk(root: Any) -> Iterator[Any]:
     """`root` and every value and key inside it, nearest first, with each container once."""
-    queue, seen = [root], set()
-    for value in queue:
-        if isinstance(value, (*CONTAINERS, tuple)):
-            if id(value) in seen:
-                continue
-            seen.add(id(value))
-            content = parts(value)
-            queue.extend(content)
-            if isinstance(content, dict):
-                queue.extend(content.values())
-        yield value
+    return (place.value for place in places(root, _everything, breadth_first=True))
+
+
+def _everything(holder: Any) -> Iterable[tuple[Any, Any]]:
+    content = parts(holder)
+    return enumerate([*content, *content.values()] if isinstance(content, dict) else content)
 
 
 def copy_graph(root: Any, copy_leaf: Callable[[Any], Any], memo: dict[int, Any] | None = None) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 from nn.core import Container, Criterion, Module, named_modules
 from nn.core.nested import summary, tensors
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, UnsupportedError
 from nn.testing.compare import (
     FLOOR,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nn
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from tests.cli.running import t7
 
 PLUGIN = """

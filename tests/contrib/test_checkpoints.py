@@ -5,7 +5,7 @@ import pytest
 
 import nn
 from nn import cudnn
-from nn.core.registry import class_for
+from nn.core.objects import class_for
 from nn.t7 import Record, Table
 from nn.t7.traverse import walk
 from tests.cases.recorded import assert_close, is_module, only, recorded_case

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import nn
 import nn.cli
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from nn.t7 import Record, Table
 
 X = np.array([[1.0, -2, 3], [4, 5, -6]])

@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 import nn
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from nn.t7.traverse import walk
 from tests.cases.recorded import FIXTURES, read_with_torchfile, recorded_cases
 from utils import class_table

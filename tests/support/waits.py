@@ -4,7 +4,7 @@ from tests.support.fake_cupy import gpu
 
 WAITS = {
     "nn.ops.indexing.zero_based": "checks indices and labels, which CuPy would wrap around",
-    "nn.ops.segments.segment_of_rows": "checks the lengths of sparse samples",
+    "nn.ops.indexing.segment_of_rows": "checks the lengths of sparse samples",
     "nn.ops.indexing.rounds": "the repeats among IndexLinear's keys decide how many steps it takes",
     "nn.ops.elementwise.cast": "Copy and DontCast move data to the host when asked to",
     "nn.contrib.recurrent.rnn.criteria": "MaskZeroCriterion leaves out the blank rows",

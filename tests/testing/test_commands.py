@@ -90,7 +90,7 @@ def test_unknown_class_is_unusable_until_a_plugin_gives_it(tmp_path):
     try:
         assert t7("verify", path, LENET[1], "--plugin", plugin).exit_code == 0
     finally:
-        nn.core.registry.CLASSES.pop("vf.Tanh")
+        nn.core.objects.CLASSES.pop("vf.Tanh")
 
 
 def test_device(cupy):

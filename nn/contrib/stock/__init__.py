@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nn.contrib.stock.equivalents import EQUIVALENTS, Wiring
 from nn.core import TorchObject, UnknownModule
-from nn.core.casting import Component, TensorCache, cast_tensor
+from nn.core.component import Component, TensorCache, cast_tensor
 from nn.core.copies import borrowed_copy, detached
 from nn.t7 import Record
 from nn.t7.traverse import CONTAINERS, parts, walk

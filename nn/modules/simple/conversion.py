@@ -9,7 +9,7 @@ from typing import Any
 from nn import ops
 from nn.core import Container, Layer, Module, register
 from nn.core.buffers import aliased, stored
-from nn.core.casting import TypeName
+from nn.core.component import TypeName
 from nn.core.conventions import as_kind, default, expect_size
 from nn.core.nested import expect_tensor
 from nn.core.objects import StoredMethod

@@ -14,8 +14,7 @@ from nn.errors import ShapeError, UnsupportedError
 from nn.modules.arguments import flag, integer
 from nn.modules.buffered import Buffered
 from nn.ops import Array
-from nn.ops.indexing import rounds
-from nn.ops.segments import segment_of_rows
+from nn.ops.indexing import rounds, segment_of_rows
 from nn.torch import Tensor, as_tensor
 from nn.torch.types import kind_of
 

@@ -23,8 +23,7 @@ from nn.modules.windowed.map_convolution import SpatialConvolutionMap
 from nn.modules.windowed.resizing import SpatialZeroPadding
 from nn.modules.windowed.spatial_convolution import SpatialConvolution
 from nn.ops import Array
-from nn.ops.lrn import local_response_norm_gradient
-from nn.ops.normalize import channel_sums
+from nn.ops.normalize import channel_sums, local_response_norm_gradient
 from nn.torch import Tensor, as_tensor
 
 B = TypeVar("B", bound="BatchNormalization")

@@ -1,11 +1,14 @@
-"""What has a tensor type, as modules and criteria do, and its casts, across which shared storages stay shared."""
+"""What modules and criteria have in common, such as a tensor type and its casts; and the Criterion protocol."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar, overload
+import builtins
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, overload
 
 from nn.core.calls import guard_protocol
-from nn.core.objects import TorchObject
+from nn.core.objects import TorchObject, register
+from nn.errors import ArgumentError
 from nn.ops.backend import namespace_on
 from nn.t7.traverse import parts, tuple_like, walk
 from nn.torch import Tensor
@@ -21,12 +24,13 @@ class Component(TorchObject):
 
     __slots__ = ("_predictor",)  # not a field
     _predictor: Any
+    _make_node: ClassVar[Callable[[Any, Any], Any]]  # `nn` supplies it, since graphs are built on this package
 
     output: Any = None
     gradInput: Any = None
     _type: str | None = None
 
-    def __new__(cls, *_: Any, **__: Any) -> Any:
+    def __new__(cls: builtins.type[T], *_: Any, **__: Any) -> T:
         component = super().__new__(cls)
         component._predictor = None
         return component
@@ -37,9 +41,15 @@ class Component(TorchObject):
 
     def __call__(self, *arguments: Any) -> Any:
         """Makes a graph node of no argument or of nodes, as under nngraph. Given tensors, it runs as in plain nn."""
-        from nn.graph.calling import called
-
-        return called(self, *arguments)
+        if not arguments:
+            return self._make_node(None)
+        input = arguments[0]
+        parts = input if isinstance(input, (list, tuple)) else [input]
+        if input is None or not parts or any(isinstance(part, TorchObject) for part in parts):
+            if len(arguments) > 1:
+                raise ArgumentError("several input nodes go in one list: module([first, second])")
+            return self._make_node(parts)
+        return _run(self, *arguments)
 
     def __neg__(self) -> Any:
         """nngraph's `-module`: a node without inputs."""
@@ -134,3 +144,31 @@ def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> No
         content[key] = value
     for component, target in overriders:
         component.type(target.tensor_name, cache)
+
+
+@register
+class Criterion(Component):
+    """A loss: `forward(input, target)` gives a number, and `backward(input, target)` its gradient."""
+
+    def __init__(self) -> None:
+        self.gradInput = Tensor()
+        self.output = 0
+
+    def forward(self, input: Any, target: Any = None) -> Any:
+        return self.updateOutput(input, target)
+
+    def backward(self, input: Any, target: Any = None) -> Any:
+        return self.updateGradInput(input, target)
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        return None
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        return None
+
+
+def _run(component: Any, input: Any, other: Any = None) -> Any:
+    if isinstance(component, Criterion):
+        return component.forward(input, other), component.backward(input, other)
+    output = component.forward(input)
+    return output if other is None else (output, component.backward(input, other))
