@@ -62,7 +62,8 @@ def imported_files(path):
     for node in ast.walk(tree):
         if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
             node.body = []
-        elif isinstance(node, ast.ImportFrom):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
             yield from (file_of(f"{node.module}.{alias.name}") or file_of(node.module) for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (file_of(alias.name) for alias in node.names)

@@ -23,6 +23,7 @@ from nn.torch.types import KINDS_BY_CLASS, default_kind, is_number
 
 M = TypeVar("M", bound="Module")
 
+_NIL: Any = None  # an absent parameter, typed so that an editor does not ask for a check at each use
 _COMPILED_FROM_NN = re.compile(rb"[/\\]nn[/\\]\w+\.lua")  # bytecode names its source file
 
 
@@ -40,11 +41,10 @@ class Module(Component):
     mode_group: ClassVar[str | None] = None
     """The name under which `keep_training` picks this class: "batch_norm" or "dropout"."""
 
-    # None where the module has no such parameter. The union keeps an editor's completion, and asks for no check.
-    weight: Tensor | Any = None
-    bias: Tensor | Any = None
-    gradWeight: Tensor | Any = None
-    gradBias: Tensor | Any = None
+    weight: Tensor = _NIL
+    bias: Tensor = _NIL
+    gradWeight: Tensor = _NIL
+    gradBias: Tensor = _NIL
     modules: Any = ()
     train: bool | None = None
     shared: bool | None = None
