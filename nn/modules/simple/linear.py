@@ -48,7 +48,7 @@ class Linear(Layer):
         self.reset()
 
     def noBias(self: L) -> L:
-        self.bias = self.gradBias = None
+        self["bias"] = self["gradBias"] = None
         return self
 
     def reset(self: L, stdv: float | None = None) -> L:
@@ -275,7 +275,7 @@ class PartialLinear(Layer):
         self.partition = self.allcolumns
 
     def _table(self) -> Any:
-        return self.network.get(1).get(2)
+        return self.network.modules[0].modules[1]
 
     def parameters(self) -> tuple[list[Tensor], list[Tensor]]:
         (weight, gradWeight), (bias, gradBias) = self._table().parameters(), super().parameters()

@@ -61,7 +61,7 @@ class LookupTable(Buffered):
         return self
 
     def accUpdateOnly(self: L) -> L:
-        self.gradWeight = None
+        self["gradWeight"] = None
         return self
 
     def setPadding(self: L, paddingValue: int | None) -> L:

@@ -56,7 +56,7 @@ class Convolution(Windowed):
         return self.draw_parameters(stdv, self.fan_in())
 
     def noBias(self: C) -> C:
-        self.bias = self.gradBias = None
+        self["bias"] = self["gradBias"] = None
         return self
 
     def unflatten_weight(self) -> None:
