@@ -11,7 +11,7 @@ from typing import Any
 
 from nn import catalogue, torch, utils
 from nn.core import Container, Criterion, Module, TorchObject
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from nn.errors import Error
 from nn.lua.bridge import Copying
 from nn.lua.tables import is_method

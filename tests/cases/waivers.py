@@ -32,6 +32,10 @@ WAIVERS = {
     "predict_on_cupy_stand_in": {
         "container/DontCast-[134]": "its module stays on the host, and its input or its output is not cast",
     },
+    "openvino": {
+        "core/Max-25": "OpenVINO computes int64 in 32 bits",
+        "core/Min-25": "OpenVINO computes int64 in 32 bits",
+    },
     "recordable": {
         "simple/MaskedSelect-*": "the size of the output depends on the mask's values",
     },
@@ -52,6 +56,11 @@ WAIVERS = {
         "graph/in-place-*": "the in-place ReLU changes its sibling's input, and the gradient does not know",
         "legacy/GradientReversal-*": "it reverses the gradient",
         "nets/text-classifier-train-1": "the input holds indices, which a step takes out of range",
+        "overwritten/input-[CFLNP]*": "Lua mixes terms from before and after the in-place layer",
+        "overwritten/input-Euclidean-2": "it goes forward again, on the overwritten input",
+        "overwritten/input-Spatial[CD]*": "Lua mixes terms from before and after the in-place layer",
+        "overwritten/output-*": "the gradient is taken from the overwritten output",
+        "overwritten/sum-by-count-1": "Lua hands the Transpose its gradOutput in the other entry's shape",
         "packages/deepmask-SpatialSymmetricPadding-*": "Lua drops the border's gradient",
         "packages/nnx-SpatialNormalization-[13]": "Lua takes a threshold that it found from the image for a constant",
         "packages/old-L1Penalty-*": "it adds a penalty's gradient",
@@ -95,6 +104,8 @@ WAIVERS = {
         "container/overwritten-[678]": "Lua takes the weight's gradient from an input that the sum has overwritten",
         "format/ascii-nonfinite-*": "weights that are NaN or infinite cannot be moved by a step",
         "graph/in-place-*": "the in-place ReLU changes its sibling's input, and the gradient does not know",
+        "overwritten/input-Cosine-1": "Lua mixes terms from before and after the in-place layer",
+        "overwritten/input-Euclidean-2": "it goes forward again, on the overwritten input",
         "recurrent/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
         "simple/Kmeans-*": "the output is a label, and the gradient that of the distances",
         "simple/LinearWeightNorm-4": "Lua's gradient ignores the floor under the norm",

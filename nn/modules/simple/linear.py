@@ -48,7 +48,7 @@ class Linear(Layer):
         self.reset()
 
     def noBias(self: L) -> L:
-        self.bias = self.gradBias = None
+        self["bias"] = self["gradBias"] = None
         return self
 
     def reset(self: L, stdv: float | None = None) -> L:
@@ -275,7 +275,7 @@ class PartialLinear(Layer):
         self.partition = self.allcolumns
 
     def _table(self) -> Any:
-        return self.network.get(1).get(2)
+        return self.network.modules[0].modules[1]
 
     def parameters(self) -> tuple[list[Tensor], list[Tensor]]:
         (weight, gradWeight), (bias, gradBias) = self._table().parameters(), super().parameters()
@@ -283,11 +283,11 @@ class PartialLinear(Layer):
 
     def _rows(self) -> Array:
         expect_rank(self.untyped(self.partition), 1)
-        return ops.zero_based(self.partition.array, self.outputsize, "column")
+        return ops.zero_based(self.partition.array, int(self.outputsize), "column")
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 2)
-        expect_size(x.shape[1], self.inputsize, "input features")
+        expect_size(x.shape[1], int(self.inputsize), "input features")
         rows = self._rows()
         bias = None if self.bias is None else ops.take(self.bias.array.reshape(-1), rows, 0)
         return ops.linear(x, ops.take(self._table().weight.array, rows, 0), bias)
