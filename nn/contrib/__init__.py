@@ -16,6 +16,7 @@ from nn.contrib.dpnn import (
 )
 from nn.contrib.inn import SpatialConstDiagonal, SpatialSymmetricPadding
 from nn.contrib.legacy import L2Normalize, Rectifier, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
+from nn.contrib.nce import NCECriterion, NCEModule
 from nn.contrib.nnx import (
     SpatialClassifier,
     SpatialDownSampling,
@@ -25,6 +26,15 @@ from nn.contrib.nnx import (
     SpatialReSampling,
     SpatialReSamplingEx,
     SpatialUpSampling,
+)
+from nn.contrib.reinforce import (
+    BinaryClassReward,
+    CategoricalEntropy,
+    ReinforceBernoulli,
+    ReinforceCategorical,
+    ReinforceGamma,
+    ReinforceNormal,
+    VRClassReward,
 )
 from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
 from nn.contrib.stock import StockCopy, to_stock
@@ -44,6 +54,8 @@ __all__ = [
     "AffineTransformMatrixGenerator",
     "ArgMax",
     "BilinearSamplerBHWD",
+    "BinaryClassReward",
+    "CategoricalEntropy",
     "Clip",
     "DataParallelTable",
     "FireModule",
@@ -52,8 +64,14 @@ __all__ = [
     "Inception",
     "InstanceNormalization",
     "L2Normalize",
+    "NCECriterion",
+    "NCEModule",
     "NoiseFill",
     "Rectifier",
+    "ReinforceBernoulli",
+    "ReinforceCategorical",
+    "ReinforceGamma",
+    "ReinforceNormal",
     "ReverseTable",
     "Serial",
     "ShaveImage",
@@ -77,6 +95,7 @@ __all__ = [
     "TVLoss",
     "TotalDropout",
     "TotalVariation",
+    "VRClassReward",
     "cudnn",
     "inn",
     "to_stock",

@@ -1,26 +1,12 @@
-"""The base classes that several packages' layers share, and builders of the networks inside them."""
+"""For the classes that assemble a network of other modules."""
 
 from __future__ import annotations
 
 from functools import reduce
 from typing import Any
 
-from nn.core import Layer, Module
+from nn.core import Module
 from nn.modules.containers import ConcatTable, Decorator, ParallelTable, Sequential
-
-
-class BufferedLayer(Layer):
-    """A layer that in Lua goes backward partly from buffers of the forward pass, and partly from the input.
-
-    The two differ once a later in-place layer has overwritten the input. So the `x` of a backward pass is a pair: the
-    input as the forward pass saw it, and as it is now.
-    """
-
-    remembers_input = True
-
-    def backward_arrays(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
-        seen, grad = super().backward_arrays(input, gradOutput)
-        return (seen, self.read(input)), grad
 
 
 class Block(Decorator):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from nn import ops
-from nn.contrib.base import BufferedLayer
 from nn.core import Module, register
 from nn.core.conventions import default, expect_rank
 from nn.core.objects import CLASSES
 from nn.modules import containers, table, windowed
+from nn.modules.buffered import Buffered
 from nn.modules.transfer.elementwise import Elementwise
 from nn.modules.windowed.base import Restore, Windowed
 from nn.modules.windowed.convolution import Convolution
@@ -115,7 +115,7 @@ class SpatialMaxPoolingCUDA(BatchLast, MaxPooling):
 
 
 @register
-class L2Normalize(BufferedLayer):
+class L2Normalize(Buffered):
     """y = x / sqrt(sum of x^2), for each row of batch x features. Unlike Normalize, it has no eps.
 
     Shape: batch x features -> the same.
@@ -130,10 +130,10 @@ class L2Normalize(BufferedLayer):
     def compute(self, x: Array) -> Array:
         return x / self._lengths(x)
 
-    def gradient(self, x: tuple[Array, Array], grad: Array) -> Array:
-        seen, now = x
-        y = now / self._lengths(seen)
-        return (grad - y * ops.reduce_sum(grad * y, 1, keepdims=True)) / self._lengths(seen)
+    def gradient(self, x: Array, grad: Array) -> Array:
+        lengths = self._lengths(self.seen(x))
+        y = x / lengths
+        return (grad - y * ops.reduce_sum(grad * y, 1, keepdims=True)) / lengths
 
 
 @register

@@ -8,18 +8,18 @@ from itertools import product
 import numpy as np
 
 from nn import ops
-from nn.contrib.base import BufferedLayer
 from nn.core import Layer, TableLayer, register
 from nn.core.conventions import as_batch, expect_size
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import integer
+from nn.modules.buffered import Buffered
 from nn.ops import Array
 from nn.ops.resample import size_as_array
 from nn.torch import Tensor
 
 
 @register
-class AffineTransformMatrixGenerator(BufferedLayer):
+class AffineTransformMatrixGenerator(Buffered):
     """Makes the matrix of an affine map from its parameters: rotation x scaling x translation.
 
     The n numbers are an angle, a scale and two shifts, whichever are used. If none is, they are the matrix's six
@@ -66,10 +66,10 @@ class AffineTransformMatrixGenerator(BufferedLayer):
             x = ops.stack([cos, -sin, cos * first - sin * second, sin, cos, sin * first + cos * second], 1)
         return restore(ops.reshape(x, (x.shape[0], 2, 3)))
 
-    def gradient(self, x: tuple[Array, Array], grad: Array) -> Array:
+    def gradient(self, x: Array, grad: Array) -> Array:
         if self.fullMode:
             return grad
-        seen, now = (self._settings(as_batch(part, 1)[0]) for part in x)
+        seen, now = (self._settings(as_batch(part, 1)[0]) for part in (self.seen(x), x))
         (angle, scale, _, _), (angle_now, scale_now, first, second) = seen, now
         cos, sin, g = ops.cos(angle), ops.sin(angle), grad.reshape(-1, 6).T
         by_cos, by_sin = g[0] + g[4] + g[2] * first + g[5] * second, g[3] - g[1] + g[5] * first - g[2] * second

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
-from nn.contrib.base import BufferedLayer
 from nn.core import ViewLayer, register
 from nn.core.conventions import default, expect_size
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import flag, integer, number
+from nn.modules.buffered import Buffered
 from nn.modules.windowed.base import MapLayer
 from nn.modules.windowed.resizing import SpatialPadding
 from nn.ops import Array
@@ -109,7 +109,7 @@ class GramMatrix(MapLayer):
 
 
 @register
-class InstanceNormalization(BufferedLayer, MapLayer):
+class InstanceNormalization(Buffered, MapLayer):
     """y = (x - mean) / sqrt(variance + eps) * weight + bias, with the statistics of each plane of each image.
 
     It is the same in either mode. The copies of this class in fast-neural-style, texture_nets and CycleGAN differ only
@@ -148,19 +148,20 @@ class InstanceNormalization(BufferedLayer, MapLayer):
         expect_size(x.shape[1], self.whole("nOutput"), "input planes")
         return restore(instance_norm(x, self.array("weight"), self.array("bias"), self.eps))
 
-    def _standardised(self, seen: Array, now: Array) -> tuple[Array, Array]:
+    def _standardised(self, x: Array) -> tuple[Array, Array]:
         """The input after centring and scaling, and the scale of each map."""
+        seen = self.seen(x)
         mean = _map_means(seen)
         scale = 1 / ops.sqrt(_map_means((seen - mean) ** 2) + self.eps)
-        return (now - mean) * scale, scale
+        return (x - mean) * scale, scale
 
-    def gradient(self, x: tuple[Array, Array], grad: Array) -> Array:
-        standard, scale = self._standardised(*x)
+    def gradient(self, x: Array, grad: Array) -> Array:
+        standard, scale = self._standardised(x)
         gain = scale if self.weight is None else scale * self.weight.array[:, None, None]
         return (grad - _map_means(grad) - standard * _map_means(grad * standard)) * gain
 
-    def parameter_gradients(self, x: tuple[Array, Array], grad: Array) -> dict[str, Array]:
-        standard, grad = self.maps(self._standardised(*x)[0])[0], self.maps(grad)[0]
+    def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
+        standard, grad = self.maps(self._standardised(x)[0])[0], self.maps(grad)[0]
         axes = ops.other_axes(grad)
         return {"weight": ops.reduce_sum(grad * standard, axes), "bias": ops.reduce_sum(grad, axes)}
 

@@ -166,6 +166,12 @@ class Criterion(Component):
     def updateGradInput(self, input: Any, target: Any = None) -> Any:
         return None
 
+    def setZeroMask(self, zeroMask: Any) -> None:
+        """Gives the criteria inside a mask that is 1 at the padding, or False if there is none, as in torch/rnn."""
+        for inner in *getattr(self, "criterions", ()), getattr(self, "criterion", None):
+            if inner is not None:
+                inner.setZeroMask(zeroMask)
+
 
 def _run(component: Any, input: Any, other: Any = None) -> Any:
     if isinstance(component, Criterion):

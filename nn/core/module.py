@@ -11,7 +11,7 @@ from nn.core.buffers import emptied
 from nn.core.component import Component
 from nn.core.conventions import uniform_bound
 from nn.core.copies import borrowed_copy, detached
-from nn.core.nested import summary
+from nn.core.nested import entry, summary
 from nn.core.objects import StoredMethod, TorchObject, register
 from nn.core.parameters import flatten
 from nn.core.predict import predicted
@@ -216,7 +216,7 @@ class Module(Component):
         """Called on the copy that `predict` or an export runs, before `evaluate`: to keep what that would reset."""
 
     def forget(self: M) -> M:
-        """Resets the recurrent layers inside. The rnn package gives every module this method and the next two."""
+        """Resets the recurrent layers inside. The rnn package gives every module this method and the next six."""
         for module in self.modules:
             module.forget()
         return self
@@ -230,6 +230,27 @@ class Module(Component):
         for module in self.modules:
             module.maxBPTTstep(rho)
         return self
+
+    def maskZero(self: M, v1: Any = None, /) -> M:
+        """Makes the recurrent layers inside leave out padding: inputs of zeros with `v1`, or as `setZeroMask` says."""
+        for module in self.modules:
+            module.maskZero(v1)
+        return self
+
+    def setZeroMask(self, zeroMask: Any) -> None:
+        """Gives the layers inside a mask of time x batch that is 1 at the padding, or False if there is none."""
+        for module in self.modules:
+            module.setZeroMask(zeroMask)
+
+    def setStartState(self, startState: Any = None) -> None:
+        """Sets the first state of the recurrent layers inside, from a table with an entry for each module."""
+        for place, module in enumerate(self.modules, 1):
+            module.setStartState(entry(startState, place))
+
+    def reinforce(self, reward: Any) -> None:
+        """Hands each sample's reward to the Reinforce layers inside, for their backward pass."""
+        for module in self.modules:
+            module.reinforce(reward)
 
     def clearState(self: M) -> M:
         """Empties `output`, `gradInput` and the buffers, and drops the plans of `predict`."""

@@ -68,13 +68,13 @@ def _corners(like: Array, source: Shape, target: Shape) -> Iterator[tuple[Array,
         yield rows, columns, ops.cast(ops.unsqueeze(by_row, 1) * by_column, like.dtype)
 
 
-def _interpolated(x: Array, size: Shape) -> Array:
+def interpolated(x: Array, size: Shape) -> Array:
     corners = _corners(x, x.shape[2:], size)
     first, *rest = (ops.take(ops.take(x, rows, 2), columns, 3) * weights for rows, columns, weights in corners)
     return sum(rest, first)
 
 
-def _interpolation_gradient(grad: Array, size: Shape) -> Array:
+def interpolation_gradient(grad: Array, size: Shape) -> Array:
     return sum(
         ops.one_hot(rows, size[0], grad.dtype).T @ (grad * weights) @ ops.one_hot(columns, size[1], grad.dtype)
         for rows, columns, weights in _corners(grad, size, grad.shape[2:])
@@ -201,11 +201,11 @@ class SpatialReSampling(MapLayer):
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)
-        return restore(_interpolated(x, self._output_size(x)))
+        return restore(interpolated(x, self._output_size(x)))
 
     def gradient(self, x: Array, grad: Array) -> Array:
         x, restore = self.maps(x)
-        return restore(_interpolation_gradient(self.maps(grad)[0], x.shape[2:]))
+        return restore(interpolation_gradient(self.maps(grad)[0], x.shape[2:]))
 
 
 @register
@@ -258,7 +258,7 @@ class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
         size = self._output_size(x)
         method, factors = self._method(x, size)
         if method == "bilinear":
-            return restore(_interpolated(x, size))
+            return restore(interpolated(x, size))
         if method == "repeat":
             return restore(_cropped(_repeated(x, factors), size))
         window = _blocks(factors, method == "average")
@@ -268,7 +268,7 @@ class SpatialReSamplingEx(_AlongAnyAxes, SpatialReSampling):
         (x, restore), grad = self.maps(x), self.maps(grad)[0]
         size, (method, factors) = x.shape[2:], self._method(x, grad.shape[2:])
         if method == "bilinear":
-            return restore(_interpolation_gradient(grad, size))
+            return restore(interpolation_gradient(grad, size))
         if method == "repeat":
             return restore(_block_sums(_padded(grad, tuple(map(mul, size, factors))), factors))
         covered = tuple(map(mul, grad.shape[2:], factors))

@@ -5,20 +5,31 @@ Where a name has two classes, the one listed here is rnn's or nn's. The others a
 """
 
 from nn.contrib.recurrent import char_rnn as char_rnn
+from nn.contrib.recurrent.rnn.attention import RecurrentAttention, SpatialGlimpse
+from nn.contrib.recurrent.rnn.cells import RecGRU, RecLSTM, StepGRU, StepLSTM
 from nn.contrib.recurrent.rnn.criteria import MaskZeroCriterion, RepeaterCriterion, SequencerCriterion
-from nn.contrib.recurrent.rnn.feedback import Recurrence, Recurrent
-from nn.contrib.recurrent.rnn.fused import SeqBRNN, SeqGRU, SeqLSTM, SeqLSTMP
-from nn.contrib.recurrent.rnn.gated import GRU, LSTM, FastLSTM
+from nn.contrib.recurrent.rnn.feedback import LinearRNN, LookupRNN, Recurrence, Recurrent
+from nn.contrib.recurrent.rnn.fused import SeqBGRU, SeqBLSTM, SeqBRNN, SeqGRU, SeqLSTM, SeqLSTMP
+from nn.contrib.recurrent.rnn.gated import GRU, LSTM, FastLSTM, MuFuRu
 from nn.contrib.recurrent.rnn.layers import (
     CopyGrad,
+    ExpandAs,
     LinearNoBias,
     LookupTableMaskZero,
     MaskZero,
+    ReverseSequence,
     SAdd,
     SeqReverseSequence,
     TrimZero,
 )
-from nn.contrib.recurrent.rnn.sequencers import BiSequencer, BiSequencerLM, Repeater, Sequencer
+from nn.contrib.recurrent.rnn.sequencers import (
+    BiSequencer,
+    BiSequencerLM,
+    Repeater,
+    ReverseUnreverse,
+    Sequencer,
+    VariableLength,
+)
 from nn.contrib.recurrent.rnn.steps import NormStabilizer, Recursor
 from nn.contrib.recurrent.state import ExplicitState
 from nn.contrib.recurrent.torch_rnn import LanguageModel, TemporalAdapter, TemporalCrossEntropyCriterion, VanillaRNN
@@ -29,20 +40,31 @@ __all__ = [
     "BiSequencer",
     "BiSequencerLM",
     "CopyGrad",
+    "ExpandAs",
     "ExplicitState",
     "FastLSTM",
     "LanguageModel",
     "LinearNoBias",
+    "LinearRNN",
+    "LookupRNN",
     "LookupTableMaskZero",
     "MaskZero",
     "MaskZeroCriterion",
+    "MuFuRu",
     "NormStabilizer",
+    "RecGRU",
+    "RecLSTM",
     "Recurrence",
     "Recurrent",
+    "RecurrentAttention",
     "Recursor",
     "Repeater",
     "RepeaterCriterion",
+    "ReverseSequence",
+    "ReverseUnreverse",
     "SAdd",
+    "SeqBGRU",
+    "SeqBLSTM",
     "SeqBRNN",
     "SeqGRU",
     "SeqLSTM",
@@ -50,8 +72,12 @@ __all__ = [
     "SeqReverseSequence",
     "Sequencer",
     "SequencerCriterion",
+    "SpatialGlimpse",
+    "StepGRU",
+    "StepLSTM",
     "TemporalAdapter",
     "TemporalCrossEntropyCriterion",
     "TrimZero",
     "VanillaRNN",
+    "VariableLength",
 ]

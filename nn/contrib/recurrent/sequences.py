@@ -7,8 +7,8 @@ from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
-from nn.contrib.base import BufferedLayer
 from nn.contrib.recurrent.state import Stateful
+from nn.core import Layer
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import is_table, sequence, summary
 from nn.errors import ShapeError
@@ -16,7 +16,7 @@ from nn.ops import Array
 from nn.ops.recurrent import State, Weights, recur, recur_gradients
 from nn.torch import Tensor
 
-S = TypeVar("S", bound="StackedLayer")
+S = TypeVar("S", bound="StackedCell")
 
 _BUFFERS = ("gates", "buffer1", "buffer2", "buffer3", "grad_a_buffer", "grad_c0", "grad_h0", "grad_x")
 
@@ -43,11 +43,18 @@ def has_elements(value: Any) -> bool:
     return isinstance(value, Tensor) and ops.example(value.array.size) > 0
 
 
-class SequenceLayer(BufferedLayer, Stateful):
+class RecurrentLayer(Layer):
     """One pass back through time gives all gradients, so `updateGradInput` saves some for `accGradParameters`."""
 
     __slots__ = ("_pending",)  # not a field
     _pending: Mapping[str, Array] | None
+
+    remembers_input = True
+
+    def backward_arrays(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
+        """`x` is a pair: the input that gave Lua's gates, and the input now, which a later layer may have changed."""
+        seen, grad = super().backward_arrays(input, gradOutput)
+        return (seen, self.read(input)), grad
 
     def gradients(self, x: Any, grad: Array) -> tuple[Any, Mapping[str, Array]]:
         """The gradients of the input and of the parameters."""
@@ -64,6 +71,10 @@ class SequenceLayer(BufferedLayer, Stateful):
     def updateOutput(self, input: Any) -> Any:
         self._pending = None
         return super().updateOutput(input)
+
+
+class SequenceLayer(RecurrentLayer, Stateful):
+    """A layer that takes a whole sequence, and keeps the state in which it ended."""
 
     def batch_first(self) -> bool:
         raise NotImplementedError
@@ -82,28 +93,17 @@ class SequenceLayer(BufferedLayer, Stateful):
         return array
 
 
-class StackedLayer(SequenceLayer):
-    """torch-rnn's design, which rnn took over: `weight` is the input's rows on top of the state's.
-
-    The input is x, {h0, x} or, for an LSTM, {c0, h0, x}. The output is h at every step.
-    """
+class StackedCell(RecurrentLayer):
+    """torch-rnn's design, which rnn took over: `weight` is the input's rows on top of the state's."""
 
     recurrence: ClassVar[str]
     """A cell of `nn.ops.recurrent`."""
     gate_count: ClassVar[int]
-    starts: ClassVar[tuple[str, ...]] = ("h0",)
-    """The fields that hold the state from which the last pass started. They are empty after a reset."""
-    cell_follows_input: ClassVar[bool] = True
-    """Whether `cell` has the input's layout, or else has time first."""
-
-    scratch_fields: ClassVar[tuple[str, ...]] = _BUFFERS
 
     def __init__(self, inputs: int, hidden: int, outputs: int | None = None) -> None:
         super().__init__()
         self.make_parameter("weight", inputs + default(outputs, hidden), self.gate_count * hidden)
         self.make_parameter("bias", self.gate_count * hidden)
-        for name in *self.starts, *self.kept_fields, *_BUFFERS:
-            self[name] = Tensor()
         self.reset()
 
     def sizes(self) -> tuple[int, int]:
@@ -112,7 +112,7 @@ class StackedLayer(SequenceLayer):
         return self.weight.shape[0] - outputs, outputs
 
     def state_sizes(self) -> list[int]:
-        return [self.weight.shape[1] // self.gate_count] * len(self.starts)
+        return [self.weight.shape[1] // self.gate_count] * (2 if self.gate_count == 4 else 1)
 
     def reset(self: S, stdv: float | None = None) -> S:
         self.bias.zero()
@@ -120,6 +120,39 @@ class StackedLayer(SequenceLayer):
             self.bias.view(self.gate_count, -1).select(1, 2).fill(1)
         self.weight.normal(0, default(stdv, 1 / sqrt(self.weight.shape[0])))
         return self
+
+    def blank(self, x: Array) -> Array | None:
+        """The steps at which the state is cleared."""
+        return None
+
+    def _weights(self) -> Weights:
+        (inputs, hidden), weight = self.sizes(), self.weight.array
+        return Weights(ops.narrow(weight, 0, 0, inputs).T, ops.narrow(weight, 0, inputs, hidden).T, self.bias.array)
+
+    def histories(self, x: Array, state: State) -> State:
+        """Each part of the state at every step."""
+        return recur(self.recurrence, x, state, self._weights(), self.blank(x))
+
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
+        weights, blank = self._weights(), self.blank(x)
+        grad_x, grad_state, w = recur_gradients(self.recurrence, x, state, weights, grad, grad_last, now, blank)
+        return grad_x, grad_state, {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
+
+
+class StackedLayer(StackedCell, SequenceLayer):
+    """The input is x, {h0, x} or, for an LSTM, {c0, h0, x}. The output is h at every step."""
+
+    starts: ClassVar[tuple[str, ...]] = ("h0",)
+    """The fields that hold the state from which the last pass started. They are empty after a reset."""
+    cell_follows_input: ClassVar[bool] = True
+    """Whether `cell` has the input's layout, or else has time first."""
+
+    scratch_fields: ClassVar[tuple[str, ...]] = _BUFFERS
+
+    def __init__(self, inputs: int, hidden: int, outputs: int | None = None) -> None:
+        super().__init__(inputs, hidden, outputs)
+        for name in *self.starts, *self.kept_fields, *_BUFFERS:
+            self[name] = Tensor()
 
     def resetStates(self) -> None:
         for name in self.starts:
@@ -132,10 +165,6 @@ class StackedLayer(SequenceLayer):
 
     def remembers(self) -> bool:
         raise NotImplementedError
-
-    def blank(self, x: Array) -> Array | None:
-        """The steps at which the state is cleared."""
-        return None
 
     def own_state(self) -> list[Any]:
         """The state to start from where the input gives none, with None for zeros."""
@@ -150,15 +179,6 @@ class StackedLayer(SequenceLayer):
     def offer_first_gradient(self, grad_state: State) -> None:
         """Gets the gradient of the first state."""
 
-    def histories(self, x: Array, state: State) -> State:
-        """Each part of the state at every step."""
-        return recur(self.recurrence, x, state, self._weights(), self.blank(x))
-
-    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
-        weights, blank = self._weights(), self.blank(x)
-        grad_x, grad_state, w = recur_gradients(self.recurrence, x, state, weights, grad, grad_last, now, blank)
-        return grad_x, grad_state, {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
-
     # Running
 
     def last_state(self) -> list[Any]:
@@ -167,10 +187,6 @@ class StackedLayer(SequenceLayer):
 
     def _as_cell(self, x: Array) -> Array:
         return self.swapped(x) if self.cell_follows_input else x
-
-    def _weights(self) -> Weights:
-        (inputs, hidden), weight = self.sizes(), self.weight.array
-        return Weights(ops.narrow(weight, 0, 0, inputs).T, ops.narrow(weight, 0, inputs, hidden).T, self.bias.array)
 
     def read(self, input: Any) -> tuple[Array, list[Tensor]]:
         """The sequence with time first, and the parts of the state that the input gives."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from nn import ops
 from nn.contrib.base import parallel_table, sequential
-from nn.contrib.recurrent.rnn.layers import first_array
+from nn.contrib.recurrent.rnn.layers import LookupTableMaskZero, first_array
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, step_clone, tie
 from nn.contrib.recurrent.sequences import first_step, last_step
 from nn.contrib.recurrent.state import UNSET, Stateful, copied
@@ -21,8 +21,8 @@ from nn.core.conventions import default, expect_rank
 from nn.core.nested import as_tensors, entries, entry, is_table, sequence, summary, table_like
 from nn.errors import Error, ShapeError, UnsupportedError
 from nn.modules.arguments import integer
-from nn.modules.simple import Add
-from nn.modules.table import CAddTable
+from nn.modules.simple import Add, Linear
+from nn.modules.table import CAddTable, JoinTable
 from nn.modules.transfer import Sigmoid, Tanh
 from nn.ops import Array
 from nn.ops.recurrent import Weights, recur
@@ -55,16 +55,21 @@ class Feedback(AbstractRecurrent, Stateful):
     """`recurrentModule` takes {input, *state} to the next state, whose first part is the output."""
 
     parts: ClassVar[tuple[Part, ...]] = (OUTPUT,)
-    scratch_fields = ("cell",)
+    scratch_fields = ("cell", "prevOutput", "_prevOutput")
 
     _gradOutputs: dict[int, Any]
     userPrevOutput = userPrevCell = userNextGradOutput = userNextGradCell = UNSET
+    startState: Any = None
     folded: ops.Shape | None = None
     """While a Sequencer is recorded, the sizes of time and batch that it has folded into the input's rows."""
 
     def zero_state(self, batch: ops.Shape) -> Any:
         """One part of the state before the first step."""
         raise NotImplementedError
+
+    def zero_states(self, batch: ops.Shape) -> list[Any]:
+        """Zeros of its own for each part make the first step look like the others to an exporter."""
+        return [self.zero_state(batch) for _ in self.parts]
 
     def batch_of(self, input: Any) -> ops.Shape:
         return tuple(first_array(input).shape[:-1])
@@ -87,8 +92,9 @@ class Feedback(AbstractRecurrent, Stateful):
         if step == 0:
             state = [default(self[part.user_first], value) for part, value in zip(self.parts, state)]
             self.zeroTensor = self.zero_state(batch)  # Lua's backward pass needs it too
-            # Zeros of its own for each part make the first step look like the others to an exporter.
-            return [self.zero_state(batch) if value is None else value for value in state]
+            if self.startState is not None:
+                return self._listed(self.startState)
+            return [default(value, zeros) for value, zeros in zip(state, self.zero_states(batch))]
         if any(value is None for value in state):
             raise Error(f"has no state for step {step}: call forget() to start a sequence")
         return state
@@ -122,6 +128,10 @@ class Feedback(AbstractRecurrent, Stateful):
         """Step 0 is the state before the first."""
         self._write([part.history for part in self.parts], default(step, self.step - 1), hiddenState)
 
+    def setStartState(self, startState: Any = None) -> None:
+        """Sets the state from which every sequence starts, until it is set to None."""
+        self.startState = as_tensors(startState)
+
     def getGradHiddenState(self, step: int) -> Any:
         """The gradient that the later steps gave to the state after a step."""
         return self._read([part.gradients for part in self.parts], step)
@@ -142,11 +152,10 @@ class Feedback(AbstractRecurrent, Stateful):
             return self.finish_step(state[0])
         time, *batch = self.folded
         history = self.scan(input, time, tuple(batch))
-        size = history[0].shape[2]
-        last = [ops.reshape(last_step(part), (*batch, size)) for part in history]
+        last = [ops.reshape(last_step(part), (*batch, part.shape[2])) for part in history]
         self.setHiddenState(self.step, stored(None, self._single(last)))
         self.finish_step(self.outputs[self.step])
-        self.output = stored(None, ops.reshape(history[0], (input.shape[0], size)))
+        self.output = stored(None, ops.reshape(history[0], (input.shape[0], history[0].shape[2])))
         return self.output
 
     def arguments_at(self, step: int, input: Any, gradOutput: Any) -> tuple[Any, Any]:
@@ -208,6 +217,53 @@ class Recurrence(Feedback):
 
 
 @register
+class LinearRNN(Recurrence):
+    """h' = transfer(weight [x, h] + bias), from an h of zeros.
+
+    Shape: [batch x] inputsize -> [batch x] outputsize, for one step in each call.
+
+    Args:
+        inputsize, outputsize: The numbers of features in and out.
+        transfer: The activation, by default a Sigmoid.
+    """
+
+    def __init__(self, inputsize: int, outputsize: int, transfer: Module | None = None) -> None:
+        self.inputsize, self.outputsize = integer(self, "inputsize", inputsize), integer(self, "outputsize", outputsize)
+        linear = Linear(self.inputsize + self.outputsize, self.outputsize)
+        super().__init__(sequential(JoinTable(1, 1), linear, default(transfer, Sigmoid())), self.outputsize, 1)
+        self.seqlen = self.rho
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.inputsize} -> {self.outputsize})"
+
+
+@register
+class LookupRNN(Recurrence):
+    """h' = transfer(merge({embedding[index], weight h + bias})), from an h of zeros. The index 0 embeds as zeros.
+
+    Shape: batch indices -> batch x outputsize, for one step in each call.
+
+    Args:
+        nindex: The largest index.
+        outputsize: The number of features.
+        transfer: The activation, by default a Sigmoid.
+        merge: What joins the two terms, by default a CAddTable.
+    """
+
+    def __init__(
+        self, nindex: int, outputsize: int, transfer: Module | None = None, merge: Module | None = None
+    ) -> None:
+        self.nindex, self.outputsize = integer(self, "nindex", nindex), integer(self, "outputsize", outputsize)
+        paths = parallel_table(LookupTableMaskZero(nindex, outputsize), Linear(outputsize, outputsize))
+        step = sequential(paths, default(merge, CAddTable()), default(transfer, Sigmoid()))
+        super().__init__(step, self.outputsize, 0)
+        self.seqlen = self.rho
+
+    def __str__(self) -> str:
+        return f"{self.typename()}({self.nindex} -> {self.outputsize})"
+
+
+@register
 class Recurrent(Feedback):
     """output(t) = transfer(merge({input(x), feedback(output(t-1))})), and at first transfer(start(input(x))).
 
@@ -259,7 +315,7 @@ class Recurrent(Feedback):
     def every_module(self) -> list[Module]:
         return [*super().every_module(), self.initialModule]
 
-    def maskZero(self, nInputDim: int) -> NoReturn:
+    def maskZero(self, nInputDim: int | None = None) -> NoReturn:
         raise UnsupportedError("Recurrent cannot be masked, since its first step differs: use nn.Recurrence")
 
     trimZero = maskZero

@@ -9,10 +9,11 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
+from nn.contrib.recurrent.rnn.cells import StepGRU, StepLSTM, StepRunner
 from nn.contrib.recurrent.rnn.feedback import Feedback, Recurrent
 from nn.contrib.recurrent.rnn.gated import Gated
-from nn.contrib.recurrent.rnn.layers import LinearNoBias, MaskZero
-from nn.contrib.recurrent.rnn.steps import NormStabilizer, Recursor
+from nn.contrib.recurrent.rnn.layers import LinearNoBias, Masking, MaskZero
+from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, NormStabilizer, Recursor
 from nn.core import Module
 from nn.graph import gModule
 from nn.modules.containers import ConcatTable, ParallelTable, Sequential
@@ -30,10 +31,12 @@ _ROUTING = (Sequential, ConcatTable, ParallelTable, gModule, Rearrangement, Iden
 def folded_output(module: Module, steps: Tensor) -> Tensor | None:
     """The output at every step, or None if the module must run on each in turn."""
     layers = _in_a_row(module)
-    if not _can_fold(layers):
+    if not _can_fold(layers) or any(map(_has_mask, module.listModules())):
         return None
     lead = steps.shape if _reads_indices(layers) else steps.shape[:-1]
-    needs_batch = _reads_indices(layers) or any(isinstance(inner, gModule) for inner in module.listModules())
+    needs_batch = _reads_indices(layers) or any(
+        isinstance(inner, (gModule, StepRunner)) for inner in module.listModules()
+    )
     if len(lead) not in ((2,) if needs_batch else (1, 2)):  # a graph's cell splits a lone sample the wrong way
         return None
     recurrent = [layer for layer in layers if isinstance(layer, Feedback)]
@@ -46,8 +49,15 @@ def folded_output(module: Module, steps: Tensor) -> Tensor | None:
     return output
 
 
+def _has_mask(module: Module) -> bool:
+    """Whether a mask from outside ties the module to one length."""
+    if isinstance(module, AbstractRecurrent):
+        return module.has_mask()
+    return isinstance(module, Masking) and module.v2 and isinstance(module.zeroMask, Tensor)
+
+
 def _in_a_row(module: Module) -> list[Any]:
-    if type(module) not in (Sequential, Recursor) and not (isinstance(module, MaskZero) and module["nInputDim"] == 1):
+    if type(module) not in (Sequential, Recursor) and not (isinstance(module, MaskZero) and module.masks_blank_rows()):
         return [module]
     layers = [layer for inner in module.modules for layer in _in_a_row(inner)]
     return [module] if isinstance(module, MaskZero) and _reads_indices(layers) else layers
@@ -72,6 +82,8 @@ def _can_fold(layers: list[Any]) -> bool:
 def _folds(layer: Any) -> bool:
     if not type(layer).__module__.startswith("nn."):  # a user's subclass may do anything
         return False
+    if isinstance(layer, StepRunner):
+        return type(layer.recurrentModule) in (StepLSTM, StepGRU)
     if isinstance(layer, Gated):
         inside = layer.recurrentModule.listModules()
         return layer.is_standard([m for m in inside if not isinstance(m, _ROUTING) and not _is_idle_dropout(m)])

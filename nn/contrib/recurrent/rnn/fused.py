@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from math import sqrt
 from typing import Any, ClassVar, TypeVar
 
-from nn import ops
 from nn.contrib.base import Block, concat_table, sequential
+from nn.contrib.recurrent.rnn.cells import MaskedCell
 from nn.contrib.recurrent.rnn.layers import SeqReverseSequence
-from nn.contrib.recurrent.sequences import Gradients, StackedLayer, blank_rows, first_step
+from nn.contrib.recurrent.rnn.sequencers import BiSequencer, ReverseUnreverse
+from nn.contrib.recurrent.sequences import StackedLayer
 from nn.contrib.recurrent.state import UNSET, Remembering
 from nn.core import Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default
-from nn.errors import ArgumentError
+from nn.core.nested import as_tensors, sequence
 from nn.modules.arguments import flag
+from nn.modules.containers import Decorator
 from nn.modules.simple import Transpose
 from nn.modules.table import CAddTable
-from nn.ops import Array
-from nn.ops.recurrent import State, Weights, recur, recur_gradients
-from nn.torch import Tensor
+from nn.ops.recurrent import State
 
 S = TypeVar("S", bound="_Seq")
 
 
-class _Seq(Remembering, StackedLayer):
+class _Seq(Remembering, MaskedCell, StackedLayer):
     """`userPrevOutput` and `userPrevCell` set the state for one pass, and `userGradPrev...` get its gradient.
 
-    `gradPrevOutput` and `userNextGradCell` give the gradient of the last state, likewise for one pass.
+    `gradPrevOutput` and `userNextGradCell` give the gradient of the last state, likewise for one pass. torch/rnn's
+    `grad_hT` and `grad_cT` do so for good.
     """
 
     user_parts: ClassVar[tuple[str, ...]] = ("Output",)
     cell_follows_input = False
-    batchfirst = maskzero = False
+    scratch_fields = (*StackedLayer.scratch_fields, "_hidden", "next_h", "grad_next_h", "grad_hidden")
+    batchfirst = False
+    grad_hT = grad_cT = UNSET
     userPrevOutput = userPrevCell = gradPrevOutput = userNextGradCell = UNSET
 
     def __init__(self, inputs: int, hidden: int, outputs: int | None = None) -> None:
@@ -41,15 +42,27 @@ class _Seq(Remembering, StackedLayer):
         self.batchfirst = self.maskzero = False
         self.remember("neither")
 
-    @classmethod
-    def claims(cls, fields: Mapping[Any, Any]) -> bool:
-        """The later torch/rnn added a projection, and masks that are set from outside."""
-        return "weightO" not in fields and not (fields.get("v2") and fields.get("maskzero"))
+    def maskZero(self: S, v1: bool | None = None) -> S:
+        """Makes padding give an output of zeros, and clear the state.
 
-    def maskZero(self: S) -> S:
-        """Makes an input of zeros give an output of zeros, and clear the state."""
+        Padding is an input of zeros until `setZeroMask` is called. A layer that torch/rnn saved needs `v1` for that.
+        """
+        if "v2" in self or v1 is not None:
+            return super().maskZero(v1)
         self.maskzero = True
         return self
+
+    def setZeroMask(self, zeroMask: Any) -> None:
+        super().setZeroMask(zeroMask)
+        if "v2" not in self:
+            self.v2 = True
+
+    def setStartState(self, startState: Any = None) -> None:
+        """Sets the state for one pass: h, or [h, c] for an LSTM."""
+        state = as_tensors(startState)
+        parts = sequence(state, 2) if len(self.starts) > 1 and state is not None else [state] * len(self.starts)
+        for name, part in zip(self.user_parts, parts):
+            self[f"userPrev{name}"] = part
 
     def forget(self: S) -> S:
         self.resetStates()
@@ -60,9 +73,6 @@ class _Seq(Remembering, StackedLayer):
 
     def remembers(self) -> bool:
         return self.hasMemory()
-
-    def blank(self, x: Array) -> Array | None:
-        return blank_rows(x, 1) if self.maskzero else None
 
     def own_state(self) -> list[Any]:
         return [default(self[f"userPrev{name}"], own) for name, own in zip(self.user_parts, super().own_state())]
@@ -81,12 +91,17 @@ class _Seq(Remembering, StackedLayer):
         return super().clearState()
 
     def last_gradient(self) -> list[Any]:
-        return [self.gradPrevOutput, self.userNextGradCell][: len(self.starts)]
+        return [default(self.gradPrevOutput, self.grad_hT), default(self.userNextGradCell, self.grad_cT)][
+            : len(self.starts)
+        ]
 
     def offer_first_gradient(self, grad_state: State) -> None:
         self.gradPrevOutput = self.userNextGradCell = None
         for name, gradient in zip(self.user_parts, grad_state):
             self[f"userGradPrev{name}"] = stored(None, gradient)
+
+    def __str__(self) -> str:
+        return self.typename() + self.heading() if "v2" in self else super().__str__()
 
 
 @register
@@ -97,7 +112,7 @@ class SeqLSTM(_Seq):
 
     Args:
         inputsize, hiddensize: The numbers of features in and out.
-        outputsize: The same as hiddensize, if it is given.
+        outputsize: If it differs from hiddensize, the output is projected to so many features as in SeqLSTMP.
     """
 
     recurrence, gate_count = "lstm_ifog", 4
@@ -105,8 +120,8 @@ class SeqLSTM(_Seq):
 
     def __init__(self, inputsize: int, hiddensize: int, outputsize: int | None = None) -> None:
         self.inputsize, self.hiddensize, self.outputsize = inputsize, hiddensize, default(outputsize, hiddensize)
-        if self.outputsize != hiddensize and "weightO" not in self:
-            raise ArgumentError("SeqLSTM: outputsize must equal hiddensize; SeqLSTMP has a projection")
+        if self.outputsize != hiddensize or isinstance(self, SeqLSTMP):
+            self.make_parameter("weightO", hiddensize, self.outputsize)
         super().__init__(inputsize, hiddensize, outputsize)
 
 
@@ -121,54 +136,8 @@ class SeqLSTMP(SeqLSTM):
         hiddensize: The number of cells.
     """
 
-    parameter_names = ("weight", "bias", "weightO")
-    scratch_fields = (*SeqLSTM.scratch_fields, "_hidden", "next_h", "grad_next_h")
-
-    weightO: Tensor
-
     def __init__(self, inputsize: int, hiddensize: int, outputsize: int) -> None:
-        self.make_parameter("weightO", hiddensize, outputsize)
         super().__init__(inputsize, hiddensize, outputsize)
-
-    @classmethod
-    def claims(cls, fields: Mapping[Any, Any]) -> bool:
-        return not fields.get("v2")
-
-    def state_sizes(self) -> list[int]:
-        return list(self.weightO.shape[::-1])
-
-    def reset(self, stdv: float | None = None) -> SeqLSTMP:
-        (inputs, outputs), hidden = self.sizes(), self.weightO.shape[0]
-        self.bias.zero().narrow(1, outputs + 1, outputs).fill(1)  # as in Lua, though that is not the forget gate
-        self.weight.normal(0, default(stdv, 1 / sqrt(hidden + inputs)))
-        self.weightO.normal(0, default(stdv, 1 / sqrt(hidden + outputs)))
-        return self
-
-    def _as_plain(self, x: Array, state: State) -> tuple[Array, State, Weights]:
-        """The same recurrence as a plain LSTM on m, with weightO folded into the state's matrix.
-
-        The first h need not come from any m, so it enters as more features of the first step.
-        """
-        (h, c), weight = state, self.weight.array
-        widened = ops.concat([x, ops.cast(first_step(x.shape[0], x), x.dtype) * h], 2)
-        feedback = ops.matmul(self.weightO.array, ops.narrow(weight, 0, *self.sizes()))
-        return widened, (ops.full_like(c, 0), c), Weights(weight.T, feedback.T, self.bias.array)
-
-    def histories(self, x: Array, state: State) -> State:
-        m, c = recur(self.recurrence, *self._as_plain(x, state), self.blank(x))
-        return ops.matmul(m, self.weightO.array), c
-
-    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
-        plain, projection, inputs = self._as_plain(x, state), self.weightO.array, self.sizes()[0]
-        grad = ops.concat([grad[:-1], grad[-1:] + grad_last[0]], 0)
-        last = ops.full_like(grad_last[1], 0), grad_last[1]
-        now, blank = self._as_plain(now, state)[0], self.blank(x)
-        grad_x, (_, grad_c), w = recur_gradients(self.recurrence, *plain, grad @ projection.T, last, now, blank)
-        m, grad_feedback = recur(self.recurrence, *plain, blank)[0], w.weight_hh.T
-        grad_weight = w.weight_ih.T + ops.pad(projection.T @ grad_feedback, [(inputs, 0), (0, 0)])
-        grad_projection = (m.swapaxes(1, 2) @ grad).sum(axis=0) + grad_feedback @ self.weight.array[inputs:].T
-        parameters = {"weight": grad_weight, "bias": w.bias_ih, "weightO": grad_projection}
-        return grad_x[..., :inputs], (grad_x[0, :, inputs:], grad_c), parameters
 
 
 @register
@@ -186,6 +155,7 @@ class SeqGRU(_Seq):
     def __init__(self, inputSize: int, outputSize: int) -> None:
         super().__init__(inputSize, outputSize)
         self.inputSize, self.outputSize = inputSize, outputSize
+        self.inputsize, self.outputsize = inputSize, outputSize  # torch/rnn's spelling
 
 
 @register
@@ -210,3 +180,51 @@ class SeqBRNN(Block):
         if flag(self, "batchFirst", batchFirst):
             self.module.insert(Transpose([1, 2]), 1).add(Transpose([1, 2]))
         super().__init__(self.module)
+
+
+class _SeqBidirectional(BiSequencer):
+    """torch/rnn's BiSequencer around a fused layer, whose merge takes the two whole sequences."""
+
+    def __init__(self, forward: Module, merge: Module | None) -> None:
+        directions = concat_table(forward, ReverseUnreverse(forward.clone().reset()))
+        Decorator.__init__(self, sequential(directions, default(merge, CAddTable())))
+
+
+@register
+class SeqBLSTM(_SeqBidirectional):
+    """merge({forward, backward}) of a SeqLSTM in each direction of time, as torch/rnn has it.
+
+    Shape: time x batch x inputsize -> time x batch x outputsize, with the default merge.
+
+    Args:
+        inputsize: The number of features in.
+        hiddensize: The number of cells in each direction.
+        outputsize: If it is given, each direction's output is projected to so many features. A module here is merge.
+        merge: What joins the two outputs, by default a CAddTable.
+    """
+
+    def __init__(
+        self, inputsize: int, hiddensize: int, outputsize: int | Module | None = None, merge: Module | None = None
+    ) -> None:
+        if isinstance(outputsize, Module):
+            outputsize, merge = None, outputsize
+        forward = SeqLSTM(inputsize, hiddensize) if outputsize is None else SeqLSTMP(inputsize, hiddensize, outputsize)
+        forward.v2 = True
+        super().__init__(forward, merge)
+
+
+@register
+class SeqBGRU(_SeqBidirectional):
+    """merge({forward, backward}) of a SeqGRU in each direction of time.
+
+    Shape: time x batch x inputsize -> time x batch x outputsize, with the default merge.
+
+    Args:
+        inputsize, outputsize: The numbers of features in and out of each SeqGRU.
+        merge: What joins the two outputs, by default a CAddTable.
+    """
+
+    def __init__(self, inputsize: int, outputsize: int, merge: Module | None = None) -> None:
+        forward = SeqGRU(inputsize, outputsize)
+        forward.v2 = True
+        super().__init__(forward, merge)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from nn import ops
@@ -12,12 +12,23 @@ from nn.contrib.recurrent.rnn.feedback import CELL, OUTPUT, Feedback
 from nn.contrib.recurrent.rnn.layers import LazyDropout, LinearNoBias, MaskZero, SAdd
 from nn.contrib.recurrent.sequences import blank_rows
 from nn.core import Module, register
-from nn.core.conventions import default, expect_size
+from nn.core.conventions import default, expect_size, lua_text
+from nn.errors import ArgumentError
 from nn.graph import gModule
 from nn.modules.arguments import flag, integer, number
-from nn.modules.simple import Add, CMul, Identity, Linear, Reshape
-from nn.modules.table import CAddTable, CMulTable, FlattenTable, JoinTable, NarrowTable, SelectTable, SplitTable
-from nn.modules.transfer import Sigmoid, Tanh
+from nn.modules.containers import MapTable
+from nn.modules.simple import Add, CMul, Identity, Linear, Max, Min, Reshape, Sum, Transpose, Unsqueeze, View
+from nn.modules.table import (
+    CAddTable,
+    CMulTable,
+    CSubTable,
+    FlattenTable,
+    JoinTable,
+    NarrowTable,
+    SelectTable,
+    SplitTable,
+)
+from nn.modules.transfer import Abs, MulConstant, Sigmoid, SoftMax, Sqrt, Tanh
 from nn.modules.windowed import BatchNormalization
 from nn.ops import Array
 from nn.ops.recurrent import Weights, recur
@@ -96,7 +107,7 @@ class Gated(Feedback):
         return (
             Counter(type(module).__name__ for module in others) == self.arithmetic
             and rows == {len(self.gate_order) * self.outputSize}
-            and all(mask.nInputDim == 1 for mask in masks)
+            and all(mask.masks_blank_rows() for mask in masks)
         )
 
     def _in_gate_order(self, tensors: list[Tensor]) -> Array:
@@ -289,3 +300,63 @@ class GRU(Gated):
 
     def __str__(self) -> str:
         return f"{self.typename()}({self.inputSize} -> {self.outputSize}, {self.p:.2f})"
+
+
+def _over_pair(extreme: Module) -> Module:
+    return sequential(MapTable(Unsqueeze(1)), JoinTable(1), extreme)
+
+
+_OPERATIONS: dict[str, Callable[[], Module]] = {
+    "keep": lambda: SelectTable(1),
+    "replace": lambda: SelectTable(2),
+    "mul": CMulTable,
+    "diff": CSubTable,
+    "forget": lambda: sequential(SelectTable(1), MulConstant(0)),
+    "sqrt_diff": lambda: sequential(CSubTable(), Abs(), Sqrt(), MulConstant(0.25)),
+    "max": lambda: _over_pair(Max(1)),
+    "min": lambda: _over_pair(Min(1)),
+}
+
+
+@register
+class MuFuRu(GRU):
+    """The multi-function recurrent unit: h' = sum over j of p_j op_j(h, v) (Weissenborn and Rocktäschel, 2016).
+
+    v = sigmoid(W [x, r h] + b) for a reset gate r, and p is a softmax over the operations, from [x, h].
+
+    Shape: batch x inputSize -> batch x outputSize, for one step in each call.
+
+    Args:
+        inputSize, outputSize: The numbers of features in and out.
+        ops: The operations, by default all: "keep" (h), "replace" (v), "mul", "diff" (h - v), "forget" (0),
+            "sqrt_diff" (sqrt(|h - v|) / 4), "max" and "min".
+        rho: How many steps are kept for the backward pass.
+    """
+
+    def __init__(
+        self, inputSize: int, outputSize: int, ops: Sequence[str] | None = None, rho: int | None = None
+    ) -> None:
+        self.ops = list(default(ops, _OPERATIONS))
+        if not self.ops or not all(name in _OPERATIONS for name in self.ops):
+            raise ArgumentError(f"{self.label()}: ops is a list of some of {', '.join(_OPERATIONS)}, got {ops!r}")
+        self.num_ops = len(self.ops)
+        super().__init__(inputSize, outputSize, rho)
+
+    def buildModel(self) -> Module:
+        size, both = self.outputSize, self.inputSize + self.outputSize
+        reset = sequential(parallel_table(Linear(self.inputSize, size), Linear(size, size)), CAddTable(), Sigmoid())
+        # The next two take {x, h, reset}.
+        seen = concat_table(SelectTable(1), sequential(_picked(2, 3), CMulTable()))
+        feature = sequential(seen, JoinTable(2), Linear(both, size), Sigmoid())
+        scores = sequential(_picked(1, 2), JoinTable(2), Linear(both, self.num_ops * size))
+        shares = sequential(scores, View(self.num_ops, size).setNumInputDims(1), Transpose([1, 2]), SoftMax())
+        operations = concat_table(*[_OPERATIONS[name]() for name in self.ops])
+        results = sequential(concat_table(SelectTable(2), feature), operations, MapTable(Unsqueeze(1)), JoinTable(1, 3))
+        return sequential(concat_table(SelectTable(1), SelectTable(2), reset), _product(results, shares), Sum(1, 3))
+
+    def is_standard(self, modules: list[Module]) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        names = " ".join(map(lua_text, self.ops))
+        return f"{self.typename()}({self.inputSize} -> {self.outputSize}) {{ {names} }}"

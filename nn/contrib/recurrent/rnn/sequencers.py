@@ -6,21 +6,26 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any, TypeVar
 
+import numpy as np
+
 from nn import ops
 from nn.contrib.base import concat_table, sequential
 from nn.contrib.dpnn import ReverseTable
 from nn.contrib.recurrent.rnn.feedback import Feedback, added
 from nn.contrib.recurrent.rnn.folding import folded_output
+from nn.contrib.recurrent.rnn.layers import ReverseSequence, as_mask
 from nn.contrib.recurrent.rnn.steps import AbstractRecurrent, Recursor
+from nn.contrib.recurrent.sequences import last_step
 from nn.contrib.recurrent.state import Remembering, copied
 from nn.core import Container, Layer, Module, UnknownModule, register
 from nn.core.buffers import stored
 from nn.core.container import indented
 from nn.core.nested import is_table, map_tensors, sequence, summary
-from nn.errors import ShapeError, TypeMismatchError
-from nn.modules.arguments import integer
+from nn.errors import ShapeError, TypeMismatchError, UnsupportedError
+from nn.modules.arguments import flag, integer
 from nn.modules.containers import Decorator
 from nn.modules.table import JoinTable, ZipTable
+from nn.ops import Array
 from nn.ops.dispatch import RECORDER
 from nn.torch import Tensor
 
@@ -174,16 +179,18 @@ class Repeater(AbstractSequencer):
 
     @classmethod
     def claims(cls, fields: Mapping[Any, Any]) -> bool:
-        return "rho" in fields or "nStep" in fields
+        return any(name in fields for name in ("rho", "nStep", "seqlen"))
 
     def upgrade(self) -> Iterator[str]:
-        if "rho" not in self:
+        if "seqlen" in self:
+            self.rho = self["seqlen"]
+        elif "rho" not in self:
             self.rho = self["nStep"]
             yield "rho is missing, so it is nStep"
         yield from super().upgrade()
 
     def maxBPTTstep(self, rho: int) -> Repeater:
-        self.rho = integer(self, "rho", rho)
+        self.rho = self.seqlen = integer(self, "rho", rho)
         return super().maxBPTTstep(self.rho)
 
     def remember(self, remember: str = "both") -> Repeater:
@@ -191,11 +198,11 @@ class Repeater(AbstractSequencer):
 
     def updateOutput(self, input: Any) -> Any:
         self.module.forget()
-        self.output = [copied(self.module.updateOutput(input)) for _ in range(self.rho)]
+        self.output = [copied(self.module.updateOutput(input)) for _ in range(int(self.rho))]
         return self.output
 
     def pairs(self, input: Any, gradOutput: Any) -> list[tuple[Any, Any]]:
-        return [(input, grad) for grad in steps_of(gradOutput, self.rho)]
+        return [(input, grad) for grad in steps_of(gradOutput, int(self.rho))]
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         gradients = self.step_gradients(input, gradOutput)[::-1]
@@ -211,6 +218,7 @@ class Repeater(AbstractSequencer):
 
 
 B = TypeVar("B", bound="_TwoWay")
+T = TypeVar("T", bound="BiSequencer")
 
 
 class _TwoWay(Container):
@@ -249,6 +257,57 @@ class BiSequencer(_TwoWay, Decorator):
         self.fwdSeq, self.bwdSeq, self.mergeSeq = map(Sequencer, (forward, self.backwardModule, self.mergeModule))
         self.module = sequential(concat_table(self.fwdSeq, _reversed(self.bwdSeq)), ZipTable(), self.mergeSeq)
         super().__init__(self.module)
+
+    def _is_torch_rnn(self) -> bool:
+        """torch/rnn's has no fields but the network, in which the merge takes the two whole sequences."""
+        return "fwdSeq" not in self
+
+    def getForward(self) -> Module:
+        forward: Module = self.get(1).get(1).get(1)
+        return forward
+
+    def getBackward(self) -> Module:
+        reversing = self.get(1).get(1).get(2)
+        backward: Module = reversing.getModule() if self._is_torch_rnn() else reversing.get(2)
+        return backward
+
+    def remember(self: T, remember: str = "both") -> T:
+        """torch/rnn's passes this to the forward direction. For the older one, call it on `getForward()`."""
+        if self._is_torch_rnn():
+            self.getForward().remember(remember)
+            self.getBackward().remember("neither")
+        return self
+
+    def __str__(self) -> str:
+        if not self._is_torch_rnn():
+            return super().__str__()
+        parts = {"forward:": self.getForward(), "backward:": self.getBackward(), "merge:": self.get(1).get(2)}
+        lines = [f"  {title:10}{indented(part, '    |    ')}" for title, part in parts.items()]
+        return "\n".join([f"{self.typename()} {{", *lines, "}"])
+
+
+@register
+class ReverseUnreverse(Decorator):
+    """Runs a module backward in time: output = reverse(sequencer(reverse(input))).
+
+    Shape: that of the module.
+
+    Args:
+        sequencer: A module that takes a whole sequence, such as a Sequencer or a SeqLSTM.
+    """
+
+    scratch_fields = ("_zeroMask", "_range")
+
+    def __init__(self, sequencer: Module) -> None:
+        super().__init__(sequential(ReverseSequence(), sequencer, ReverseSequence()))
+
+    def getModule(self) -> Module:
+        module: Module = self.get(1).get(2)
+        return module
+
+    def setZeroMask(self, zeroMask: Any) -> None:
+        mask = as_mask(zeroMask)
+        super().setZeroMask(stored(None, ops.flip(mask.array, 0)) if isinstance(mask, Tensor) else mask)
 
 
 @register
@@ -314,3 +373,90 @@ class BiSequencerLM(_TwoWay):
 
 def _zeros_like(step: Any) -> Any:
     return stored(None, map_tensors(lambda tensor: ops.full_like(tensor.array, 0), step))
+
+
+def _packing(lengths: list[int]) -> list[list[tuple[int, int]]]:
+    """For each row of the batch, the samples in it and the step at which each starts.
+
+    The longest go first, each into the first row with room for it after one step of padding.
+    """
+    rows: list[list[tuple[int, int]]] = []
+    ends: list[int] = []
+    for sample in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        row = next((row for row, end in enumerate(ends) if end + lengths[sample] <= max(lengths)), len(rows))
+        if row == len(rows):
+            rows.append([])
+            ends.append(0)
+        rows[row].append((sample, ends[row]))
+        ends[row] += lengths[sample] + 1
+    return rows
+
+
+@register
+class VariableLength(Decorator):
+    """Runs a module on sequences of several lengths at once, by packing them into a batch with masked gaps.
+
+    Shape: {time x features, ...} -> {time x outputs, ...}, or with lastOnly samples x outputs.
+
+    Args:
+        module: A module for time x batch x features that has `maskZero`, which is called here.
+        lastOnly: Whether to give only each sequence's last output.
+    """
+
+    scratch_fields = ("_input", "_gradOutput", "_mask")
+    lastOnly = False
+
+    def __init__(self, module: Module, lastOnly: bool | None = False) -> None:
+        super().__init__(self.checked(module).maskZero(False))
+        self.lastOnly, self.gradInput = flag(self, "lastOnly", lastOnly), []
+
+    def setZeroMask(self, zeroMask: Any) -> None:
+        raise UnsupportedError("VariableLength makes its own mask")
+
+    def _lengths(self, input: Any) -> list[int]:
+        return [int(Layer.untyped(sample).shape[0]) for sample in sequence(input, 1)]
+
+    def _packed(self, samples: list[Array], lengths: list[int]) -> Any:
+        """Each sample ends where its sequence does, and all else is zero."""
+        step, columns = samples[0].shape[1:], []
+        for row in _packing(lengths):
+            parts, end = [], 0
+            for sample, start in row:
+                x = samples[sample]
+                if not ops.same_shape(x.shape[1:], step):
+                    raise ShapeError(f"expected steps of {ops.describe(step)}, got {ops.describe(x.shape[1:])}")
+                gap, end = start + lengths[sample] - int(x.shape[0]) - end, start + lengths[sample]
+                parts += [ops.full_like(x, 0, (gap, *step)), x] if gap else [x]
+            if end < max(lengths):
+                parts.append(ops.full_like(samples[0], 0, (max(lengths) - end, *step)))
+            columns.append(ops.concat(parts, 0))
+        return stored(None, ops.stack(columns, 1))
+
+    def _unpacked(self, batch: Any, lengths: list[int]) -> list[Array]:
+        places = {sample: (row, start) for row, held in enumerate(_packing(lengths)) for sample, start in held}
+        return [
+            ops.narrow(ops.select(Layer.untyped(batch), 1, places[sample][0]), 0, places[sample][1], length)
+            for sample, length in enumerate(lengths)
+        ]
+
+    def updateOutput(self, input: Any) -> Any:
+        lengths, samples = self._lengths(input), list(map(Layer.untyped, sequence(input)))
+        rows = _packing(lengths)
+        mask = np.ones((max(lengths), len(rows)), np.uint8)
+        for row, held in enumerate(rows):
+            for sample, start in held:
+                mask[start : start + lengths[sample], row] = 0
+        self._input = self._packed(samples, lengths)
+        self.modules[0].setZeroMask(stored(None, ops.to_device(mask, ops.device_of(samples[0]))))
+        outputs = self._unpacked(self.modules[0].updateOutput(self._input), lengths)
+        self.output = stored(None, ops.stack(list(map(last_step, outputs)), 0) if self.lastOnly else outputs)
+        return self.output
+
+    def inner(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
+        lengths = self._lengths(input)
+        gradients = list(map(Layer.untyped, steps_of(gradOutput, len(lengths))))
+        return self["_input"], self._packed([g[None] for g in gradients] if self.lastOnly else gradients, lengths)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = stored(None, self._unpacked(super().updateGradInput(input, gradOutput), self._lengths(input)))
+        return self.gradInput

@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from nn import ops
-from nn.contrib.recurrent.rnn.layers import CopyGrad, MaskZero, TrimZero
+from nn.contrib.recurrent.rnn.layers import CopyGrad, MaskZero, TrimZero, as_mask
 from nn.core import Container, Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank
 from nn.core.copies import borrowed_copy
 from nn.core.module import gradient_name, named_modules
-from nn.core.nested import entries
-from nn.errors import Error, UnsupportedError
+from nn.core.nested import entries, is_table, sequence, summary
+from nn.errors import Error, ShapeError, UnsupportedError
 from nn.modules.arguments import number
 from nn.ops.dispatch import RECORDER
-from nn.torch import Storage, Tensor
+from nn.torch import Storage, Tensor, as_tensor
 
 A = TypeVar("A", bound="AbstractRecurrent")
 
@@ -79,6 +79,9 @@ class AbstractRecurrent(Container):
     gradInputs: dict[int, Any]
     updateGradInputStep: int | None = None
     accGradParametersStep: int | None = None
+    maskzero = False
+    zeroMask: Any = None
+    zeroMaskStep = 0
 
     def __init__(self, recurrentModule: Module, rho: int) -> None:
         super().__init__()
@@ -93,11 +96,13 @@ class AbstractRecurrent(Container):
 
     @classmethod
     def claims(cls, fields: Mapping[Any, Any]) -> bool:
-        return "recurrentModule" in fields
+        return "recurrentModule" in fields or ("sharedClones" in fields and "modules" in fields)
 
     def upgrade(self) -> Iterator[str]:
         if not self.modules:
             self.modules = [self.recurrentModule]
+        if "recurrentModule" not in self:  # torch/rnn dropped it, and renamed rho
+            self.recurrentModule, self.rho = self.modules[0], self["seqlen" if "seqlen" in self else "rho"]
         for name in *self.histories, "sharedClones":
             self[name] = dict(entries(getattr(self, name, None) or []))
         tie(list(self.sharedClones.values()), self.recurrentModule)
@@ -105,7 +110,10 @@ class AbstractRecurrent(Container):
 
     def transient_fields(self) -> tuple[str, ...]:
         counters = "step", "updateGradInputStep", "accGradParametersStep", "nSharedClone"
-        return (*super().transient_fields(), *self.histories, *counters, "sharedClones")
+        return (*super().transient_fields(), *self.histories, *counters, "sharedClones", "zeroMaskStep")
+
+    def field_kind(self, name: Any, kind: Any) -> Any:
+        return None if name == "zeroMask" else super().field_kind(name, kind)
 
     def children(self) -> list[tuple[Any, Any]]:
         return list(enumerate(self.modules, 1))
@@ -115,10 +123,44 @@ class AbstractRecurrent(Container):
             error._head = id(self.recurrentModule)
         return super().locate(error)
 
-    def maskZero(self: A, nInputDim: int) -> A:
-        """Makes an input of zeros give an output of zeros, and clear the state."""
-        self._use(MaskZero(self.recurrentModule, nInputDim))
+    def maskZero(self: A, nInputDim: int | None = None) -> A:
+        """Makes padding give an output of zeros, and clear the state. `nInputDim` is that of `nn.MaskZero`."""
+        if not self.maskzero:
+            self._use(MaskZero(self.recurrentModule, nInputDim))
+            self.maskzero = True
         return self
+
+    def setZeroMask(self, zeroMask: Any) -> None:
+        """Takes a mask of time x batch, of which each coming step uses up a row."""
+        zeroMask = as_mask(zeroMask)
+        if isinstance(zeroMask, Tensor) and not isinstance(self.recurrentModule, AbstractRecurrent):
+            if zeroMask.dim() < 2:
+                raise ShapeError(f"{self.label()}: expected a zeroMask of time x batch, got {summary(zeroMask)}")
+            self.zeroMask, self.zeroMaskStep = zeroMask, 0
+        else:
+            self.zeroMask = None
+            for module in self.every_module():
+                module.setZeroMask(zeroMask)
+
+    def has_mask(self) -> bool:
+        return isinstance(self.zeroMask, Tensor)
+
+    def prepare_inference(self) -> None:
+        if self.has_mask() and self.zeroMaskStep >= self.zeroMask.shape[0]:  # as a file's often is
+            self.setZeroMask(None)
+
+    def reinforce(self, reward: Any) -> None:
+        """A list, or a tensor with time first, has a reward for each of the last steps."""
+        if not is_table(reward) and as_tensor(reward).dim() == 1:
+            for module in self.every_module():
+                module.reinforce(reward)
+            return
+        rewards = sequence(reward) if is_table(reward) else list(as_tensor(reward).array)
+        steps = range(self.step - len(rewards), self.step)
+        if not all(step in self.sharedClones or step == 1 for step in steps):
+            raise ShapeError(f"{self.label()}: got rewards for {len(rewards)} steps, which is more than it has kept")
+        for step, part in zip(steps, rewards):
+            self.module_at(step).reinforce(part)
 
     def trimZero(self: A, nInputDim: int) -> A:
         self._use(TrimZero(self.recurrentModule, nInputDim))
@@ -150,6 +192,8 @@ class AbstractRecurrent(Container):
 
     def maxBPTTstep(self: A, rho: int) -> A:
         self.rho = rho
+        if "seqlen" in self:
+            self.seqlen = rho
         return self
 
     def forget(self: A) -> A:
@@ -162,6 +206,7 @@ class AbstractRecurrent(Container):
 
     def clearState(self: A) -> A:
         self.forget()
+        self.zeroMask = None
         for name in self.histories:
             self[name] = {}
         for module in self.every_module():
@@ -174,7 +219,17 @@ class AbstractRecurrent(Container):
         return self.train is not False and RECORDER.get() is None
 
     def module_for_step(self) -> Any:
-        """The module that runs the coming step. In training it is the oldest clone that is no longer needed."""
+        """The module that runs the coming step, with that step's mask."""
+        module = self._free_clone()
+        if self.has_mask():
+            if self.zeroMaskStep >= self.zeroMask.shape[0]:
+                raise Error(f"has used up its mask of {self.zeroMaskStep} steps: call setZeroMask for each sequence")
+            self.zeroMaskStep += 1
+            module.setZeroMask(self.zeroMask.select(1, self.zeroMaskStep))
+        return module
+
+    def _free_clone(self) -> Any:
+        """In training, the oldest clone that is no longer needed."""
         clones = self.sharedClones
         if not self.keeps_steps():
             return self.recurrentModule
@@ -255,6 +310,9 @@ class Recursor(AbstractRecurrent):
         super()._use(module)
         self.module = module
 
+    def setStartState(self, startState: Any = None) -> None:
+        self.recurrentModule.setStartState(startState)
+
     def maxBPTTstep(self, rho: int) -> Recursor:
         Module.maxBPTTstep(self, rho)
         return super().maxBPTTstep(rho)
@@ -281,6 +339,8 @@ class NormStabilizer(AbstractRecurrent):
     Args:
         beta: The penalty's weight.
     """
+
+    scratch_fields = ("_normsum", "_gradInput")
 
     def __init__(self, beta: float | None = 1) -> None:
         super().__init__(CopyGrad(), 99999)
