@@ -34,8 +34,9 @@ class Weights(NamedTuple):
     bias_hh: Array | None = None
 
 
-# A cell takes (a, state, weights) to the next state, and to a function that takes that state's gradient to those
-# of a, of b, of the previous state and of weight_hh.
+# A cell takes (a, state, weights) to the next state, and to a function that takes (state, h', *that state's gradient) to
+# the gradients of a, of b, of the previous state and of weight_hh. It takes the state and h' anew, as Torch7 reads
+# them from tensors that a later layer may have changed.
 Pullback = Callable[..., tuple[Array, Array, State, Array]]
 
 
@@ -49,9 +50,9 @@ def _plain(a: Array, state: State, w: Weights, *, rectified: bool) -> tuple[Stat
     total = a + linear(h, w.weight_hh, w.bias_hh)
     new = xp.maximum(total, 0) if rectified else xp.tanh(total)
 
-    def pullback(grad: Array) -> Any:
+    def pullback(state: State, new: Array, grad: Array) -> Any:
         grad = grad * (new > 0 if rectified else 1 - new * new)
-        return grad, grad, (grad @ w.weight_hh,), grad.T @ h
+        return grad, grad, (grad @ w.weight_hh,), grad.T @ state[0]
 
     return (new,), pullback
 
@@ -64,7 +65,8 @@ def _lstm(a: Array, state: State, w: Weights, *, order: str) -> tuple[State, Pul
     cell = f * c + i * g
     squashed = xp.tanh(cell)
 
-    def pullback(grad_h: Array, grad_c: Array) -> Any:
+    def pullback(state: State, _: Array, grad_h: Array, grad_c: Array) -> Any:
+        h, c = state
         grad_c = grad_c + grad_h * o * (1 - squashed * squashed)
         parts = {
             "i": grad_c * g * i * (1 - i),
@@ -84,11 +86,12 @@ def _gru(a: Array, state: State, w: Weights, *, reset_first: bool) -> tuple[Stat
     gate_weight, new_weight = w.weight_hh[:split], w.weight_hh[split:]
     gate_bias, new_bias = (None, None) if w.bias_hh is None else (w.bias_hh[:split], w.bias_hh[split:])
     r, z = _blocks(sigmoid(a[:, :split] + linear(h, gate_weight, gate_bias)), 2)
-    seen = r * h if reset_first else h
-    b = linear(seen, new_weight, new_bias)
+    b = linear(r * h if reset_first else h, new_weight, new_bias)
     n = xp.tanh(a[:, split:] + (b if reset_first else r * b))
 
-    def pullback(grad: Array) -> Any:
+    def pullback(state: State, _: Array, grad: Array) -> Any:
+        (h,) = state
+        seen = r * h if reset_first else h
         grad_n = grad * (1 - z) * (1 - n * n)
         grad_b = grad_n if reset_first else grad_n * r
         grad_seen = grad_b @ new_weight
@@ -226,22 +229,35 @@ def _with_closing_input(cell: str, w: Weights) -> Weights:
     return w._replace(weight_ih=concat([w.weight_ih, unsqueeze(column, 1)], 1))
 
 
-def recur_gradients(
-    cell: str, x: Array, state: State, w: Weights, grad: Array, grad_last: State, now: Array, blank: Array | None = None
-) -> tuple[Array, State, Weights]:
-    """The gradients of `x`, the first state and the weights, from those of h at every step and of the last state.
+class Current(NamedTuple):
+    """A recurrence's input, first state and output after any later change to them, as Torch7's backward reads them."""
 
-    `now` is `x` after any later change to it, which in Torch7 reaches only the gradient of `weight_ih`.
-    """
+    x: Array
+    state: State
+    output: Array | None = None
+
+
+def recur_gradients(
+    cell: str,
+    x: Array,
+    state: State,
+    w: Weights,
+    grad: Array,
+    grad_last: State,
+    now: Current,
+    blank: Array | None = None,
+) -> tuple[Array, State, Weights]:
+    """The gradients of `x`, the first state and the weights, from those of h at every step and of the last state."""
     xp = namespace(x)
-    pullbacks = [pullback for _, pullback in _steps(cell, x, state, w, blank)]
+    after, pullbacks = zip(*_steps(cell, x, state, w, blank))
+    states = [now.state, *(after if now.output is None else [(h, *parts[1:]) for h, parts in zip(now.output, after)])]
     carried, grad_weight_hh, grad_bias_hh, grad_drive = grad_last, xp.zeros_like(w.weight_hh), 0, []
     for time in reversed(range(x.shape[0])):
         arriving = _cleared((carried[0] + grad[time], *carried[1:]), blank, time)
-        grad_a, grad_b, carried, grad_weight = pullbacks[time](*arriving)
+        grad_a, grad_b, carried, grad_weight = pullbacks[time](states[time], states[time + 1][0], *arriving)
         grad_weight_hh += grad_weight
         grad_bias_hh = grad_bias_hh + grad_b.sum(axis=0)
         grad_drive.append(grad_a)
     rows = xp.concatenate(grad_drive[::-1])
-    weights = Weights(rows.T @ now.reshape(-1, x.shape[2]), grad_weight_hh, rows.sum(axis=0), grad_bias_hh)
+    weights = Weights(rows.T @ now.x.reshape(-1, x.shape[2]), grad_weight_hh, rows.sum(axis=0), grad_bias_hh)
     return (rows @ w.weight_ih).reshape(x.shape), carried, weights

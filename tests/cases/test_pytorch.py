@@ -19,6 +19,11 @@ torch = pytest.importorskip("torch")
 
 OTHER_GRADIENTS = {
     "Lua's backward ignores that a value was overwritten": [
+        "buffers/[AILN]*",
+        "buffers/FastLSTM-*",
+        "buffers/S*",
+        "buffers/output-*",
+        "buffers/torchrnn-*",
         "container/ConcatTable-2",
         "container/ParallelTable-4",
         "container/overwritten-[678]",
@@ -39,8 +44,9 @@ OTHER_GRADIENTS = {
     "Lua leaves some gradients out": ["container/Concat-5", "container/MapTable-2", "core/SelectTable-13"],
     "Lua's gradInput is a dense table of pairs": ["simple/SparseLinear-[235]"],
     "Lua divides by x or by a norm that is floored": ["transfer/Power-5", "simple/LinearWeightNorm-4"],
-    "Lua gives the row of zeros a gradient, and then clears the row": ["*/*LookupTableMaskZero-*"],
+    "Lua gives the row of zeros a gradient, and then clears the row": ["*/*LookupTableMaskZero-*", "rnn2/LookupRNN-*"],
     "it draws other random numbers than masks": ["*/*FractionalMaxPooling-*", "transfer/RReLU-[12]", "*/*GenNoise-*"],
+    "it scores classes that are drawn at random": ["rnn2/NCEModule-*"],
     "PyTorch keeps a NaN that Torch7 drops": ["transfer/HardTanh-4", "transfer/ReLU-3"],
     "a number goes in or out": ["simple/OneHot-3", "table/CriterionTable-*"],
 }

@@ -6,6 +6,9 @@ own numbers is never waived. `test_waivers.py` fails on a pattern that waives no
 
 WAIVERS = {
     "clear_state": {
+        "rnn2/mask-*": "it clears the mask",
+        "rnn2/remembering-*": "it clears the remembered state",
+        "rnn2/startState-*": "it clears the start state",
         "container/MapTable-5": "clearState drops the spare copies, and so their entries in parameters()",
         "recurrent/remembering-*": "it clears the remembered state",
         "spatial/SpatialFractionalMaxPooling-5": "the saved regions are drawn anew, as in Lua",
@@ -13,6 +16,13 @@ WAIVERS = {
         "zoo/torchrnn-LSTM-remembering-*": "the saved output is its state",
     },
     "after_another_batch_size": {
+        "rnn2/L*RNN-*": "the other batch is the step before",
+        "rnn2/MuFuRu-*": "the other batch is the step before",
+        "rnn2/Rec[LG]*": "the other batch is the step before",
+        "rnn2/NCEModule-*": "Z is estimated from the other batch",
+        "rnn2/mask-LinearRNN-*": "the other batch uses up the mask",
+        "rnn2/mask-Rec*": "the other batch uses up the mask",
+        "rnn2/remembering-*": "it remembers the other batch",
         "recurrent/GRU-*": "the other batch is the step before",
         "recurrent/LSTM-*": "the other batch is the step before",
         "recurrent/LanguageModel-*": "it remembers the other batch",
@@ -25,11 +35,22 @@ WAIVERS = {
         "volumetric/VolumetricFractionalMaxPooling-5": "the saved regions are drawn anew, as in Lua",
         "zoo/torchrnn-LanguageModel-*": "it remembers the other batch",
     },
+    "cast": {
+        "rnn2/mask-Rec*": "a cast clears the mask, as in Lua",
+        "rnn2/remembering-*": "a cast makes a RecLSTM forget, as in Lua",
+        "rnn2/startState-*": "a cast clears the start state, as in Lua",
+    },
     "cupy_stand_in": {
+        "rnn2/mask-Rec*": "a cast clears the mask, as in Lua",
+        "rnn2/remembering-*": "a cast makes a RecLSTM forget, as in Lua",
+        "rnn2/startState-*": "a cast clears the start state, as in Lua",
         "container/DontCast-[134]": "its module stays on the host, and its input or its output is not cast",
         "recurrent/remembering-FastLSTM-*": "a cast makes an LSTM forget, as in Lua",
     },
     "predict_on_cupy_stand_in": {
+        "rnn2/mask-Rec*": "a cast clears the mask, as in Lua",
+        "rnn2/remembering-*": "a cast makes a RecLSTM forget, as in Lua",
+        "rnn2/startState-*": "a cast clears the start state, as in Lua",
         "container/DontCast-[134]": "its module stays on the host, and its input or its output is not cast",
     },
     "openvino": {
@@ -40,6 +61,12 @@ WAIVERS = {
         "simple/MaskedSelect-*": "the size of the output depends on the mask's values",
     },
     "numeric_gradient": {
+        "rnn2/NCEModule-*": "Z is estimated from the scores, and then taken for a constant",
+        "rnn2/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
+        "rnn2/drawn-*": "the gradient comes from a reward",
+        "rnn2/mask-Rec*": "the cast to double clears the mask",
+        "buffers/output-[FGV]*": "Lua takes the gradient from an output that a later layer has overwritten",
+        "rnn2/CategoricalEntropy-1": "it adds a penalty's gradient",
         "buffers/Affine*": "Lua takes the gradient from an input that the sum has overwritten",
         "buffers/InstanceNormalization-*": "Lua takes the gradient from an input that the sum has overwritten",
         "buffers/L2Normalize-*": "Lua takes the gradient from an input that the sum has overwritten",
@@ -92,6 +119,11 @@ WAIVERS = {
         "zoo/waifu2x-upconv-*": "InplaceClip01 passes the gradient where the input is clipped",
     },
     "numeric_parameter_gradient": {
+        "rnn2/NCEModule-*": "Z is estimated from the scores, and then taken for a constant",
+        "rnn2/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
+        "rnn2/mask-Rec*": "the cast to double clears the mask",
+        "buffers/output-*": "Lua takes the gradient from an output that a later layer has overwritten",
+        "rnn2/drawn-RecurrentAttention-*": "the gradient comes from a reward",
         "buffers/FastLSTM-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
         "buffers/InstanceNormalization-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
         "buffers/Seq*": "Lua takes the weight's gradient from an input that the sum has overwritten",

@@ -21,7 +21,7 @@ from nn.core.nested import is_table
 from nn.errors import ArgumentError, ShapeError, UnsupportedError, printable
 from nn.modules.arguments import flag, integer, number
 from nn.ops import Array
-from nn.ops.recurrent import State, Weights, recur, recur_gradients
+from nn.ops.recurrent import Current, State, Weights, recur, recur_gradients
 from nn.torch import Tensor
 
 R = TypeVar("R", bound="RNN")
@@ -253,14 +253,15 @@ class RNN(SequenceLayer):
             total = 0
             for reverse in range(directions):
                 unit = layer * directions + reverse
+                state = tuple(part[unit] for part in first)
                 grad_x, grad_first[unit], grad_weights[unit] = recur_gradients(
                     self._mode().cell,
                     _directed(inputs[layer], reverse),
-                    tuple(part[unit] for part in first),
+                    state,
                     weights[unit],
                     _directed(ops.narrow(grad, 2, reverse * self.hiddenSize, self.hiddenSize), reverse),
                     tuple(part[unit] for part in grad_last),
-                    _directed(inputs[layer] if layer else now, reverse),
+                    Current(_directed(inputs[layer] if layer else now, reverse), state),
                 )
                 total = total + _directed(grad_x, reverse)
             grad = total * noise[layer - 1] if layer and noise is not None else total

@@ -13,7 +13,7 @@ from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import is_table, sequence, summary
 from nn.errors import ShapeError
 from nn.ops import Array
-from nn.ops.recurrent import State, Weights, recur, recur_gradients
+from nn.ops.recurrent import Current, State, Weights, recur, recur_gradients
 from nn.torch import Tensor
 
 S = TypeVar("S", bound="StackedCell")
@@ -133,9 +133,9 @@ class StackedCell(RecurrentLayer):
         """Each part of the state at every step."""
         return recur(self.recurrence, x, state, self._weights(), self.blank(x))
 
-    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
-        weights, blank = self._weights(), self.blank(x)
-        grad_x, grad_state, w = recur_gradients(self.recurrence, x, state, weights, grad, grad_last, now, blank)
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Current) -> Gradients:
+        recurrence = self.recurrence, x, state, self._weights()
+        grad_x, grad_state, w = recur_gradients(*recurrence, grad, grad_last, now, self.blank(x))
         return grad_x, grad_state, {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
 
 
@@ -220,9 +220,11 @@ class StackedLayer(StackedCell, SequenceLayer):
         return self.swapped(ops.expand(x[0][..., :1], (*x[0].shape[:2], self.sizes()[1])))
 
     def gradients(self, x: Any, grad: Array) -> tuple[Any, dict[str, Array]]:
-        (steps, given), (now, _) = x
+        (steps, given), (steps_now, given_now) = x
         state = tuple(self.recall(name, (steps.shape[1], size)) for name, size in zip(self.starts, self.state_sizes()))
         grad_last = self._checked(self._or_zeros(self.last_gradient(), steps), steps)
+        state_now = self._checked([*given_now, *state[len(given_now) :]], steps)
+        now = Current(steps_now, state_now, self.swapped(self.recall("output", grad.shape)))
         grad_x, grad_state, parameters = self.history_gradients(steps, state, self.swapped(grad), grad_last, now)
         self.offer_first_gradient(grad_state)
         grad_input = [*grad_state[: len(given)][::-1], self.swapped(grad_x)]

@@ -7,8 +7,10 @@ from math import inf
 from typing import Any, NamedTuple
 
 from nn.contrib.dpnn import MaskingDropout, SpatialUniformCrop
+from nn.contrib.nce import NCEModule
 from nn.contrib.recurrent.rnn.layers import LazyDropout, MaskZero
 from nn.contrib.recurrent.rnn.steps import NormStabilizer
+from nn.contrib.reinforce import CategoricalEntropy, Reinforce
 from nn.contrib.style_transfer import NoiseFill, SpatialCircularPadding, TotalVariation
 from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
@@ -30,10 +32,12 @@ class _Gap(NamedTuple):
 _INEXACT = "Torch7's gradient is not quite the derivative, and PyTorch's is"
 _GAPS = (
     _Gap(
-        (simple.L1Penalty, TotalVariation, NormStabilizer),
+        (simple.L1Penalty, TotalVariation, NormStabilizer, CategoricalEntropy),
         "Torch7 adds the gradient of a penalty; add that penalty to your loss",
     ),
     _Gap((simple.WhiteNoise, MaskingDropout), "Torch7 draws noise in training, and this model does not"),
+    _Gap(Reinforce, "Torch7 draws actions in training and learns from a reward; see torch.distributions"),
+    _Gap(NCEModule, "Torch7 trains it on a sample of the classes, and this model is the whole softmax"),
     _Gap(SpatialUniformCrop, "Torch7 crops at random in training, and this model always crops the centre"),
     _Gap(AuxiliaryLossTable, "Torch7 gives every entry in training, and this model always gives one"),
     _Gap(LazyDropout, "Torch7 shares one mask among steps or samples, and this model does not", lambda m: m.p > 0),

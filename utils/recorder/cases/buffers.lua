@@ -1,4 +1,4 @@
--- Other packages' layers whose input a later sum overwrites: Lua then goes backward from buffers, the input, or both.
+-- Other packages' layers whose input or output a later layer overwrites: Lua's gradient mixes that with its buffers.
 -- Needs the folders texture_nets, waifu2x, stn, nnx and torch-rnn on the Lua path.
 w2nn = {}
 xlua = {unpack = function(args) return nil, unpack(args) end}  -- nnx's parser of arguments
@@ -26,6 +26,10 @@ return function(R)
    case('SpatialNormalization', torch.randn(2, 5, 6), function() return nn.SpatialNormalization(2, torch.rand(3, 3), 0.1) end)
    case('torchrnn-LSTM', torch.randn(2, 4, 3), function() return nn.LSTM(3, 3) end)
    case('torchrnn-VanillaRNN', torch.randn(2, 4, 3), function() return nn.VanillaRNN(3, 3) end)
+   for _, class in ipairs{'LSTM', 'VanillaRNN'} do
+      R.case{group = 'buffers', name = 'output-' .. class, input = torch.randn(2, 4, 3),
+             build = function() return nn.Sequential():add(nn[class](3, 2)):add(nn.ReLU(true)) end}
+   end
 
    -- Normalize kept the same buffers as the L2Normalize that it replaced.
    torch.class('nn.L2Normalize', 'nn.Module')

@@ -12,4 +12,10 @@ return function(R)
    case('SeqGRU', torch.randn(4, 2, 3), function() return nn.SeqGRU(3, 3) end)
    case('FastLSTM', torch.randn(4, 2, 3), function() return nn.Sequencer(nn.FastLSTM(3, 3)) end)
    case('NormStabilizer', torch.randn(4, 2, 3), function() return nn.Sequencer(nn.NormStabilizer()), nn.Tanh() end)
+   for _, entry in ipairs{{'LSTMP', nn.SeqLSTMP(3, 4, 2)}, {'GRU', nn.SeqGRU(3, 2)}, {'FastLSTM', nn.FastLSTM(3, 2)}} do
+      R.case{group = 'buffers', name = 'output-' .. entry[1], input = torch.randn(4, 2, 3), build = function()
+         local m = nn.Sequential():add(entry[2]):add(nn.ReLU(true))
+         return entry[1] == 'FastLSTM' and nn.Sequencer(m) or m
+      end}
+   end
 end

@@ -15,6 +15,7 @@ xlua = {unpack_class = function(object, args) for name, value in pairs(args[1]) 
 require 'nnx.SpatialReSampling'
 
 local T, N, D, H = 4, 2, 3, 2  -- steps, batch, input size, hidden size
+local FLOAT = 'torch.FloatTensor'
 
 local function chain(...) return nn.Sequential():extend(...) end
 local function steps() return torch.randn(T, N, D) end
@@ -98,12 +99,12 @@ return function(R)
       return afterCast(chain(nn.Sequencer(nn.RecLSTM(D, H)), nn.SeqGRU(H, H)):remember(), function(m, type)
          evaluating(m):forward(steps():type(type))
       end)
-   end, {backward = false})
+   end, {backward = false, type = FLOAT})
    case('startState', steps(), function()
       return afterCast(nn.Sequencer(chain(nn.RecLSTM(D, H), nn.RecGRU(H, H))), function(m, type)
          m:setStartState{{{rows(H):type(type), rows(H):type(type)}, rows(H):type(type)}}
       end)
-   end)
+   end, {type = FLOAT})
 
    -- Padding, found in the input (v1) or given as a mask
    for _, entry in ipairs{
@@ -114,7 +115,7 @@ return function(R)
       {'SeqGRU', function() return nn.SeqGRU(D, H) end},
    } do
       case('v1-' .. entry[1], padded(), function() return entry[2]():maskZero(true) end)
-      case('mask-' .. entry[1], steps(), function() return masked(entry[2]():maskZero(), mask()) end)
+      case('mask-' .. entry[1], steps(), function() return masked(entry[2]():maskZero(), mask()) end, {type = FLOAT})
    end
    case('v1-FastLSTM', padded(), function() return nn.Sequencer(nn.FastLSTM(D, H):maskZero(true)) end)
    case('unmasked', padded(), function() return masked(nn.Sequencer(nn.RecLSTM(D, H):maskZero()), false) end)

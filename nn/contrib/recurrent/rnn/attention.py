@@ -16,7 +16,7 @@ from nn.core.buffers import stored
 from nn.core.container import indented
 from nn.core.conventions import as_batch, expect_size
 from nn.core.nested import entry, exactly, map_tensors
-from nn.errors import ArgumentError
+from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import integer, number
 from nn.modules.windowed import SpatialAveragePooling
 from nn.ops import Array, Shape
@@ -167,6 +167,8 @@ class SpatialGlimpse(TableLayer):
     def _lines(self, images: Array, places: Array, axis: int, side: int) -> Array:
         """A patch's rows or columns in the padded images, as batch x 1 x side x 1 or batch x 1 x 1 x side."""
         room = images.shape[axis] + 2 * _margin(side) - side
+        if ops.example(room) < 0:
+            raise ShapeError(f"an image of {ops.describe(images.shape[2:])} is too small for a glimpse")
         share = (ops.cast(ops.narrow(places, 1, axis - 2, 1), "float64") + 1) / 2  # Lua's numbers are doubles
         first = ops.cast(ops.clip(share, 0, 1) * room, "int64")
         lines = first + ops.arange(side, "int64", ops.device_of(images))

@@ -15,7 +15,7 @@ from nn.core.nested import sequence
 from nn.errors import ShapeError
 from nn.modules.arguments import integer
 from nn.ops import Array
-from nn.ops.recurrent import State, Weights, recur, recur_gradients
+from nn.ops.recurrent import Current, State, Weights, recur, recur_gradients
 from nn.torch import Tensor
 
 C = TypeVar("C", bound="MaskedCell")
@@ -77,18 +77,19 @@ class MaskedCell(Masking, StackedCell):
         m, c = recur(self.recurrence, *self._as_plain(x, state), blank)
         return ops.matmul(m, self.weightO.array), c
 
-    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Array) -> Gradients:
+    def history_gradients(self, x: Array, state: State, grad: Array, grad_last: State, now: Current) -> Gradients:
         if self.weightO is None:
             return super().history_gradients(x, state, grad, grad_last, now)
         plain, projection, inputs = self._as_plain(x, state), self.weightO.array, self.sizes()[0]
         grad = ops.concat([grad[:-1], grad[-1:] + grad_last[0]], 0)
         last = ops.full_like(grad_last[1], 0), grad_last[1]
-        now, blank = self._as_plain(now, state)[0], self.blank(x)
+        blank = self.blank(x)
+        m = recur(self.recurrence, *plain, blank)[0]
+        before = ops.concat([now.state[0][None], (m @ projection if now.output is None else now.output)[:-1]], 0)
+        now = Current(ops.concat([now.x, before], 2), (plain[1][0], now.state[1]))  # all that `weight` multiplies
         grad_x, (_, grad_c), w = recur_gradients(self.recurrence, *plain, grad @ projection.T, last, now, blank)
-        m, grad_feedback = recur(self.recurrence, *plain, blank)[0], w.weight_hh.T
-        grad_weight = w.weight_ih.T + ops.pad(projection.T @ grad_feedback, [(inputs, 0), (0, 0)])
-        grad_projection = (m.swapaxes(1, 2) @ grad).sum(axis=0) + grad_feedback @ self.weight.array[inputs:].T
-        parameters = {"weight": grad_weight, "bias": w.bias_ih, "weightO": grad_projection}
+        grad_projection = (m.swapaxes(1, 2) @ grad).sum(axis=0) + w.weight_hh.T @ self.weight.array[inputs:].T
+        parameters = {"weight": w.weight_ih.T, "bias": w.bias_ih, "weightO": grad_projection}
         return grad_x[..., :inputs], (grad_x[0, :, inputs:], grad_c), parameters
 
     def heading(self) -> str:
@@ -137,11 +138,11 @@ class Step(MaskedCell):
         return [part if blank is None else ops.where(ops.select(blank, 0, 0), 0, part) for part in state]
 
     def gradients(self, x: Any, grad: Any) -> tuple[Any, dict[str, Array]]:
-        (seen, *state), (now, *_) = x
+        (seen, *state), (now, *state_now) = x
         grad_h, *grad_cell = grad if isinstance(grad, list) else [grad]
         grad_last = (ops.full_like(grad_h, 0), *grad_cell)
         grad_x, grad_state, parameters = self.history_gradients(
-            seen[None], tuple(state), grad_h[None], grad_last, now[None]
+            seen[None], tuple(state), grad_h[None], grad_last, Current(now[None], tuple(state_now))
         )
         return [grad_x[0], *grad_state], parameters
 

@@ -103,9 +103,11 @@ class Feedback(AbstractRecurrent, Stateful):
         return self.state_at(self.step - 1, ())
 
     def next_state(self, batch: ops.Shape) -> list[Any]:
-        """The state that the coming step starts from, as a copy: the step may write to the same buffers."""
+        """The state that the coming step starts from. It is a copy if the step may write to the same buffers."""
         own = self.state_at(self.step - 1, batch)
-        return list(copied(self.given_state(own) or own))
+        given = self.given_state(own)
+        is_from_clone = self.keeps_steps() and self.step > 1 and self.step - 1 in self.sharedClones
+        return own if is_from_clone and not given else list(copied(given or own))
 
     def _single(self, values: list[Any]) -> Any:
         return values if len(values) > 1 else values[0]

@@ -383,7 +383,6 @@ class LookupTableMaskZero(LookupTable):
     """
 
     scratch_fields = (*LookupTable.scratch_fields, "__input")
-    remembers_input = True  # Lua keeps the indices plus one
 
     def __init__(self, nIndex: int, nOutput: int) -> None:
         super().__init__(integer(self, "nIndex", nIndex) + 1, nOutput)
@@ -399,3 +398,7 @@ class LookupTableMaskZero(LookupTable):
         if RECORDER.get() is None:
             self.weight.writable()[0] = 0
         return ops.where(ops.unsqueeze(ops.equal(x, 0), -1), 0, super().compute(x))
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
+        """Lua's forward pass keeps a copy of the indices."""
+        super().accGradParameters(Tensor.holding(self.seen(self.untyped(input)).copy()), gradOutput, scale)

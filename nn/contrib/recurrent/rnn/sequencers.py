@@ -382,7 +382,7 @@ def _packing(lengths: list[int]) -> list[list[tuple[int, int]]]:
     """
     rows: list[list[tuple[int, int]]] = []
     ends: list[int] = []
-    for sample in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+    for sample in sorted(range(len(lengths)), key=lambda sample: (lengths[sample], sample), reverse=True):
         row = next((row for row, end in enumerate(ends) if end + lengths[sample] <= max(lengths)), len(rows))
         if row == len(rows):
             rows.append([])
