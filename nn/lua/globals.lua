@@ -151,13 +151,16 @@ end
 
 -- Protected calls
 
-function env.pcall(target, ...)
-   if target == env.require then
-      local ok, package = bridge.caught(pcall(target, ...))
-      if bridge.absent[package] then return false, "module '" .. (...) .. "' not found" end
-      return ok, package
-   end
-   return bridge.caught(pcall(target, ...))
+local open_pcalls = 0
+
+local function close_pcall(...)
+   open_pcalls = open_pcalls - 1
+   return bridge.caught(...)
+end
+
+function env.pcall(...)
+   open_pcalls = open_pcalls + 1
+   return close_pcall(pcall(...))
 end
 
 function env.xpcall(...) return bridge.caught(xpcall(...)) end
@@ -199,8 +202,6 @@ env.package = {loaded = {bit = env.bit, paths = env.paths, math = math, string =
 env.package.path, env.package.cpath, env.package.preload = '', '', {}
 function torch.include(_, path) return run_file(path) end
 
-bridge.absent = setmetatable({}, {__mode = 'k'})
-
 -- Stands for a package that is not here, or for a member of one. It can be named and passed on, but not used.
 local function absent(package, name)
    local function refuse()
@@ -210,20 +211,19 @@ local function absent(package, name)
    for event in ('call add sub mul div mod pow unm concat len lt le'):gmatch('%S+') do
       metatable['__' .. event] = refuse
    end
-   local stub = setmetatable({}, metatable)
-   bridge.absent[stub] = true
-   return stub
+   return setmetatable({}, metatable)
 end
 
 local UNDEFINED = {os = true, io = true, debug = true, ffi = true, jit = true, python = true}
 
 function env.require(name)
    if env.package.loaded[name] then return env.package.loaded[name] end
-   local file, is_built_in = call('require', name, (bridge.position()))
+   local file, is_built_in, is_usable = call('require', name, (bridge.position()))
    if file then
       local value = env.package.loaded[name] or (results[file] or {})[1]
       return value == nil or value
    end
+   if open_pcalls > 0 and not is_usable then error("module '" .. name .. "' not found", 2) end  -- the code is asking
    if is_built_in then return env[name] or env.nn end
    local stub = absent(name, name)
    if not UNDEFINED[name] and rawget(env, name) == nil then env[name] = stub end

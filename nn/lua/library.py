@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable
 from functools import cache, partial
-from types import SimpleNamespace
+from inspect import Parameter, getattr_static, signature
+from itertools import zip_longest
 from typing import Any
 
 from nn import catalogue, torch, utils
@@ -44,7 +44,7 @@ _OPERATORS = {
 
 
 @cache
-def _has_gpu() -> bool:
+def has_gpu() -> bool:
     try:
         namespace_on("cuda")
     except Error:
@@ -55,7 +55,7 @@ def _has_gpu() -> bool:
 def available_type(name: Any) -> Any:
     """The name of a tensor or storage class. Without a GPU a Cuda type is its CPU twin, as when a file is loaded."""
     kind = KINDS_BY_CLASS.get(name)
-    if kind is None or kind.device == "cpu" or _has_gpu():
+    if kind is None or kind.device == "cpu" or has_gpu():
         return name
     return kind.on_host().tensor_name if name == kind.tensor_name else kind.on_host().storage_name
 
@@ -152,7 +152,7 @@ def methods_of(cls: type) -> dict[str, Any]:
 def _method(cls: type, name: str) -> Callable[..., Any]:
     """A method of exactly this class, as `parent.updateOutput` must be."""
     function = _lenient(getattr(cls, name))
-    if isinstance(inspect.getattr_static(cls, name), staticmethod):
+    if isinstance(getattr_static(cls, name), staticmethod):
         return function
 
     def method(self: Any, *arguments: Any) -> Any:
@@ -211,19 +211,25 @@ def _trimmed(function: Callable[..., Any], *arguments: Any) -> Any:
 def _lenient(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that, as Lua's do, ignores further arguments and takes nil for one that is not given."""
 
-    @cache
-    def signature() -> SimpleNamespace:
-        listed = inspect.signature(function).parameters.values()
-        positional = [p for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        return SimpleNamespace(
-            defaults=[None if p.default is p.empty else p.default for p in positional],
-            takes_more=any(p.kind is p.VAR_POSITIONAL for p in listed) and function is not object.__init__,
-        )
-
     def call(*given: Any) -> Any:
-        defaults = signature().defaults
-        arguments = [default if value is None else value for value, default in zip(given, defaults)]
-        rest = given[len(defaults) :] if signature().takes_more else ()
-        return _trimmed(partial(function, *arguments, *defaults[len(given) :]), *rest)
+        named, takes_more = _parameters(function)
+        arguments = [_argument(*pair) for pair in zip_longest(named, given[: len(named)])]
+        return _trimmed(partial(function, *arguments), *given[len(named) :] if takes_more else ())
 
     return call
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> tuple[list[Parameter], bool]:
+    listed = signature(function).parameters.values()
+    takes_more = any(parameter.kind is Parameter.VAR_POSITIONAL for parameter in listed)
+    named = [parameter for parameter in listed if parameter.kind <= Parameter.POSITIONAL_OR_KEYWORD]
+    return named, takes_more and function is not object.__init__
+
+
+def _argument(parameter: Parameter, value: Any) -> Any:
+    if value is None:
+        return None if parameter.default is Parameter.empty else parameter.default
+    if parameter.annotation in ("bool", "bool | None"):
+        return value is not False  # 0 is true in Lua
+    return value

@@ -120,11 +120,14 @@ class Project:
         """The file that made a call. A tail call leaves no trace, and then it is the one being run."""
         return self._by_name[name] if name else next(reversed(self._running), None)
 
-    def _require(self, name: str, caller: str | None) -> tuple[str | None, bool]:
+    def _require(self, name: str, caller: str | None) -> tuple[str | None, bool, bool]:
+        """The file that has run, or else whether the package is built in, and whether Torch7 could load it here."""
         is_stock = name in ("torch", "nn", "nngraph")
         path = None if is_stock else self._sources.module(name, self._caller(caller))
         self._run_once(path, name)
-        return path and self._name_of(path), name in library.PACKAGES
+        is_built_in = name in library.PACKAGES
+        is_usable = is_built_in and (name not in ("cunn", "cudnn") or library.has_gpu())
+        return self._name_of(path) if path else None, is_built_in, is_usable
 
     def _run_named(self, relative: str, caller: str | None) -> str:
         for near in self._caller(caller), self._caller(None):

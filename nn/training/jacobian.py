@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from nn import torch
 from nn.core import Module
 from nn.core.conventions import default
 from nn.core.nested import is_table
+from nn.ops import Array, to_device
 from nn.torch import Tensor, as_tensor
 
 
@@ -16,14 +19,18 @@ def _unit_gradients(module: Module, input: Any) -> Iterator[Tensor]:
     """For each element of the output, a gradOutput that is 1 there and 0 elsewhere."""
     output = module.forward(input)
     unit = output.new(output.shape)
-    for place in range(1, unit.nElement() + 1):
-        unit.zero().view(-1)[place] = 1
+    for place in range(unit.nElement()):
+        unit.zero().writable().reshape(-1)[place] = 1
         yield unit
 
 
-def _flat(tensor: Tensor) -> Tensor:
-    """A column that holds a copy of the elements, in the default type."""
-    return Tensor(tensor.nElement(), 1).copy(tensor)
+def _flat(tensor: Tensor) -> Array:
+    """A copy of the elements, as a vector of doubles on the host."""
+    return to_device(tensor.array, "cpu").astype(np.float64).reshape(-1)
+
+
+def _matrix(rows: Array) -> Tensor:
+    return Tensor(*rows.shape).copy(rows)
 
 
 def _randomise(tensor: Tensor, minval: float | None, maxval: float | None) -> Tensor:
@@ -56,20 +63,17 @@ class JacobianChecks:
         """The Jacobian by central differences."""
         input, step = as_tensor(input), default(perturbation, 1e-6)
         variables = self._values(input) if param is None else as_tensor(param)
-        original, rows = variables.clone(), []
-        try:
-            for place in range(1, original.nElement() + 1):
-                outputs = []
-                for shift in -step, step:
-                    moved = original.clone()
-                    moved.view(-1).narrow(1, place, 1).add(shift)
-                    variables.copy(moved)
+        original, rows = variables.array.copy(), []
+        for place in np.ndindex(variables.shape):
+            outputs = []
+            for shift in -step, step:
+                variables.writable()[place] += shift
+                try:
                     outputs.append(_flat(module.forward(input)))
-                rows.append((outputs[1] - outputs[0]).div(2 * step).t())
-        finally:
-            variables.copy(original)
-        jacobian: Tensor = torch.cat(rows, 1)
-        return jacobian
+                finally:
+                    variables.writable()[...] = original  # an in-place module may have changed them all
+            rows.append((outputs[1] - outputs[0]) / (2 * step))
+        return _matrix(np.array(rows))
 
     def backward(self, module: Module, input: Any, param: Any = None, dparam: Any = None) -> Tensor:
         """The Jacobian by the module's backward pass."""
@@ -77,13 +81,12 @@ class JacobianChecks:
         for unit in _unit_gradients(module, input):
             gradInput = _backward(module, input, unit)
             columns.append(_flat(self._values(gradInput) if param is None else dparam))
-        jacobian: Tensor = torch.cat(columns, 2)
-        return jacobian
+        return _matrix(np.array(columns).T)
 
     def forwardUpdate(self, module: Module, input: Any, param: Any, perturbation: float | None = 1e-6) -> Tensor:
         """`param` after a step of size 1 against each output's gradient, by central differences."""
         jacobian = self.forward(module, input, param, perturbation)
-        return jacobian.mul(-1).add(_flat(param).expandAs(jacobian))
+        return _matrix(_flat(param)[:, None] - to_device(jacobian.array, "cpu"))
 
     def backwardUpdate(self, module: Module, input: Any, param: Any) -> Tensor:
         """The same by `accUpdateGradParameters`."""
@@ -94,8 +97,7 @@ class JacobianChecks:
             columns.append(_flat(param))
             for weight, original in originals:
                 weight.copy(original)
-        jacobian: Tensor = torch.cat(columns, 2)
-        return jacobian
+        return _matrix(np.array(columns).T)
 
     def testJacobian(
         self, module: Module, input: Any, minval: float = -2, maxval: float = 2, perturbation: float = 1e-6

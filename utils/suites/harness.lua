@@ -39,6 +39,14 @@ function Tester:_addDebugInfo(message)
    return message
 end
 
+-- nn.hessian is not built in. The checkout's own patches our classes, and brings the checks that go with it.
+function suite.add_hessian(run)
+   local ours = nn.Jacobian
+   run('Jacobian.lua')
+   for name, check in pairs(ours) do nn.Jacobian[name] = check end
+   run('hessian.lua')
+end
+
 package.loaded.moses = {
    isNaN = function(value) return value ~= value end,
    map = function(items, convert)

@@ -66,6 +66,8 @@ def run_suite(suite, options):
         if file.name == WITHOUT_TESTS:
             continue
         project, harness = prepared(options.checkouts)
+        if suite == "nn":
+            harness["add_hessian"](lambda name, project=project: project.run(options.checkouts / "nn" / name))
         project.run(file)
         if suite in STARTS:
             project[STARTS[suite]](None, options.seed)
