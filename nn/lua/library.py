@@ -113,6 +113,7 @@ _OTHERS = {
     "torch.setheaptracking": lambda _: None,
     "nngraph.setDebug": lambda _: None,
     "cudnn.convert": _keep_classes,
+    "cudnn.version": 5105,  # definitions choose layers by it
 }
 
 
