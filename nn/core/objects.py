@@ -1,12 +1,12 @@
-"""Objects of Torch7 classes: their fields, and how they are copied, compared, saved and restored."""
+"""Objects of Torch7 classes: their fields, their Lua names, and how they are copied, saved and restored."""
 
 from __future__ import annotations
 
 import keyword
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from inspect import get_annotations, getattr_static, isdatadescriptor
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar, overload
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from nn.torch.types import Kind, kind_of
 T = TypeVar("T", bound="TorchObject")
 
 # Torch7's methods, other than those in camel case. A field of such a name hides the method in Lua too.
-_TORCH7_METHODS = {
+TORCH7_METHODS = {
     "add", "apply", "backward", "ceil", "clone", "cuda", "double", "empty", "evaluate", "flatten", "float", "floor",
     "forget", "forward", "get", "insert", "parameters", "remember", "remove", "renorm", "replace", "reset", "resize",
     "sample", "share", "size", "training", "type",
@@ -231,19 +231,32 @@ def _is_method(cls: type, name: str) -> bool:
     return not name.startswith("__") and callable(getattr(cls, name, None))
 
 
-@cache
+def _kept_on_class(find: Callable[[type], frozenset[str]]) -> Callable[[type], frozenset[str]]:
+    """As `functools.cache`, which would keep a Lua project's classes alive, and with them its models."""
+    key = f"_{find.__name__}__"
+
+    def names(cls: type) -> frozenset[str]:
+        if key not in cls.__dict__:
+            setattr(cls, key, find(cls))
+        found: frozenset[str] = cls.__dict__[key]
+        return found
+
+    return names
+
+
+@_kept_on_class
 def _taken_names(cls: type) -> frozenset[str]:
     declared = [name for base in cls.__mro__ for name, hint in get_annotations(base).items() if "ClassVar" in str(hint)]
     bound = [name for name in dir(cls) if hasattr(type(getattr_static(cls, name)), "__get__")]
     return frozenset([*keyword.kwlist, *declared, *bound])
 
 
-@cache
+@_kept_on_class
 def _helper_names(cls: type) -> frozenset[str]:
     """The taken names of a module or criterion that are not Torch7's, and so are free for a user's fields."""
     if not hasattr(cls, "forward"):
         return frozenset()
-    names = _taken_names(cls) - _TORCH7_METHODS - _DECLARATIONS
+    names = _taken_names(cls) - TORCH7_METHODS - _DECLARATIONS
     return frozenset(
         name
         for name in names
@@ -262,3 +275,41 @@ def _is_taken(cls: type, name: str) -> bool:
 def attribute_name(cls: type, key: Any) -> Any:
     """The attribute under which an object of the class holds a Lua field."""
     return f"{key}_" if isinstance(key, str) and _is_taken(cls, key) else key
+
+
+C = TypeVar("C", bound=type[TorchObject])
+
+CLASSES: dict[str, list[type[TorchObject]]] = {}
+OWN_CLASSES: ContextVar[Callable[[str, Any], Any] | None] = ContextVar("own_classes", default=None)
+"""Has the last word while a file is read with a project's Lua. It is given the name and the registered class."""
+
+
+@overload
+def register(name: C, /) -> C: ...
+@overload
+def register(name: str, /, *aliases: str) -> Callable[[C], C]: ...
+def register(name: Any, /, *aliases: str) -> Any:
+    """A class decorator that makes `nn.load` build the class, and `nn.save` write it under its Lua name.
+
+    `@register("pkg.Name")` gives that name, and any further ones under which it is only loaded. A bare
+    `@register` means "nn." and the class's own name. Of several classes with one name, the latest that `claims`
+    a file's fields is built.
+    """
+    if not isinstance(name, str):
+        return register(f"nn.{name.__name__}")(name)
+
+    def enter(cls: C) -> C:
+        cls.lua_name = name
+        for known_as in (name, *aliases):
+            CLASSES.setdefault(known_as, []).insert(0, cls)
+        return cls
+
+    return enter
+
+
+def class_for(name: str, fields: Mapping[Any, Any]) -> type[TorchObject] | None:
+    # The built-in classes are registered on first use, which may be after a user's own.
+    candidates = sorted(CLASSES.get(name, []), key=lambda cls: cls.__module__.startswith("nn."))
+    registered = next((cls for cls in candidates if cls.claims(fields)), None)
+    own = OWN_CLASSES.get()
+    return own(name, registered) if own else registered

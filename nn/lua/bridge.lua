@@ -2,6 +2,7 @@
 
 local host = ...
 local bridge = {}
+local dump = string.dump
 
 local function weak(mode) return setmetatable({}, {__mode = mode}) end
 
@@ -165,6 +166,30 @@ function decode(value)
    for i = 1, #value do value[i] = decode(value[i]) end
    return value
 end
+
+-- A closure like `original`, in which each of Python's values that it captured is replaced by `convert(value)`.
+-- The bytecode loaded here is what Lua itself compiled from the project's source.
+local function rebound(original, convert, made)
+   made = made or {}
+   if made[original] then return made[original] end
+   if kinds[original] then return kinds[original] == 'function' and original or convert(original) end
+   if type(original) ~= 'function' or debug.getinfo(original, 'S').source:sub(1, 1) ~= '@' then return original end
+   local twin, differs = load(dump(original), nil, 'b'), false
+   made[original] = twin
+   for i = 1, debug.getinfo(original, 'u').nups do
+      local _, value = debug.getupvalue(original, i)
+      local copied = value and rebound(value, convert, made)
+      if rawequal(copied, value) or value ~= value then
+         debug.upvaluejoin(twin, i, original, i)
+      else
+         debug.setupvalue(twin, i, copied)
+         differs = true
+      end
+   end
+   made[original] = differs and twin or original
+   return made[original]
+end
+bridge.exports = {rebound = rebound}
 
 -- Calls from Python
 

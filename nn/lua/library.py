@@ -11,7 +11,7 @@ from typing import Any
 
 from nn import catalogue, torch, utils
 from nn.core import Container, Criterion, Module, TorchObject
-from nn.core.registry import CLASSES
+from nn.core.objects import CLASSES
 from nn.errors import Error
 from nn.lua.bridge import Copying
 from nn.lua.tables import is_method
@@ -145,6 +145,8 @@ def methods_of(cls: type) -> dict[str, Any]:
         methods["__call__"] = lambda self, *inputs: self(*inputs)
     if cls in (Module, Criterion, catalogue.Node):
         methods["__sub__"] = lambda inputs, module: module(inputs)
+    if getattr(cls, "parameter_names", None) != getattr(parent, "parameter_names", None):
+        methods["parameters"] = _method(cls, "parameters")  # in Lua it has its own, which a patch to Module spares
     if hasattr(cls, "nDim"):
         methods["nDim"] = cls.nDim
     return methods

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from nn import torch
 from nn.core import Criterion, Module
-from nn.core.registry import OWN_CLASSES
+from nn.core.objects import OWN_CLASSES
 from nn.errors import Error, printable
 from nn.lua import library
 from nn.lua.bridge import Bridge, LuaError, LuaValue
