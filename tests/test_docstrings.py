@@ -12,6 +12,10 @@ from utils import class_table
 
 # The packages whose public classes and functions are held to this.
 PACKAGES = [
+    "nn.core",
+    "nn.graph",
+    "nn.ops",
+    "nn.training",
     "nn.contrib",
     "nn.torch",
     "nn.criteria",
@@ -60,6 +64,7 @@ def explained(docstring):
 def test_docstring_is_complete(name, value):
     assert value.__doc__, f"{name} has no docstring of its own"
     docstring = inspect.cleandoc(value.__doc__)
-    assert explained(docstring) == parameters(value) - {"self"}, f"{name}: `Args:` must name exactly the parameters"
+    implied = {"x", "a", "b"} if name.startswith("nn.ops.") else {"self"}  # `help(nn.ops)` explains the operands
+    assert explained(docstring) == parameters(value) - implied, f"{name}: `Args:` must name exactly the parameters"
     if inspect.isclass(value) and issubclass(value, (nn.Module, nn.Criterion)):
         assert re.search(r"^Shape: \S", docstring, re.MULTILINE), f"{name} has no line that starts `Shape:`"

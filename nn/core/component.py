@@ -66,7 +66,9 @@ class Component(TorchObject):
     def type(self, type: TypeName | None = None, tensorCache: TensorCache | None = None) -> Any:
         """The tensor type's name, or with one given, this object after a cast of all its tensors to that type.
 
-        Objects that share storages go on sharing if they are cast with the same `tensorCache`, an empty dict.
+        Args:
+            type: A tensor class or its name, such as "torch.FloatTensor".
+            tensorCache: An empty dict. Objects that share storages go on sharing if they are cast with the same one.
         """
         if type is None:
             return self._type or self._evident_type()
@@ -78,18 +80,43 @@ class Component(TorchObject):
         return known[0].type() if known else default_kind().tensor_name
 
     def float(self: T, tensorCache: TensorCache | None = None) -> T:
+        """Casts to Float, in place.
+
+        Args:
+            tensorCache: As for `type`.
+        """
         return self.type("torch.FloatTensor", tensorCache)
 
     def double(self: T, tensorCache: TensorCache | None = None) -> T:
+        """Casts to Double, in place.
+
+        Args:
+            tensorCache: As for `type`.
+        """
         return self.type("torch.DoubleTensor", tensorCache)
 
     def cuda(self: T, tensorCache: TensorCache | None = None) -> T:
+        """Moves to the GPU as Float, in place.
+
+        Args:
+            tensorCache: As for `type`.
+        """
         return self.type("torch.CudaTensor", tensorCache)
 
     def cudaDouble(self: T, tensorCache: TensorCache | None = None) -> T:
+        """Moves to the GPU as Double, in place.
+
+        Args:
+            tensorCache: As for `type`.
+        """
         return self.type("torch.CudaDoubleTensor", tensorCache)
 
     def cudaHalf(self: T, tensorCache: TensorCache | None = None) -> T:
+        """Moves to the GPU as Half, in place.
+
+        Args:
+            tensorCache: As for `type`.
+        """
         return self.type("torch.CudaHalfTensor", tensorCache)
 
 
@@ -148,16 +175,31 @@ def cast_in_place(root: Any, kind: Kind, cache: TensorCache | None = None) -> No
 
 @register
 class Criterion(Component):
-    """A loss: `forward(input, target)` gives a number, and `backward(input, target)` its gradient."""
+    """A loss: `forward(input, target)` gives a number, and `backward(input, target)` its gradient.
+
+    Shape: input, target -> a number.
+    """
 
     def __init__(self) -> None:
         self.gradInput = Tensor()
         self.output = 0
 
     def forward(self, input: Any, target: Any = None) -> Any:
+        """The loss, which is also kept as `self.output`.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            target: What the input is compared with.
+        """
         return self.updateOutput(input, target)
 
     def backward(self, input: Any, target: Any = None) -> Any:
+        """The loss's gradient for the input, which is also kept as `self.gradInput`.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            target: What the input is compared with.
+        """
         return self.updateGradInput(input, target)
 
     def updateOutput(self, input: Any, target: Any = None) -> Any:

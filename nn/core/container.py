@@ -16,7 +16,10 @@ C = TypeVar("C", bound="Container")
 
 @register
 class Container(Module):
-    """Holds `modules`, and passes on to each what concerns it. Subclasses say how they are run."""
+    """Holds `modules`, and passes on to each what concerns it. Subclasses say how they are run.
+
+    Shape: whatever the subclass takes -> whatever it gives.
+    """
 
     modules: list[Module]
 
@@ -25,6 +28,11 @@ class Container(Module):
         self.modules = []
 
     def add(self: C, module: Module) -> C:
+        """Appends a module, and returns this container.
+
+        Args:
+            module: Any module.
+        """
         self.modules.append(self.checked(module))
         return self
 
@@ -34,10 +42,15 @@ class Container(Module):
         return module
 
     def get(self, index: int) -> Module:
-        """The module at a 1-based position."""
+        """The module at a position.
+
+        Args:
+            index: Counted from 1.
+        """
         return self.modules[position(index, len(self.modules), "module")]
 
     def size(self) -> int:
+        """How many modules it holds."""
         return len(self.modules)
 
     def __len__(self) -> int:

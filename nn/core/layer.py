@@ -39,6 +39,8 @@ class Layer(Module):
 
     A subclass writes `compute`, and for training `gradient` and `parameter_gradients`. This class keeps
     `output` and `gradInput`, checks types and the size of `gradOutput`, and works in place if `inplace` is set.
+
+    Shape: whatever the subclass takes -> whatever it gives.
     """
 
     __slots__ = ("_input_shape", "_last_input")  # not fields
@@ -209,7 +211,10 @@ class Layer(Module):
 
 
 class TableLayer(Layer):
-    """A layer that takes a list of tensors: the first `arity` of them, or all if that is None."""
+    """A layer that takes a list of tensors: the first `arity` of them, or all if that is None.
+
+    Shape: {tensor, ...} -> whatever the subclass gives.
+    """
 
     arity: ClassVar[int | None] = None
 
@@ -222,7 +227,10 @@ class TableLayer(Layer):
 
 
 class ViewLayer(Layer):
-    """A layer whose output shares its input's memory. It writes `arrange`, on tensors, in place of `compute`."""
+    """A layer whose output shares its input's memory. It writes `arrange`, on tensors, in place of `compute`.
+
+    Shape: a tensor -> a view of it, or a table of views.
+    """
 
     def arrange(self, input: Tensor) -> Any:
         """A view of the input, or a table of views, made with the tensor's own methods."""

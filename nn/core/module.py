@@ -35,7 +35,10 @@ def gradient_name(parameter: str) -> str:
 
 @register
 class Module(Component):
-    """A step of a network. Subclass `Layer` for one that `predict` can fuse and that can be exported."""
+    """A step of a network. Subclass `Layer` for one that `predict` can fuse and that can be exported.
+
+    Shape: whatever the subclass takes -> whatever it gives.
+    """
 
     parameter_names: ClassVar[tuple[str, ...]] = ("weight", "bias")
     mode_group: ClassVar[str | None] = None
@@ -57,10 +60,19 @@ class Module(Component):
     # Forward
 
     def forward(self, input: Any) -> Any:
-        """Computes and returns `self.output`, which the next call overwrites."""
+        """Computes and returns `self.output`, which the next call overwrites.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+        """
         return self.updateOutput(input)
 
     def updateOutput(self, input: Any) -> Any:
+        """The forward pass, which a subclass writes. It sets and returns `self.output`.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+        """
         return self.output
 
     def predict(self, input: Any, *, keep_training: Collection[str] = ()) -> Any:
@@ -87,24 +99,55 @@ class Module(Component):
     # Backward
 
     def backward(self, input: Any, gradOutput: Any, scale: float = 1) -> Any:
-        """Computes and returns `self.gradInput`, and adds `scale` times the gradient to each parameter's."""
+        """Computes and returns `self.gradInput`, and adds `scale` times the gradient to each parameter's.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            scale: A factor on the gradients that are added.
+        """
         self.updateGradInput(input, gradOutput)
         self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
         return self.gradInput
 
     def backwardUpdate(self, input: Any, gradOutput: Any, lr: float) -> Any:
-        """As `backward`, but moves the parameters by -lr times their gradients instead."""
+        """As `backward`, but moves the parameters by -lr times their gradients instead.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            lr: The learning rate.
+        """
         self.updateGradInput(input, gradOutput)
         self.accUpdateGradParameters(input, gradOutput, lr)
         return self.gradInput
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        """The first half of `backward`. It sets and returns `self.gradInput`.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+        """
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        pass
+        """The second half of `backward`: adds to each parameter's gradient.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            scale: A factor on the gradients that are added.
+        """
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        """As `accGradParameters`, but moves the parameters against their gradients instead.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            lr: The learning rate.
+        """
         update = self.sharedAccUpdateGradParameters if self.shared else self.defaultAccUpdateGradParameters
         update(input, gradOutput, lr)
 
@@ -156,15 +199,25 @@ class Module(Component):
         return flat, flat_gradient
 
     def zeroGradParameters(self) -> None:
+        """Sets each parameter's gradient to zero."""
         for gradient in self.parameters()[1]:
             gradient.zero()
 
     def updateParameters(self, learningRate: float) -> None:
+        """Takes a step against the gradients.
+
+        Args:
+            learningRate: The step's size.
+        """
         for parameter, gradient in zip(*self.parameters()):
             parameter.add(-learningRate, gradient)
 
     def reset(self: M, stdv: float | None = None) -> M:
-        """Draws new parameters, with standard deviation `stdv` if one is given."""
+        """Draws new parameters.
+
+        Args:
+            stdv: The standard deviation, or None for the class's own.
+        """
         return self
 
     def draw_parameters(self: M, stdv: float | None, fan_in: float) -> M:
@@ -183,7 +236,12 @@ class Module(Component):
         getattr(self, name)._field = name
 
     def share(self: M, mlp: Module, *names: str) -> M:
-        """Makes the named tensors views of those of `mlp`."""
+        """Makes the named tensors views of those of `mlp`.
+
+        Args:
+            mlp: A module of the same structure.
+            *names: Fields, such as "weight" and "gradWeight".
+        """
         for module in self, mlp:
             for parameter in module.own_parameters():
                 if gradient_name(parameter) in names:
@@ -198,17 +256,23 @@ class Module(Component):
         return self
 
     def clone(self: M, *names: str) -> M:
-        """A deep copy that shares the named tensors with this module."""
+        """A deep copy that shares the named tensors with this module.
+
+        Args:
+            *names: Fields, such as "weight" and "gradWeight".
+        """
         copy = borrowed_copy(self)
         return detached(copy.share(self, *names) if names else copy)
 
     # State
 
     def training(self: M) -> M:
+        """Switches to training mode, in which dropout drops and batch norm uses the batch."""
         self.train = True
         return self
 
     def evaluate(self: M) -> M:
+        """Switches to evaluate mode."""
         self.train = False
         return self
 
@@ -222,11 +286,21 @@ class Module(Component):
         return self
 
     def remember(self: M, remember: str = "both") -> M:
+        """Says when recurrent layers keep their state between sequences.
+
+        Args:
+            remember: "both", "train", "eval" or "neither".
+        """
         for module in self.modules:
             module.remember(remember)
         return self
 
     def maxBPTTstep(self: M, rho: int) -> M:
+        """Limits how far recurrent layers go back in time.
+
+        Args:
+            rho: The number of steps.
+        """
         for module in self.modules:
             module.maxBPTTstep(rho)
         return self
@@ -276,23 +350,37 @@ class Module(Component):
         return found + [(name, child) for name, child in super().children() if child not in known]
 
     def apply(self, callback: Callable[[Module], Any]) -> None:
-        """Calls `callback` on this module and then on each one inside it."""
+        """Calls `callback` on this module and then on each one inside it.
+
+        Args:
+            callback: Takes a module.
+        """
         for place in _contained(self):
             callback(place.value)
 
     def listModules(self) -> list[Module]:
+        """This module and each one inside it, containers before their contents."""
         found: list[Module] = []
         self.apply(found.append)
         return found
 
     def findModules(self, typename: str, container: Module | None = None) -> tuple[list[Module], list[Module]]:
-        """The modules of exactly that Lua class, such as "nn.Linear", and the container of each."""
+        """The modules of exactly one Lua class, and the container of each.
+
+        Args:
+            typename: Such as "nn.Linear".
+            container: What to give as the container of this module itself.
+        """
         found = [place for place in _contained(self) if place.value.typename() == typename]
         outermost = self if container is None else container
         return [place.value for place in found], [place.parent.value if place.parent else outermost for place in found]
 
     def replace(self, callback: Callable[[Module], Module]) -> Module:
-        """Puts `callback(module)` in the place of every module inside, and returns it for this one."""
+        """Puts `callback(module)` in the place of every module inside, and returns it for this one.
+
+        Args:
+            callback: Takes a module and returns one.
+        """
         result = callback(self)
         if not isinstance(result, Module):
             raise TypeMismatchError(f"the callback of `replace` must return a module, got {summary(result)}")
@@ -313,5 +401,10 @@ def _contained(root: Module) -> Iterator[Place]:
 def named_modules(
     root: TorchObject, children: Members = lambda module: module.children()
 ) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """`root` and each object under it once, with the keys that lead to it. By default, those that it runs."""
+    """`root` and each object under it once, with the keys that lead to it. By default, those that it runs.
+
+    Args:
+        root: A module or a criterion.
+        children: Gives the keys and the objects under one.
+    """
     return ((place.keys, place.value) for place in places(root, children))

@@ -276,9 +276,11 @@ def register(name: str, /, *aliases: str) -> Callable[[C], C]: ...
 def register(name: Any, /, *aliases: str) -> Any:
     """A class decorator that makes `nn.load` build the class, and `nn.save` write it under its Lua name.
 
-    `@register("pkg.Name")` gives that name, and any further ones under which it is only loaded. A bare
-    `@register` means "nn." and the class's own name. Of several classes with one name, the latest that `claims`
-    a file's fields is built.
+    Of several classes with one name, the latest that `claims` a file's fields is built.
+
+    Args:
+        name: Such as "pkg.Name". A bare `@register` means "nn." and the class's own name.
+        *aliases: Further names, under which it is only loaded.
     """
     if not isinstance(name, str):
         return register(f"nn.{name.__name__}")(name)

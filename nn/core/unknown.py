@@ -39,7 +39,10 @@ def expect_known_classes(model: Module) -> None:
 
 
 class UnknownModule(Container):
-    """Keeps the fields of an unknown class and saves them back. Only running it is an error."""
+    """Keeps the fields of an unknown class and saves them back. Only running it is an error.
+
+    Shape: none, since it cannot run.
+    """
 
     def restore(self, record: Record) -> None:
         super().restore(record)

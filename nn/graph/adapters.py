@@ -15,7 +15,10 @@ from nn.torch import Tensor
 
 @register("nngraph.JustElement")
 class JustElement(Module):
-    """Takes the entry out of a table of one."""
+    """Takes the entry out of a table of one.
+
+    Shape: {x} -> x.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -32,7 +35,10 @@ class JustElement(Module):
 
 @register("nngraph.JustTable")
 class JustTable(Module):
-    """Puts its input in a table of one."""
+    """Puts its input in a table of one.
+
+    Shape: x -> {x}.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,7 +55,13 @@ class JustTable(Module):
 
 @register
 class ModuleFromCriterion(Module):
-    """Takes {prediction, target} to the criterion's loss, as a tensor of one element. The target's gradient is 0."""
+    """Takes {prediction, target} to the criterion's loss, as a tensor of one element. The target's gradient is 0.
+
+    Shape: {prediction, target} -> 1.
+
+    Args:
+        criterion: The loss.
+    """
 
     def __init__(self, criterion: Criterion) -> None:
         if not isinstance(criterion, Criterion):

@@ -24,6 +24,12 @@ class gModule(Container):
 
     With several input nodes it takes a table, and with several output nodes it gives one. `modules`, and so the
     parameters, are in the order of `forwardnodes`.
+
+    Shape: x or {x, ...} -> y or {y, ...}.
+
+    Args:
+        inputs: The nodes that nothing feeds, in the order of the input table.
+        outputs: The nodes whose results it gives.
     """
 
     name: str | None = None

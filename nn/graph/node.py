@@ -47,7 +47,11 @@ _KNOWN = frozenset([*BUFFERS, "module", "selectindex", "nSplitOutputs", "forward
 
 @register("nngraph.Node")
 class Node(TorchObject):
-    """A module's place in a graph. A gModule holds two nodes for each, one for each direction, with one `data`."""
+    """A module's place in a graph. A gModule holds two nodes for each, one for each direction, with one `data`.
+
+    Args:
+        data: What it stands for. Calling a module makes a node with that `module`.
+    """
 
     data: Any
     children_: Table  # Lua's `children`: the inputs, or in `forwardnodes` the consumers
@@ -152,7 +156,11 @@ def joined(data: Mapping[str, Any], inputs: list[Node]) -> Node:
 
 
 def nest(input: Any) -> Node:
-    """A node whose output has the structure of nested lists of nodes."""
+    """A node whose output has the structure of nested lists of nodes.
+
+    Args:
+        input: A node, or a list of nodes and of such lists.
+    """
     if isinstance(input, Node):
         return input
     if not isinstance(input, (list, tuple)) or not input:

@@ -84,6 +84,7 @@ def namespace_on(device: Device) -> Any:
 
 
 def device_of(x: Array) -> Device:
+    """Where `x` lies: "cpu" or "cuda"."""
     if isinstance(x, np.ndarray):
         return "cpu"
     if isinstance(x, Abstract):
@@ -92,7 +93,11 @@ def device_of(x: Array) -> Device:
 
 
 def to_device(x: Array, device: Device) -> Array:
-    """`x` itself if it is on `device` already, or else a copy there."""
+    """`x` itself if it is on `device` already, or else a copy there.
+
+    Args:
+        device: "cpu" or "cuda".
+    """
     if device_of(x) == device:
         return x
     with gpu_errors():

@@ -67,7 +67,14 @@ def _convolved(x: Array, weight: Array, window: Window, **_: Any) -> Spec:
 
 @op(_convolved)
 def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int = 1) -> Array:
-    """Cross-correlation with a weight of outputs x inputs/groups x *kernel."""
+    """Cross-correlation with a weight of outputs x inputs/groups x *kernel.
+
+    Args:
+        weight: The filters.
+        bias: One number for each output channel, or None.
+        window: The kernel's size, stride, padding and dilation.
+        groups: How many equal blocks the channels fall into, each with its own filters.
+    """
     patches = gather_patches(x, window)
     filters = weight.reshape(groups, len(weight) // groups, -1)
     y = namespace(x).empty((len(x), len(weight), *patches.shape[2 + window.rank :]), x.dtype)
@@ -150,6 +157,13 @@ def conv_transpose(x: Array, weight: Array, bias: Array | None, window: Window, 
     """Torch7's full convolution, with a weight of inputs x outputs/groups x *kernel.
 
     `extra`, Torch7's adj, lengthens each axis of the result.
+
+    Args:
+        weight: The filters.
+        bias: One number for each output channel, or None.
+        window: The kernel's size, stride, padding and dilation.
+        extra: How much is added to the end of each spatial axis of the result.
+        groups: How many equal blocks the channels fall into, each with its own filters.
     """
     y = conv_input_gradient(x, weight, window, window.input_size(x.shape[2:], extra), groups)
     if bias is not None:

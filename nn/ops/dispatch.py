@@ -91,6 +91,9 @@ def composite(kernel: Callable[P, R]) -> Callable[P, R]:
     """Declares an op that is written in other ops, and draws no random numbers.
 
     It is recorded as one node, which an exporter either knows by name or replaces with its parts.
+
+    Args:
+        kernel: The function that computes it.
     """
     return op(None)(kernel)
 

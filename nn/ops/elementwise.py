@@ -35,71 +35,85 @@ def _apply(name: str, a: Any, b: Any) -> Array:
 
 @op(like_input)
 def negative(x: Array) -> Array:
+    """-x."""
     return namespace(x).negative(x)
 
 
 @op(like_input, Trait.ACTIVATION)
 def absolute(x: Array) -> Array:
+    """|x|."""
     return namespace(x).abs(x)
 
 
 @op(like_input)
 def sign(x: Array) -> Array:
+    """-1, 0 or 1, as x is negative, zero or positive."""
     return namespace(x).sign(x)
 
 
 @op(like_input)
 def floor(x: Array) -> Array:
+    """x rounded down."""
     return namespace(x).floor(x)
 
 
 @op(like_input)
 def exp(x: Array) -> Array:
+    """e to the power x."""
     return namespace(x).exp(x)
 
 
 @op(like_input)
 def log(x: Array) -> Array:
+    """The natural logarithm of x."""
     return namespace(x).log(x)
 
 
 @op(like_input)
 def sqrt(x: Array) -> Array:
+    """The square root of x."""
     return namespace(x).sqrt(x)
 
 
 @op(like_input)
 def sin(x: Array) -> Array:
+    """The sine of x, in radians."""
     return namespace(x).sin(x)
 
 
 @op(like_input)
 def cos(x: Array) -> Array:
+    """The cosine of x, in radians."""
     return namespace(x).cos(x)
 
 
 @op(like_input, Trait.ACTIVATION)
 def tanh(x: Array) -> Array:
+    """The hyperbolic tangent of x."""
     return namespace(x).tanh(x)
 
 
 @op(like_input, Trait.LOGICAL)
 def logical_not(x: Array) -> Array:
+    """Whether x is zero."""
     return namespace(x).logical_not(x)
 
 
 @op(_binary, Trait.ARITHMETIC | Trait.COMMUTATIVE)
 def add(a: Array | float, b: Array | float) -> Array:
+    """a + b."""
     return _apply("add", a, b)
 
 
 @op(_binary, Trait.ARITHMETIC)
 def subtract(a: Array | float, b: Array | float) -> Array:
+    """a - b."""
     return _apply("subtract", a, b)
 
 
 @op(_binary, Trait.ARITHMETIC | Trait.COMMUTATIVE)
 def multiply(a: Array | float, b: Array | float) -> Array:
+    """a * b."""
     return _apply("multiply", a, b)
 
 
@@ -111,6 +125,7 @@ def divide(a: Array | float, b: Array | float) -> Array:
 
 @op(_binary, Trait.ARITHMETIC)
 def power(a: Array | float, b: Array | float) -> Array:
+    """a to the power b."""
     return _apply("power", a, b)
 
 
@@ -128,26 +143,31 @@ def minimum(a: Array | float, b: Array | float) -> Array:
 
 @op(_comparison, Trait.COMPARISON)
 def greater(a: Array | float, b: Array | float) -> Array:
+    """a > b, as booleans."""
     return _apply("greater", a, b)
 
 
 @op(_comparison, Trait.COMPARISON)
 def greater_equal(a: Array | float, b: Array | float) -> Array:
+    """a >= b, as booleans."""
     return _apply("greater_equal", a, b)
 
 
 @op(_comparison, Trait.COMPARISON)
 def equal(a: Array | float, b: Array | float) -> Array:
+    """a == b, as booleans."""
     return _apply("equal", a, b)
 
 
 @op(_comparison, Trait.LOGICAL)
 def logical_and(a: Array | float, b: Array | float) -> Array:
+    """Whether both a and b are other than zero."""
     return _apply("logical_and", a, b)
 
 
 @op(_comparison, Trait.LOGICAL)
 def logical_or(a: Array | float, b: Array | float) -> Array:
+    """Whether a or b is other than zero."""
     return _apply("logical_or", a, b)
 
 
@@ -158,7 +178,11 @@ def _selection(condition: Array, a: Any, b: Any) -> Spec:
 
 @op(_selection)
 def where(condition: Array, a: Array | float, b: Array | float) -> Array:
-    """`a` where the condition holds and `b` elsewhere. At least one of the two is an array."""
+    """`a` where the condition holds and `b` elsewhere. At least one of the two is an array.
+
+    Args:
+        condition: An array of booleans.
+    """
     dtype = _arrays(a, b)[0].dtype
     if isinstance(a, np.ndarray) and isinstance(b, int) and b == 0 and condition.dtype == np.bool_:
         # NumPy's `where` branches on each element. A product of the bits is as exact, and several times faster.
@@ -169,6 +193,11 @@ def where(condition: Array, a: Array | float, b: Array | float) -> Array:
 
 @op(lambda x, dtype, device: Spec(x.shape, dtype, device))
 def cast(x: Array, dtype: Any, device: Device | None = None) -> Array:
-    """`x` in another element type, cut towards zero for integers, and on another device if one is given."""
+    """`x` in another element type, cut towards zero for integers, and on another device if one is given.
+
+    Args:
+        dtype: The result's element type.
+        device: "cpu", "cuda", or None to stay.
+    """
     x = x.astype(dtype, copy=False)
     return x if device is None else to_device(x, device)

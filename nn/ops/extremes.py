@@ -39,7 +39,12 @@ def _extreme(x: Array, axis: int, **_: Any) -> list[Spec]:
 
 @op(_extreme)
 def extreme(x: Array, axis: int, largest: bool = True) -> tuple[Array, Array]:
-    """The maxima or minima along an axis, which stays with size 1, and where the first of each is. NaN wins."""
+    """The maxima or minima along an axis, which stays with size 1, and where the first of each is. NaN wins.
+
+    Args:
+        axis: The axis along which it works.
+        largest: Whether the largest elements are wanted, or the smallest.
+    """
     xp = namespace(x)
     if xp is np and x.shape[axis] <= _SHORT_AXIS and x.size > 64 * x.shape[axis]:
         slices = np.split(x, x.shape[axis], axis)

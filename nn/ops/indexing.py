@@ -20,6 +20,10 @@ def zero_based(x: Array, count: int, what: str = "index") -> Array:
     """Lua's indices 1..count, of any element type, as 0-based Long ones.
 
     This is where indices are checked: NumPy would wrap a 0 around silently, and CuPy any index.
+
+    Args:
+        count: The largest index allowed.
+        what: The word for an index in an error.
     """
     indices = x.astype(np.int64) - 1
     wrong = (indices < 0) | (indices >= count)
@@ -32,19 +36,35 @@ def zero_based(x: Array, count: int, what: str = "index") -> Array:
 
 @op(lambda x, indices, axis: Spec(replaced(x.shape, axis, *indices.shape), x.dtype))
 def take(x: Array, indices: Array, axis: int) -> Array:
-    """Whole slices of `x`: the axis is replaced by the axes of `indices`."""
+    """Whole slices of `x`: the axis is replaced by the axes of `indices`.
+
+    Args:
+        indices: Long, and counted from 0.
+        axis: The axis along which it works.
+    """
     return x.take(indices, axis)
 
 
 @op(lambda x, indices, axis: Spec(indices.shape, x.dtype))
 def gather(x: Array, indices: Array, axis: int) -> Array:
-    """Single elements of `x`. `indices` has the shape of `x`, except along the axis."""
+    """Single elements of `x`. `indices` has the shape of `x`, except along the axis.
+
+    Args:
+        indices: Long, and counted from 0.
+        axis: The axis along which it works.
+    """
     return namespace(x).take_along_axis(x, indices, axis)
 
 
 @op(lambda x, indices, axis, size: Spec(replaced(x.shape, axis, size), x.dtype))
 def scatter(x: Array, indices: Array, axis: int, size: int) -> Array:
-    """Zeros with `size` along the axis, and each element of `x` at its index. `indices` has the shape of `x`."""
+    """Zeros with `size` along the axis, and each element of `x` at its index. `indices` has the shape of `x`.
+
+    Args:
+        indices: Long, and counted from 0.
+        axis: The axis along which it works.
+        size: The result's size along the axis.
+    """
     result = namespace(x).zeros(replaced(x.shape, axis, size), x.dtype)
     result[index_grid(indices, axis)] = x
     return result
@@ -52,14 +72,24 @@ def scatter(x: Array, indices: Array, axis: int, size: int) -> Array:
 
 @op(lambda x, mask: Spec((DataSize(example(x.size)),), x.dtype))  # type: ignore[arg-type]
 def masked(x: Array, mask: Array) -> Array:
-    """A vector of the elements of `x` at which a mask of the same shape, all 0 and 1, is 1."""
+    """A vector of the elements of `x` at which a mask of the same shape, all 0 and 1, is 1.
+
+    Args:
+        mask: A Byte array.
+    """
     if (mask > 1).any():
         raise ArgumentError(f"expected a mask of 0 and 1, got {int(mask.max())}")
     return x[mask == 1]
 
 
 def scatter_add(x: Array, indices: Array, axis: int, size: int) -> Array:
-    """The adjoint of `gather`: as `scatter`, but elements with the same index add up."""
+    """The adjoint of `gather`: as `scatter`, but elements with the same index add up.
+
+    Args:
+        indices: Long, and counted from 0.
+        axis: The axis along which it works.
+        size: The result's size along the axis.
+    """
     xp = namespace(x)
     result = xp.zeros(replaced(x.shape, axis, size), x.dtype)
     places = sum(grid * (step // x.itemsize) for grid, step in zip(index_grid(indices, axis), result.strides))
@@ -89,7 +119,13 @@ def index_grid(indices: Array, axis: int) -> tuple[Array, ...]:
 
 @composite
 def one_hot(indices: Array, count: int, dtype: Any) -> Array:
-    """A new last axis of `count` zeros, with a one at each index."""
+    """A new last axis of `count` zeros, with a one at each index.
+
+    Args:
+        indices: Long, and counted from 0.
+        count: The number of classes.
+        dtype: The result's element type.
+    """
     return cast(equal(unsqueeze(indices, -1), arange(count, np.int64, device_of(indices))), dtype)
 
 
@@ -111,7 +147,11 @@ def segment_of_rows(lengths: Array, count: int) -> Array:
 
 @op(lambda x, lengths: Spec((lengths.shape[0], *x.shape[1:]), x.dtype))
 def segment_sum(x: Array, lengths: Array) -> Array:
-    """Row i of the result adds up the next `lengths[i]` rows of `x`."""
+    """Row i of the result adds up the next `lengths[i]` rows of `x`.
+
+    Args:
+        lengths: A vector that adds up to the number of rows.
+    """
     xp = namespace(x)
     sums = xp.zeros((lengths.shape[0], *x.shape[1:]), x.dtype)
     xp.add.at(sums, segment_of_rows(lengths, x.shape[0]), x)

@@ -58,7 +58,12 @@ def matmul(a: Array, b: Array) -> Array:
 
 @op(lambda x, weight, bias: Spec((*x.shape[:-1], weight.shape[0])))
 def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    """x weight^T + bias, over the last axis of `x`."""
+    """x weight^T + bias, over the last axis of `x`.
+
+    Args:
+        weight: outputs x inputs.
+        bias: One number for each output channel, or None.
+    """
     if x.ndim > 2:
         return linear(x.reshape(-1, x.shape[-1]), weight, bias).reshape(*x.shape[:-1], len(weight))
     y = x.dot(weight.T) if x.size * len(weight) < WORTH_A_THREAD else product(x, weight.T)

@@ -13,7 +13,11 @@ from nn.ops.shape import along_channels
 
 @composite
 def scale_gradient(x: Array, factor: float) -> Array:
-    """`x` itself. On the way back, its gradient is multiplied by `factor`."""
+    """`x` itself. On the way back, its gradient is multiplied by `factor`.
+
+    Args:
+        factor: A number.
+    """
     return x
 
 
@@ -37,16 +41,25 @@ def randomized_relu(x: Array, lower: float, upper: float) -> Array:
 
 @composite
 def embedding(weight: Array, indices: Array, padding_index: int | None = None, by_frequency: bool = False) -> Array:
-    """The rows of `weight` at the 0-based `indices`.
+    """The rows of `weight` at the `indices`.
 
-    The row at `padding_index` gets no gradient, and `by_frequency` divides each row's by how often it was taken.
+    Args:
+        weight: The table, with a row for each index.
+        indices: Long, and counted from 0.
+        padding_index: The row that gets no gradient, or None.
+        by_frequency: Whether each row's gradient is divided by how often it was taken.
     """
     return take(weight, indices, 0)
 
 
 @composite
 def instance_norm(x: Array, weight: Array | None, bias: Array | None, eps: float) -> Array:
-    """Standardises each map of batch x channels x *spatial by its own statistics, then scales and shifts it."""
+    """Standardises each map of batch x channels x *spatial by its own statistics, then scales and shifts it.
+
+    Args:
+        weight, bias: A factor and a shift for each channel. Either may be None.
+        eps: Keeps the divisor from being zero.
+    """
     axes = tuple(range(2, x.ndim))
     centred = x - reduce_mean(x, axes, keepdims=True)
     y = centred / sqrt(reduce_mean(centred * centred, axes, keepdims=True) + eps)

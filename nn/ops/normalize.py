@@ -52,8 +52,12 @@ def batch_norm(
 ) -> Array:
     """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel.
 
-    A `momentum` says that mean and variance are running statistics, which an exported layer goes on updating
-    when it is trained. It has no effect on the result.
+    Args:
+        mean, variance: The statistics of each channel.
+        weight, bias: A factor and a shift for each channel. Either may be None.
+        eps: Keeps the divisor from being zero.
+        momentum: Says that the statistics are running ones, which an exported layer goes on updating when it is
+            trained. It has no effect on the result.
     """
     gain = (1 if weight is None else weight) / sqrt(variance + eps)
     y = x - along_channels(mean, x.ndim)
@@ -65,7 +69,13 @@ def batch_norm(
 
 @composite
 def vector_norm(x: Array, axis: int, p: float = 2, eps: float = 0) -> Array:
-    """(sum(|x|^p) + eps)^(1/p) along an axis, which stays with size 1. An infinite p gives max(|x|) + eps."""
+    """(sum(|x|^p) + eps)^(1/p) along an axis, which stays with size 1. An infinite p gives max(|x|) + eps.
+
+    Args:
+        axis: The axis along which it works.
+        p: The norm's order.
+        eps: Keeps the divisor from being zero.
+    """
     if p == inf:
         return reduce_max(absolute(x), axis, keepdims=True) + eps
     total = reduce_sum(x * x if p == 2 else power(absolute(x), p), axis, keepdims=True)
@@ -86,7 +96,12 @@ def _lrn_scale(x: Array, size: int, alpha: float, k: float) -> Array:
 
 @composite
 def local_response_norm(x: Array, size: int, alpha: float, beta: float, k: float) -> Array:
-    """x / (k + alpha * mean of x^2 over `size` channels)^beta. An even window reaches one further up than down."""
+    """x / (k + alpha * mean of x^2 over `size` channels)^beta. An even window reaches one further up than down.
+
+    Args:
+        size: How many channels a window covers.
+        alpha, beta, k: The formula's factor, exponent and offset.
+    """
     return x * power(_lrn_scale(x, size, alpha, k), -beta)
 
 

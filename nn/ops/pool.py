@@ -37,6 +37,9 @@ def max_pool(x: Array, window: Window) -> tuple[Array, Array]:
     """Each window's maximum, and the flat 0-based place of the first one in its map.
 
     NaN is skipped. A window with nothing above -inf gives -inf at place -1.
+
+    Args:
+        window: The kernel's size, stride, padding and dilation.
     """
     xp, rank = namespace(x), window.rank
     patches = gather_patches(x, window, -np.inf)
@@ -88,7 +91,12 @@ def max_pool_gradient(grad: Array, places: Array, size: Shape) -> Array:
 
 @composite
 def max_unpool(x: Array, places: Array, size: Shape) -> Array:
-    """Maps of `size` that are zero but for each element of `x` at its flat 0-based place."""
+    """Maps of `size` that are zero but for each element of `x` at its flat 0-based place.
+
+    Args:
+        places: What `max_pool` gave.
+        size: The result's spatial sizes.
+    """
     flat = (*x.shape[:2], prod(x.shape[2:]))
     return reshape(scatter(reshape(x, flat), reshape(places, flat), 2, prod(size)), (*x.shape[:2], *size))
 
@@ -106,7 +114,12 @@ def _divisors(like: Array, window: Window, size: Shape, divisor: Divisor) -> Arr
 
 @op(_pooled)
 def avg_pool(x: Array, window: Window, divisor: Divisor = "padded") -> Array:
-    """Each window's sum over its divisor. The window is not dilated."""
+    """Each window's sum over its divisor. The window is not dilated.
+
+    Args:
+        window: The kernel's size, stride, padding and dilation.
+        divisor: "none" for 1, "inside" for the elements inside the input, "padded" for those inside its padding.
+    """
     patches = gather_patches(x, window)
     if prod(window.kernel) > min(_MOST_TAPS, prod(patches.shape[2 + window.rank :])):
         sums = patches.sum(axis=tuple(range(2, 2 + window.rank)))

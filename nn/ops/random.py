@@ -17,25 +17,52 @@ def _drawn(shape: Shape, dtype: Any, device: Device, **_: Any) -> Spec:
 
 @op(_drawn, random=True)
 def uniform(shape: Shape, low: float, high: float, dtype: Any, device: Device) -> Array:
+    """Uniformly distributed numbers.
+
+    Args:
+        shape: The result's shape.
+        low, high: The bounds.
+        dtype: The result's element type.
+        device: "cpu" or "cuda".
+    """
     return to_device(GENERATOR.uniform(prod(shape), low, high).astype(dtype).reshape(shape), device)
 
 
 @op(_drawn, random=True)
 def normal(shape: Shape, mean: float, stdv: float, dtype: Any, device: Device) -> Array:
+    """Normally distributed numbers.
+
+    Args:
+        shape: The result's shape.
+        mean, stdv: The mean and the standard deviation.
+        dtype: The result's element type.
+        device: "cpu" or "cuda".
+    """
     return to_device(GENERATOR.normal(prod(shape), mean, stdv).astype(dtype).reshape(shape), device)
 
 
 @op(_drawn, random=True)
 def bernoulli(shape: Shape, p: float, dtype: Any, device: Device) -> Array:
+    """Ones and zeros.
+
+    Args:
+        shape: The result's shape.
+        p: The probability of a one.
+        dtype: The result's element type.
+        device: "cpu" or "cuda".
+    """
     return to_device(GENERATOR.bernoulli(prod(shape), p).astype(dtype).reshape(shape), device)
 
 
 @composite
 def dropout(x: Array, noise: Array | None, p: float, rescaled: bool, map_rank: int = 0) -> Array:
-    """x * noise in training. In evaluation, where `noise` is None, x itself or x * (1 - p).
+    """x * noise in training. In evaluation, x itself or x * (1 - p).
 
-    `rescaled` noise is divided by 1 - p, so that evaluation has nothing to make up for. `map_rank` tells an
-    exporter how many trailing axes share one draw.
+    Args:
+        noise: The mask, or None in evaluation.
+        p: The probability that an element is dropped.
+        rescaled: Whether the noise is divided by 1 - p, so that evaluation has nothing to make up for.
+        map_rank: Tells an exporter how many trailing axes share one draw.
     """
     if noise is not None:
         return x * noise

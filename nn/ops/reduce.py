@@ -56,24 +56,47 @@ def _filled_axes(x: Array, axes: Axes) -> tuple[int, ...]:
 @op(_reduced, Trait.REDUCTION)
 def reduce_sum(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     # Torch7 accumulates floats in double, which NumPy's own order of summing cannot match along outer axes.
+    """The sum along the axes, accumulated in double or Long.
+
+    Args:
+        axes: An axis or several. None and () mean all.
+        keepdims: Whether the reduced axes stay, with size 1.
+    """
     wide = np.float64 if x.dtype.kind == "f" else np.int64
     return x.sum(axis=checked_axes(axes, x.ndim), keepdims=keepdims, dtype=wide).astype(x.dtype)
 
 
 @op(_reduced, Trait.REDUCTION)
 def reduce_mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    """The mean along the axes, accumulated in double.
+
+    Args:
+        axes: An axis or several. None and () mean all.
+        keepdims: Whether the reduced axes stay, with size 1.
+    """
     return x.mean(axis=checked_axes(axes, x.ndim), keepdims=keepdims, dtype=np.float64).astype(x.dtype)
 
 
 @op(_reduced, Trait.REDUCTION)
 def reduce_min(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
+    """The smallest element along the axes. NaN wins.
+
+    Args:
+        axes: An axis or several. None and () mean all.
+        keepdims: Whether the reduced axes stay, with size 1.
+    """
     x = _array(x)
     return namespace(x).asarray(x.min(axis=_filled_axes(x, axes), keepdims=keepdims))
 
 
 @op(_reduced, Trait.REDUCTION)
 def reduce_max(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
-    """The largest element along the 0-based `axes`; None and () mean all axes. NaN wins."""
+    """The largest element along the axes. NaN wins.
+
+    Args:
+        axes: An axis or several. None and () mean all.
+        keepdims: Whether the reduced axes stay, with size 1.
+    """
     x = _array(x)
     return namespace(x).asarray(x.max(axis=_filled_axes(x, axes), keepdims=keepdims))
 
@@ -81,7 +104,9 @@ def reduce_max(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
 def reduce_max_bp(x: Array, grad: Array, axes: Axes = None) -> Array:
     """The gradient of `reduce_max`: each slice's gradient goes to its first maximum, in row-major order.
 
-    `grad` may keep the reduced dimensions or not.
+    Args:
+        grad: The gradient for the maxima, with the reduced axes or without.
+        axes: An axis or several. None and () mean all.
     """
     x = _array(x)
     axes, grad = _filled_axes(x, axes), to_device(_array(grad), device_of(x))
@@ -102,6 +127,12 @@ def reduce_max_bp(x: Array, grad: Array, axes: Axes = None) -> Array:
 
 @op(lambda x, axis, count, **_: Spec(replaced(x.shape, axis, count), np.int64))
 def top_indices(x: Array, axis: int, count: int, largest: bool = True) -> Array:
-    """Where the `count` largest or smallest elements along an axis are, best first; ties keep their order."""
+    """Where the `count` largest or smallest elements along an axis are, best first; ties keep their order.
+
+    Args:
+        axis: The axis along which it works.
+        count: How many are wanted.
+        largest: Whether the largest elements are wanted, or the smallest.
+    """
     order = namespace(x).argsort(-x if largest else x, axis=axis, kind="stable")
     return order[(slice(None),) * (axis % x.ndim) + (slice(count),)].astype(np.int64)

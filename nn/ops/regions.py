@@ -71,7 +71,11 @@ def _adaptive_cells(x: Array, axis: int, count: int, *, exact: bool) -> tuple[Ar
 
 @composite
 def adaptive_avg_pool(x: Array, size: Shape) -> Array:
-    """Maps of `size`, of the means over regions that together cover the input."""
+    """Maps of `size`, of the means over regions that together cover the input.
+
+    Args:
+        size: The result's spatial sizes.
+    """
     for axis, count in enumerate(size, 2):
         cells, counted = _adaptive_cells(x, axis, count, exact=True)
         sums = reduce_sum(where(along_axis(counted, axis, x.ndim + 1), take(x, cells, axis), 0), axis + 1)
@@ -96,7 +100,11 @@ def _adaptive_max(x: Array, size: Shape) -> tuple[Array, Array]:
 
 @composite
 def adaptive_max_pool(x: Array, size: Shape) -> Array:
-    """Maps of `size`, of the maxima over regions that together cover the input. None is below the lowest float32."""
+    """Maps of `size`, of the maxima over regions that together cover the input. None is below the lowest float32.
+
+    Args:
+        size: The result's spatial sizes.
+    """
     return _adaptive_max(x, size)[0]
 
 
@@ -108,7 +116,10 @@ def adaptive_max_pool_gradient(x: Array, grad: Array) -> Array:
 def fractional_max_pool(x: Array, samples: Array, kernel: Shape, size: Shape) -> tuple[Array, Array]:
     """As `max_pool`, with `size` windows at uneven steps (Graham, 2014).
 
-    `samples` holds a number in [0, 1) for each map and spatial axis, the last axis first, which sets the steps.
+    Args:
+        samples: A number in [0, 1) for each map and spatial axis, the last axis first, which sets the steps.
+        kernel: A window's sizes.
+        size: The result's spatial sizes.
     """
     device, cells = device_of(x), []
     for axis, (side, count) in enumerate(zip(kernel, size)):

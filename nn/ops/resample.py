@@ -32,7 +32,11 @@ def _blocks(shape: Shape, side: int) -> Shape:
 
 @composite
 def upsample_nearest(x: Array, scale: int) -> Array:
-    """Repeats each element `scale` times along every spatial axis."""
+    """Repeats each element `scale` times along every spatial axis.
+
+    Args:
+        scale: A whole number.
+    """
     blocks = expand(reshape(x, _blocks(x.shape, 1)), _blocks(x.shape, scale))
     return reshape(blocks, (*x.shape[:2], *[length * scale for length in x.shape[2:]]))
 
@@ -55,7 +59,11 @@ def neighbours(length: int, count: int, like: Array) -> tuple[Array, Array, Arra
 
 @composite
 def resize_linear(x: Array, size: Shape) -> Array:
-    """Linear interpolation along every spatial axis, with the corners of input and result aligned."""
+    """Linear interpolation along every spatial axis, with the corners of input and result aligned.
+
+    Args:
+        size: The result's spatial sizes.
+    """
     for axis in reversed(range(2, x.ndim)):
         lower, upper, weight = neighbours(x.shape[axis], size[axis - 2], x)
         weight = along_axis(weight, axis, x.ndim)
@@ -75,7 +83,11 @@ def resize_linear_gradient(grad: Array, size: Shape) -> Array:
 
 @composite
 def pixel_shuffle(x: Array, factor: int) -> Array:
-    """Interleaves each run of factor^2 channels into one map, `factor` times as high and as wide."""
+    """Interleaves each run of factor^2 channels into one map, `factor` times as high and as wide.
+
+    Args:
+        factor: How many times higher and wider the maps become.
+    """
     samples, channels, height, width = x.shape
     planes = channels // (factor * factor)
     blocks = transpose(reshape(x, (samples, planes, factor, factor, height, width)), (0, 1, 4, 2, 5, 3))

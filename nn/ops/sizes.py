@@ -48,7 +48,11 @@ class DataSize(Symbolic):
 
 
 def example(size: int) -> int:
-    """The size's value for the input in hand: for range checks and messages, never to choose a path."""
+    """The size's value for the input in hand: for range checks and messages, never to choose a path.
+
+    Args:
+        size: A number or a symbol.
+    """
     return size.example if isinstance(size, Symbolic) else size
 
 
@@ -96,7 +100,11 @@ def _always_equal(a: int, b: int) -> bool:
 
 
 def describe(shape: Sequence[int]) -> str:
-    """A shape as Torch7 writes it, such as 8x3x32x32."""
+    """A shape as Torch7 writes it, such as 8x3x32x32.
+
+    Args:
+        shape: The sizes.
+    """
     return "x".join(str(example(size)) for size in shape) or "empty"
 
 
@@ -114,7 +122,13 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def replaced(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """`shape` with any number of sizes in place of the one at `axis`."""
+    """`shape` with any number of sizes in place of the one at `axis`.
+
+    Args:
+        shape: The sizes.
+        axis: Which one gives way.
+        *sizes: Those that take its place.
+    """
     axis = checked_axis(axis, len(shape))
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 

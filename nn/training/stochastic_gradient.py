@@ -19,6 +19,10 @@ class StochasticGradient(TorchObject):
 
     `hookExample(trainer, example)` is called after each step, and `hookIteration(trainer, iteration, error)` after
     each pass. The examples are shuffled once, not for each pass.
+
+    Args:
+        module: The network.
+        criterion: The loss.
     """
 
     hookExample: Callable[[StochasticGradient, Any], Any] | None = None
