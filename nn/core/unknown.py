@@ -39,7 +39,10 @@ def expect_known_classes(model: Module) -> None:
 
 
 class UnknownModule(Container):
-    """Keeps the fields of an unknown class and saves them back. Only running it is an error."""
+    """Keeps the fields of an unknown class and saves them back. Only running it is an error.
+
+    Shape: none, since it cannot run.
+    """
 
     def restore(self, record: Record) -> None:
         super().restore(record)
@@ -82,7 +85,9 @@ def porting_advice(classes: Mapping[str, Sightings]) -> str:
         lines.append(f"  and {len(classes) - len(shown)} more")
     lines += [
         "",
-        "Write each forward pass, from its Lua source, in a file like this one. Import the file before nn.load, or",
+        "If you have their project's source, run it: nn.load(path, lua=[FOLDER]), or `--lua FOLDER` on a t7 command.",
+        "",
+        "Or write each forward pass, from its Lua source, in a file like this one. Import the file before nn.load, or",
         "give it to `t7 --plugin`. Where Lua's class only assembles known modules, subclass its parent instead.",
         "help(nn.ops) lists the ops. Their axes count from 0, where Lua's dimensions count from 1.",
         "",

@@ -10,6 +10,7 @@ lupa is never given a Python object but the one dispatcher, since it can mistake
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
 import weakref
@@ -22,7 +23,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nn.core.calls import UNFORESEEN
-from nn.core.objects import StoredMethod
+from nn.core.copies import borrowed_copy, detached
+from nn.core.objects import StoredMethod, TorchObject
 from nn.errors import Error, ExportError, FormatError, UnsupportedError, missing_package, printable
 from nn.lua import tables
 from nn.ops.dispatch import RECORDER
@@ -69,8 +71,13 @@ class LuaValue:
     def __repr__(self) -> str:
         return f"<Lua {self._bridge.exports['type'](self)}>"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> LuaValue:
-        return self
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """As in Torch7, a copy of a closure refers to the copies of the modules and tensors that it captured."""
+
+        def copied(value: Any) -> Any:
+            return memo[id(value)] if id(value) in memo else detached(borrowed_copy(value, memo))
+
+        return self._bridge.exports["rebound"](self, copied)
 
     def __reduce__(self) -> NoReturn:
         self.to_record()
@@ -105,7 +112,7 @@ class Bridge:
         self._bytes, self._most_values, self._depth = 0, _VALUES_PER_COLLECTION, 0
         self._failure: BaseException | None = None
         own = {
-            "get": lambda holder, key: (tables.get(holder, key),),
+            "get": self._get,
             "set": tables.put,
             "keys": lambda holder: Array(tables.keys(holder)),
             "next_key": tables.next_key,
@@ -124,12 +131,13 @@ class Bridge:
         dispatch = weakref.WeakMethod(self._dispatch)  # Python's collector cannot see a cycle that passes through Lua
         self._host = lambda *arguments: dispatch()(*arguments)  # type: ignore[misc]
         shared, self._enter, self._collect = self._run_script("bridge", self._host)
-        exports = shared[b"exports"] = self.lua.table()
         self.environment, torch = self.lua.table(), self.lua.table()
         for script in "classes", "globals":
             self._run_script(script, shared, self.environment, torch)
         enclose = self.lua.eval("function(value) return function() return value end end")
-        self.exports = {name.decode(): LuaValue(self, enclose(function)) for name, function in exports.items()}
+        self.exports = {
+            name.decode(): LuaValue(self, enclose(function)) for name, function in shared[b"exports"].items()
+        }
 
     def _run_script(self, name: str, *arguments: Any) -> Any:
         source = (files("nn.lua") / f"{name}.lua").read_bytes()
@@ -178,6 +186,12 @@ class Bridge:
         if self._lua_type(value) == "function":
             return LuaValue(self, value)
         return tables.from_entries({self._decode(key): self._decode(item) for key, item in value.items()})
+
+    def _get(self, holder: Any, key: Any) -> tuple[Any]:
+        value = tables.get(holder, key)
+        if type(value) is LuaValue and RECORDER.get() is not None:
+            self.exports["rebound"](value, _refuse_captured)
+        return (value,)
 
     def _make_mapping(self, name: str, holder: Any) -> None:
         """Puts a mapping in the place of a list, which Lua has given a key that no list can have."""
@@ -253,6 +267,8 @@ class Bridge:
         kind = LuaError if RECORDER.get() is None else ExportError
         if failure is None or not is_pythons:
             text = "\n".join(map(printable, problem.decode("utf-8", "replace").splitlines()))
+            if re.search(r"global '(os|io|debug|ffi|load|loadstring|loadfile)'", text):
+                text += ". A project's code is not given os, io, debug, ffi or load"
             raise kind(text if _is_located(text) else where + text)
         if isinstance(failure, Error):
             if not _is_located(failure.message):
@@ -284,6 +300,13 @@ def _simplified(value: Any) -> Any:
     if isinstance(value, StoredMethod):
         return value.function
     return as_tensor(value) if is_array(value) else value
+
+
+def _refuse_captured(value: Any) -> Any:
+    """A recording runs on a stand-in of the model, and a closure would reach past that."""
+    if isinstance(value, (TorchObject, Tensor)):
+        raise ExportError("a field holds a function that has captured a module or a tensor; make it a method")
+    return value
 
 
 def _describe(value: Any) -> str:

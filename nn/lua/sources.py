@@ -19,7 +19,9 @@ _TOKEN = re.compile(
     r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+(?:[.:]\w+)*|\S""",
     re.DOTALL,
 )
-_SIGNS_OF_A_SCRIPT = ("torch.CmdLine", "lapp", "torch.save", "arg")
+_SIGN_OF_A_SCRIPT = re.compile(
+    r"torch\.CmdLine|lapp|arg|torch\.save|optim\.\w+|.*:(backward|updateParameters|train)|main"
+)
 _HARMLESS_CALLS = {"require", "torch.class", "include", "assert", "pcall", "type", "and", "or", "not", "if", "return"}
 _STOCK_ROOTS = ("nn.Module", "nn.gModule", "cudnn.SpatialConvolution", "torch.Tester")
 
@@ -54,7 +56,7 @@ class Outline:
                 blocks.pop()
 
     def sign_of_a_script(self) -> str | None:
-        return next((token for token in self._outside_functions if token in _SIGNS_OF_A_SCRIPT), None)
+        return next(filter(_SIGN_OF_A_SCRIPT.fullmatch, self._outside_functions), None)
 
     def only_defines(self) -> bool:
         tokens = self._outside_functions

@@ -21,7 +21,7 @@ STARTS = {"nn": "nn.test", "torch7": "torch.test"}
 WITHOUT_TESTS = "test_old.lua"
 UNCONFINE = """
 local env = ...
-env.os, env.io, env.debug = os, io, debug
+env.os, env.io, env.debug, env.print = os, io, debug, function() end
 env.torch.save, env.torch.load = env.unconfined.save, env.unconfined.load
 function env.load(text, name, _, globals) return load(text, name, 't', globals or env) end
 """
@@ -35,14 +35,20 @@ def expire(*_):
     raise Timeout
 
 
-def prepared(checkouts):
-    """A project with Torch7's tester, and the harness's functions."""
+def prepared(suite, file, options):
+    """The harness's functions and the names of a file's tests, in a project of their own."""
     project = nn.lua.Project()
     project["unconfined"] = {"save": nn.save, "load": nn.load}
     project._bridge.lua.execute(UNCONFINE, project._bridge.environment)
     for name in "Tester.lua", "TestSuite.lua":
-        project.run(checkouts / "torch7" / name)
-    return project, project.run(Path(__file__).with_name("harness.lua"))
+        project.run(options.checkouts / "torch7" / name)
+    harness = project.run(Path(__file__).with_name("harness.lua"))
+    if suite == "nn":
+        harness["add_hessian"](lambda name: project.run(options.checkouts / "nn" / name))
+    project.run(file)
+    if suite in STARTS:
+        project[STARTS[suite]](None, options.seed)
+    return harness, harness["take_names"]()
 
 
 def outcome(harness, name, options):
@@ -65,12 +71,9 @@ def run_suite(suite, options):
     for file in sorted(options.checkouts.glob(SUITES[suite])):
         if file.name == WITHOUT_TESTS:
             continue
-        project, harness = prepared(options.checkouts)
-        project.run(file)
-        if suite in STARTS:
-            project[STARTS[suite]](None, options.seed)
-        for name in harness["take_names"]():
+        for name in prepared(suite, file, options)[1]:
             if re.search(options.k, name):
+                harness, _ = prepared(suite, file, options)  # some tests patch classes for good
                 start = time.process_time()
                 verdict, reason = outcome(harness, name, options)
                 counts[verdict] += 1
