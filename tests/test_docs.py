@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", ROOT / "fixtures" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "fixtures" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MISSING = "MissingPackageError|ModuleNotFoundError: No module named '(onnx|onnxruntime|PIL|safetensors|torch)'"
 
 

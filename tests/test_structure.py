@@ -106,3 +106,8 @@ def test_a_users_class_wins_though_it_is_registered_before_the_built_in_ones():
         f"print(nn.load({str(ROOT / 'fixtures' / 'lenet.t7')!r}).findModules('nn.Tanh')[0][0].__class__ is Mine)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "True"
+
+
+def test_the_quick_tier_touches_every_folder_of_tests():
+    listed = {line.split("/")[1] for line in (ROOT / "tests" / "quick.txt").read_text().split() if "/" in line}
+    assert {path.parent.name for path in ROOT.glob("tests/*/test_*.py")} <= listed

@@ -22,15 +22,13 @@ Rounding = Literal["floor", "ceil", "ceil_inside"]
 class Window:
     """A window's geometry, with one entry for each spatial axis.
 
-    `rounding` decides on a last window that overhangs the padded input: "floor" drops it, "ceil" keeps it,
-    and "ceil_inside" keeps it unless it would start past the input.
-
     Args:
         kernel: How many elements it covers.
         stride: The step from one window to the next.
         padding: How much is added on each side.
         dilation: The step between the elements that it covers.
-        rounding: What becomes of a last window that does not fit: see `Rounding`.
+        rounding: What becomes of a last window that overhangs the padded input: "floor" drops it, "ceil" keeps it,
+            and "ceil_inside" keeps it unless it would start past the input.
     """
 
     kernel: Shape
