@@ -1,4 +1,4 @@
-"""The `t7` command. Each subcommand is the `command` of a module here, imported only when it is used."""
+"""The `t7` command. A subcommand's module is imported only when it is used."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from nn.cli.options import PLUGIN
 
 __all__ = ["main"]
 
-_COMMANDS = ["inspect", "run", "verify", "convert", "capture"]
+_MODULES = {"inspect": "inspect", "run": "run", "verify": "verify", "convert": "convert", "capture": "verify"}
 _UNUSABLE, _INTERRUPTED = 2, 130
 
 
@@ -55,12 +55,12 @@ def _reporting_failure() -> Iterator[None]:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in _MODULES:
             return None
-        command: click.Command = import_module(f"nn.cli.{cmd_name}").command
+        command: click.Command = getattr(import_module(f"nn.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command")
         command.name = cmd_name
         if PLUGIN not in command.params:
             command.params.append(PLUGIN)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from nn.errors import Error, printable
 
 if TYPE_CHECKING:
-    from rich.console import Console
     from rich.text import Text
 
 T = TypeVar("T")
@@ -60,24 +59,20 @@ def say_json(value: Any) -> None:
 
 def say_styled(text: Text) -> None:
     """Rich only renders it: on a closed pipe, its own printing exits with 1."""
-    screen = console()
+    from rich.console import Console
+
+    screen = Console()
     with screen.capture() as rendered:
         screen.print(text, soft_wrap=True)
     print(rendered.get(), end="", flush=True)
 
 
-def console(*, stderr: bool = False) -> Console:
-    """A rich console that reads no markup or emoji codes. Text from a file must pass through `printable` first."""
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
 def progress(items: Sequence[T], description: str) -> Iterator[T]:
     """The items, with a progress bar on the standard error if that is a terminal."""
     from rich import progress as bars
+    from rich.console import Console
 
-    screen = console(stderr=True)
+    screen = Console(stderr=True, markup=False, emoji=False, highlight=False)  # lines printed meanwhile pass through it
     columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
     with bars.Progress(description, *columns, console=screen, disable=not screen.is_terminal, transient=True) as bar:
         yield from bar.track(items)

@@ -56,7 +56,7 @@ _DIFFERS, _UNUSABLE = 1, 2
     help="The error allowed, as a share of the largest output.  [default: 1e-4, or 1e-8 in float64]",
 )
 @reading_options
-def command(
+def convert_command(
     files: Sequence[Path],
     output: Path | None,
     suffix: str | None,

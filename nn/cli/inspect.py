@@ -18,7 +18,7 @@ from nn.inspection import as_text, inspect
 @input_shape_option
 @json_option
 @reading_options
-def command(file: Path, input_shapes: tuple[tuple[int, ...], ...], as_json: bool, reading: Reading) -> None:
+def inspect_command(file: Path, input_shapes: tuple[tuple[int, ...], ...], as_json: bool, reading: Reading) -> None:
     """Show what FILE holds, and whether it can run.
 
     It lists the tables, each network with its key and layers, the upgrades that an old file needs, and every class

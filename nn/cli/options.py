@@ -25,27 +25,18 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
 
 
-class _Sizes(click.ParamType):  # type: ignore[type-arg]
-    name = "shape"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, ...]:
-        sizes = re.split(r"\s*[x,\s]\s*", value.strip("()[], ").lower())
-        if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
-            self.fail(f"{value!r} is not positive sizes joined by x, such as 32x32", param, ctx)
-        return tuple(map(int, sizes))
+def shape(text: str) -> tuple[int, ...]:
+    sizes = re.split(r"\s*[x,\s]\s*", text.strip("()[], ").lower())
+    if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
+        raise click.BadParameter(f"{text!r} is not positive sizes joined by x, such as 32x32")
+    return tuple(map(int, sizes))
 
 
-class _Numbers(click.ParamType):  # type: ignore[type-arg]
-    name = "numbers"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, ...]:
-        try:
-            return tuple(map(float, value.split(",")))
-        except ValueError:
-            self.fail(f"{value!r} is not numbers joined by commas, such as 0.485,0.456,0.406", param, ctx)
-
-
-SIZES, NUMBERS = _Sizes(), _Numbers()
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not numbers joined by commas, such as 0.485,0.456,0.406") from None
 
 
 def _load_plugins(context: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
@@ -116,7 +107,7 @@ image_options = _option_group(
     "images",
     ImageFormat,
     click.option(
-        "--resize", type=SIZES, metavar="WIDTHxHEIGHT", help="Images: resize them. One number gives a square."
+        "--resize", type=shape, metavar="WIDTHxHEIGHT", help="Images: resize them. One number gives a square."
     ),
     click.option(
         "--channels",
@@ -126,8 +117,8 @@ image_options = _option_group(
     ),
     click.option("--bgr", is_flag=True, help="Images: put blue first, as models from Caffe expect."),
     click.option("--scale", type=float, help="Images: the value of white, such as 255.  [default: 1]"),
-    click.option("--mean", type=NUMBERS, help="Images: subtract this after --scale. One number, or one a channel."),
-    click.option("--std", type=NUMBERS, help="Images: divide by this after --mean, such as 0.229,0.224,0.225."),
+    click.option("--mean", type=numbers, help="Images: subtract this after --scale. One number, or one a channel."),
+    click.option("--std", type=numbers, help="Images: divide by this after --mean, such as 0.229,0.224,0.225."),
 )
 """Gives `images: ImageFormat`."""
 
@@ -145,7 +136,7 @@ keep_training_option = click.option(
 input_shape_option = click.option(
     "--input-shape",
     "input_shapes",
-    type=SIZES,
+    type=shape,
     multiple=True,
     help="The input's sizes, such as 1x3x224x224. Repeat it for a table of inputs.",
 )

@@ -11,12 +11,12 @@ import click
 
 from nn.cli.console import error_message, progress, say, warn
 from nn.cli.options import (
-    NUMBERS,
     PATH,
     Reading,
     device_option,
     image_options,
     keep_training_option,
+    numbers,
     protect_inputs,
     reading_options,
 )
@@ -48,7 +48,7 @@ from nn.ops.backend import Device
 @image_options
 @click.option(
     "--output-range",
-    type=NUMBERS,
+    type=numbers,
     metavar="BLACK,WHITE",
     help="The range of an image output.  [default: undo --std, --mean and --scale]",
 )
@@ -56,7 +56,7 @@ from nn.ops.backend import Device
 @keep_training_option
 @device_option
 @reading_options
-def command(
+def run_command(
     model: Path,
     inputs: Sequence[Path],
     output: Path,

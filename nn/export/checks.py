@@ -20,8 +20,8 @@ from nn.export.examples import both_examples, untied_examples
 from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.program import Port, Program
 from nn.export.sizes import evaluated
+from nn.ops.generator import seeded
 from nn.testing.compare import Tolerance, compare, default_tolerance, host_array, is_informative, magnitude
-from nn.testing.hooks import seeded
 from nn.torch import Tensor
 from nn.trace import Graph, Node, Size
 from nn.trace.graph import substituted

@@ -14,8 +14,8 @@ from nn.core.recording import Recording
 from nn.errors import Error
 from nn.export.original import SEED, Arrays, forward, host_arrays
 from nn.export.sizes import Arithmetic, Formula, Length, Shapes, evaluated, split_constant
+from nn.ops.generator import seeded
 from nn.testing.compare import Tolerance, compare, default_tolerance
-from nn.testing.hooks import seeded
 from nn.trace import Constant, Dimension, Graph, Placeholder, Size
 from nn.trace.graph import flattened, substituted
 from nn.trace.size import size_of

@@ -12,8 +12,8 @@ from nn.core.calls import running
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, map_tensors, tensors
 from nn.core.recording import set_inference_mode
+from nn.ops.generator import seeded
 from nn.testing.compare import host_array
-from nn.testing.hooks import seeded
 from nn.torch import Tensor
 
 Arrays = list[np.ndarray[Any, Any]]

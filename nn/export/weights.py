@@ -17,8 +17,7 @@ from nn.errors import ArgumentError
 from nn.graph.node import Node
 from nn.io.data import checked_suffix, named_arrays, refuse_expansion, write_npz
 from nn.io.extras import required
-from nn.io.networks import check_nesting, kind_of_value, refusing_damage
-from nn.io.places import HOLDERS, members
+from nn.io.networks import HOLDERS, check_nesting, kind_of_value, members, refusing_damage
 from nn.modules.simple import Linear
 from nn.t7.files import replacing
 from nn.torch import Storage, Tensor

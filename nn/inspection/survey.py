@@ -12,20 +12,31 @@ import numpy as np
 from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
-from nn.core.nested import mapped
+from nn.core.nested import entries, is_table
 from nn.core.objects import StoredMethod
 from nn.core.recording import record
 from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.graph import gModule
 from nn.inspection.report import Entry, Layer, Network, Obstacle, Report, Upgrade
-from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, typename
-from nn.io.places import HOLDERS, Place, members, places
+from nn.io.networks import (
+    HOLDERS,
+    check_nesting,
+    dtype_of,
+    find_networks,
+    holders_in,
+    members,
+    path_of,
+    pick_network,
+    refusing_damage,
+    typename,
+)
 from nn.io.serialization import read
 from nn.ops import describe
 from nn.t7 import Record
 from nn.t7.parser import Contents
 from nn.t7.paths import excerpt, step
 from nn.t7.source import Readable
+from nn.t7.traverse import Place, places
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS_BY_CLASS, Kind, default_kind
 
@@ -47,7 +58,7 @@ def inspect(
     """
     loaded = read(filename, **{"mmap": True, **options})
     root, document = loaded.value, loaded.document
-    found = {id(place.value): place for place in places(root)}
+    found = {id(place.value): place for place in holders_in(root)}
     networks = list(find_networks(root).values()) if key is None and not input_shapes else [pick_network(root, key)]
     objects = [place for place in found.values() if isinstance(place.value, (TorchObject, Record))]
     is_binary = document.encoding.mode == "binary"
@@ -59,11 +70,11 @@ def inspect(
         compression=document.compression,
         crlf=document.crlf,
         unread_bytes=document.unread,
-        contents=list(_tree(Place(root), 0, {}, document.contents)),
+        contents=list(_tree(Place(root), {}, document.contents)),
         networks=[_network(found[id(network)], document.contents, input_shapes) for network in networks],
         unsupported=[_obstacle(place, reason) for place in objects if (reason := _needs_lua(place.value))],
         upgrades=[
-            Upgrade(found[id(it)].path, typename(it), excerpt(note, 200))
+            Upgrade(path_of(found[id(it)]), typename(it), excerpt(note, 200))
             for it, note in loaded.notes
             if id(it) in found
         ],
@@ -72,11 +83,11 @@ def inspect(
 
 def _obstacle(place: Place, reason: str) -> Obstacle:
     fields = sorted(excerpt(key) for key, _ in members(place.value) if isinstance(key, str))
-    return Obstacle(place.path, typename(place.value), reason, fields)
+    return Obstacle(path_of(place), typename(place.value), reason, fields)
 
 
-def _tree(place: Place, depth: int, shown: dict[int, str], contents: Contents) -> Iterator[Entry]:
-    value, path = place.value, place.path
+def _tree(place: Place, shown: dict[int, str], contents: Contents) -> Iterator[Entry]:
+    value, path, depth = place.value, path_of(place), place.depth
     key = step(place.key).removeprefix(".") if depth else ""
     if id(value) in shown:
         yield Entry(path, depth, key, f"the same as {shown[id(value)] or 'the whole'}")
@@ -87,19 +98,15 @@ def _tree(place: Place, depth: int, shown: dict[int, str], contents: Contents) -
     shown[id(value)] = path
     if isinstance(value, (Module, Criterion)) or depth == _MOST_DEPTH or len(shown) > _MOST_LINES:
         return
-    count = _count(value)
+    count = len(value if isinstance(value, (list, dict)) else list(members(value)))
     is_struct = count <= _MOST_ENTRIES and all(isinstance(key, str) for key, _ in members(value))
     pairs = (
         sorted(members(value), key=lambda pair: pair[0]) if is_struct else list(islice(members(value), _FEW_ENTRIES))
     )
     for inner, item in pairs:
-        yield from _tree(Place(item, inner, place), depth + 1, shown, contents)
+        yield from _tree(Place(item, inner, place, depth + 1), shown, contents)
     if count > len(pairs):
         yield Entry(path, depth + 1, "...", f"{count - len(pairs):,} more")
-
-
-def _count(holder: Any) -> int:
-    return len(holder if isinstance(holder, (list, dict)) else list(members(holder)))
 
 
 def _in_words(value: Any, contents: Contents) -> str:
@@ -160,7 +167,7 @@ def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[i
         if calls := shapes.get(id(module)):  # a module that is listed twice ran twice, or is only referred to
             layer.output_shape = calls.pop(0)
     return Network(
-        key=place.path,
+        key=path_of(place),
         typename=typename(root),
         parameters=sum(counts.values()),
         saved_mode=_saved_mode(modules),
@@ -175,24 +182,22 @@ def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[i
 def _layers(root: Place) -> Iterator[tuple[TorchObject, Layer]]:
     """Each module in the order of its container. One that recurs is listed again, without what is inside it."""
     paths: dict[TorchObject, str] = {}
-    pending = [(root, 0, "")]
-    while pending:
-        place, depth, key = pending.pop()
-        module, path = place.value, place.path
-        children = module.children()
-        description = typename(module) if children else _description(module)
-        yield module, Layer(path, depth, key, typename(module), description, paths.get(module))
-        if module not in paths:
-            paths[module] = path
-            names = module.child_names() if isinstance(module, gModule) else {}
-            for inner, child in reversed(children):
-                label = _label(inner, names.get(child) or vars(child).get("name"))
-                holder = Place(module.modules, "modules", place) if isinstance(inner, int) else place
-                pending.append((Place(child, inner, holder), depth + 1, label))
+    names: dict[TorchObject, dict[TorchObject, str]] = {}  # of the children of each module that has been entered
 
+    def inside(module: TorchObject) -> list[tuple[Any, Any]]:
+        children = [] if module in names else module.children()
+        names.setdefault(module, module.child_names() if isinstance(module, gModule) else {})
+        return [(("modules", key) if isinstance(key, int) else (key,), child) for key, child in children]
 
-def _label(key: Any, name: Any) -> str:
-    return excerpt(str(key)) + (f" {excerpt(name)}" if isinstance(name, str) else "")
+    for place in places(root.value, inside, repeats=True):
+        module, label = place.value, ""
+        path = path_of(place, root)
+        if place.parent:
+            name = names[place.parent.value].get(module) or vars(module).get("name")
+            label = excerpt(str(place.key[-1])) + (f" {excerpt(name)}" if isinstance(name, str) else "")
+        description = typename(module) if module.children() else _description(module)
+        yield module, Layer(path, place.depth, label, typename(module), description, paths.get(module))
+        paths.setdefault(module, path)
 
 
 def _description(module: TorchObject) -> str:
@@ -222,14 +227,12 @@ def _saved_mode(modules: list[TorchObject]) -> str | None:
 
 
 def _shape(output: Any) -> Any:
-    shapes = mapped(lambda leaf: list(map(int, leaf.shape)) if hasattr(leaf, "shape") else None, output)
-    return _with_text_keys(shapes)
-
-
-def _with_text_keys(table: Any) -> Any:
-    if isinstance(table, dict):
-        return {excerpt(str(key)): _with_text_keys(item) for key, item in table.items()}
-    return list(map(_with_text_keys, table)) if isinstance(table, list) else table
+    """A list of sizes, or a table of those, as JSON can hold it."""
+    if isinstance(output, dict):
+        return {excerpt(str(key)): _shape(item) for key, item in entries(output)}
+    if is_table(output):
+        return list(map(_shape, output))
+    return list(map(int, output.shape)) if hasattr(output, "shape") else None
 
 
 def _find_shapes(network: Module, input: Any, shapes: dict[int, list[Any]]) -> None:

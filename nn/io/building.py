@@ -11,7 +11,7 @@ import numpy as np
 from nn.core import TorchObject, UnknownModule
 from nn.core.objects import class_for
 from nn.errors import Error, FormatError
-from nn.io.places import path_to
+from nn.io.networks import holders_in, path_of
 from nn.t7 import Record, Table
 from nn.t7.parser import Contents
 from nn.t7.paths import excerpt
@@ -36,7 +36,7 @@ def build(contents: Contents, name: str) -> tuple[Any, Notes]:
             if cls:
                 made[id(record)] = cls.__new__(cls)
     except Exception as error:
-        raise _damaged(name, record, path_to(contents.value, record), error) from error
+        raise _damaged(name, record, contents.value, record, error) from error
 
     root = _substitute(made, contents)
     objects = [(record, made[id(record)]) for record in contents.records if id(record) in made]
@@ -49,7 +49,7 @@ def build(contents: Contents, name: str) -> tuple[Any, Notes]:
                 if isinstance(item, TorchObject):
                     notes += [(item, note) for note in item.upgrade()]
     except Exception as error:
-        raise _damaged(name, record, path_to(root, item), error) from error
+        raise _damaged(name, record, root, item, error) from error
     return root, notes
 
 
@@ -114,7 +114,8 @@ def _class_of(record: Record, is_run: bool) -> Any:
     return cls or (UnknownModule if is_run or any(name in record for name in _MODULE_FIELDS) else None)
 
 
-def _damaged(name: str, record: Record, path: str, error: Exception) -> FormatError:
+def _damaged(name: str, record: Record, root: Any, value: Any, error: Exception) -> FormatError:
+    path = next((path_of(place) for place in holders_in(root) if place.value is value), "")
     cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return FormatError(
         f"{name}: the {excerpt(record.name)}{f' at {path}' if path else ''} has missing or damaged fields "

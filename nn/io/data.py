@@ -16,8 +16,7 @@ import numpy as np
 from nn.core.nested import is_table, keyed_leaves, leaves, map_tensors, summary, tensors
 from nn.errors import ArgumentError, FormatError, ShapeError
 from nn.io.images import IMAGE_SUFFIXES, ImageFormat
-from nn.io.networks import kind_of_value
-from nn.io.places import places
+from nn.io.networks import holders_in, kind_of_value
 from nn.io.serialization import load, save
 from nn.t7.files import replacing
 from nn.t7.paths import excerpt
@@ -49,7 +48,7 @@ def _read_input(path: Path, images: ImageFormat) -> Any:
     value = load(path)
     if isinstance(value, dict) and "input" in value and "output" in value:  # a reference, or a capture
         value = value["input"]
-    held = [place.value for place in places(value)]
+    held = [place.value for place in holders_in(value)]
     if not (isinstance(value, Tensor) or all(map(is_table, held))):
         found = next(item for item in held if not is_table(item))
         raise ArgumentError(

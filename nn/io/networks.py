@@ -1,23 +1,57 @@
-"""Finds the networks in a checkpoint, and refuses those whose fields make no sense."""
+"""Finds the values and the networks in a checkpoint, and refuses networks whose fields make no sense."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.errors import ArgumentError, Error, FormatError
-from nn.io.places import members, places
 from nn.t7 import Record
 from nn.t7.paths import excerpt, key_path, listed
+from nn.t7.traverse import Place, places
 from nn.torch import Storage, Tensor
 from nn.torch.types import kind_named
 
 _STEP = re.compile(r'\["(.*?)"\]|\[(-?\d{1,18})\]|\.?([^.\[\]]+)')
+HOLDERS = (dict, list, tuple, TorchObject, Record)
+_MOST_STEPS = 100  # or listing the paths of a deep file would take quadratic time
 _MOST_CHOICES = 20
 _MOST_CALLS = 1_000_000
+
+
+def members(value: Any) -> Iterable[tuple[Any, Any]]:
+    """The Lua keys and the values in a table or an object, in the file's order."""
+    if isinstance(value, (list, tuple)):
+        return enumerate(value, 1)
+    if isinstance(value, Record):
+        return value.fields.items() if value.fields or len(value.payload) < 2 else enumerate(value.payload, 1)
+    if isinstance(value, TorchObject):  # `modules` leads, as the way that a user would name
+        return sorted(value.fields().items(), key=lambda pair: pair[0] != "modules")
+    return value.items() if isinstance(value, dict) else ()
+
+
+def holders_in(root: Any, closed: tuple[type, ...] = ()) -> Iterator[Place]:
+    """The root and each table and object in it, once, by a shortest path that enters none of the `closed` classes."""
+
+    def inside(value: Any) -> list[tuple[Any, Any]]:
+        return [] if isinstance(value, closed) else [pair for pair in members(value) if isinstance(pair[1], HOLDERS)]
+
+    return places(root, inside, breadth_first=True)
+
+
+def path_of(place: Place, start: Place | None = None) -> str:
+    """Such as `protos.rnn.modules[3]`, and empty for the root. A key that is a tuple stands for several steps.
+
+    `start` is where the root of the walk that gave `place` lies in turn.
+    """
+    way = (outer for outer in chain(place.ancestry(), start.ancestry() if start else ()) if outer.parent)
+    keys = [outer.key for outer in islice(way, _MOST_STEPS)]
+    steps = [step for key in reversed(keys) for step in (key if isinstance(key, tuple) else [key])]
+    return ("... " if next(way, None) else "") + key_path(steps, _MOST_STEPS)
 
 
 def _is_criterion(value: Any) -> bool:
@@ -30,10 +64,8 @@ def find_networks(checkpoint: Any) -> dict[str, Module]:
     Args:
         checkpoint: What `load` gave.
     """
-    found = places(checkpoint, lambda value: not isinstance(value, (Module, Criterion)))
-    return {
-        place.path: place.value for place in found if isinstance(place.value, Module) and not _is_criterion(place.value)
-    }
+    found = (place for place in holders_in(checkpoint, (Module, Criterion)) if isinstance(place.value, Module))
+    return {path_of(place): place.value for place in found if not _is_criterion(place.value)}
 
 
 def pick_network(checkpoint: Any, key: str | None = None) -> Module:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,3 +122,20 @@ class Generator:
 
 
 GENERATOR = Generator()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draws from Torch7's stream at `seed`, and then puts the caller's stream back."""
+    state = GENERATOR.state
+    GENERATOR.seed(seed)
+    try:
+        yield
+    finally:
+        GENERATOR.state = state
+
+
+def stream_position() -> Any:
+    """A value that changes whenever a random number is drawn."""
+    bits, spare, _ = GENERATOR.state
+    return bits["state"]["pos"], int(bits["state"]["key"][1]), spare

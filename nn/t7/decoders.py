@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nn.t7.encoding import MAX_EXACT, NUMBER, STRING, Encoding, lua_number
+from nn.t7.encoding import MAX_EXACT, Encoding, lua_number
 from nn.t7.files import MappedFile
 from nn.t7.paths import excerpt
 from nn.t7.source import BLOCK, ParseError, Source, Truncated
+from nn.t7.values import NUMBER, STRING
 from nn.torch.storage import Storage
 from nn.torch.types import Kind
 

@@ -1,4 +1,4 @@
-"""The format: its tags and limits, the ways in which numbers are encoded, and what each class writes."""
+"""The format: its limits, the ways in which numbers are encoded, and what each class writes."""
 
 from __future__ import annotations
 
@@ -12,17 +12,11 @@ import numpy as np
 from nn.errors import ArgumentError, FormatError
 from nn.torch.types import KINDS, Kind
 
-# Every value begins with one of these tags.
-NIL, NUMBER, STRING, TABLE, OBJECT, BOOLEAN = range(6)
-FUNCTIONS = (6, 7, 8)
 UNINDEXED_FUNCTION = 6
+"""The tag of the oldest form of function, which no index follows."""
 
 MAX_DEPTH = 250_000
 """A graph of 400 nodes nests about 2,000 deep."""
-MAX_DIMENSIONS = 32
-"""The most that NumPy 1 allows."""
-MAX_EXPANDED = 2**32
-"""The most elements of a view that repeats those of a smaller storage."""
 MAX_EXACT = 2.0**53
 """Up to here, a double holds every whole number."""
 
@@ -132,11 +126,5 @@ def _counted(objects_each: int) -> Items:
         yield "object"
 
 
-@layout("tds.Hash", "tds_hash")
-def _pairs(version: int) -> Items:
-    return _counted(2)
-
-
-@layout("tds.Vec", "tds_vec")
-def _elements(version: int) -> Items:
-    return _counted(1)
+layout("tds.Hash", "tds_hash")(lambda version: _counted(2))
+layout("tds.Vec", "tds_vec")(lambda version: _counted(1))

@@ -15,31 +15,17 @@ import numpy as np
 from nn.errors import Error
 from nn.ops.sizes import describe
 from nn.t7.decoders import BinaryDecoder, TextDecoder
-from nn.t7.encoding import (
-    BOOLEAN,
-    FUNCTIONS,
-    MAX_DEPTH,
-    MAX_DIMENSIONS,
-    MAX_EXPANDED,
-    NIL,
-    NUMBER,
-    OBJECT,
-    STRING,
-    TABLE,
-    UNINDEXED_FUNCTION,
-    Item,
-    items_of,
-    lua_number,
-    raw_item,
-)
+from nn.t7.encoding import MAX_DEPTH, UNINDEXED_FUNCTION, Item, items_of, lua_number, raw_item
 from nn.t7.paths import excerpt, step
 from nn.t7.source import ParseError
-from nn.t7.values import BooleanKey, Function, Record, Table
+from nn.t7.values import BOOLEAN, FUNCTIONS, NIL, NUMBER, OBJECT, STRING, TABLE, BooleanKey, Function, Record, Table
 from nn.torch import Storage, Tensor
 from nn.torch.layout import span
 from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
 
 _VERSION = re.compile(r"V ([0-9]{1,9})")
+_MAX_DIMENSIONS = 32  # the most that NumPy 1 allows
+_MAX_EXPANDED = 2**32  # elements of a view that repeats those of a smaller storage
 _MANY = 256
 _SCALARS = {int, str, float, bool}
 _Nested = Generator[Any, Any, Any]
@@ -255,8 +241,8 @@ class Parser:
 
     def _tensor(self, index: int, saved: Kind) -> Tensor:
         rank = self._int()
-        if not 0 <= rank <= MAX_DIMENSIONS:
-            raise self._damage(f"a tensor has {rank} dimensions, and the limit is {MAX_DIMENSIONS}")
+        if not 0 <= rank <= _MAX_DIMENSIONS:
+            raise self._damage(f"a tensor has {rank} dimensions, and the limit is {_MAX_DIMENSIONS}")
         numbers = self._in.longs(2 * rank + 1)
         shape, strides, offset = numbers[:rank], numbers[rank:-1], numbers[-1] - 1
         storage, kind = self._storage_of(saved), self._on_host(saved)
@@ -272,8 +258,10 @@ class Parser:
                     f"a view of {describe(shape)}, with strides {list(strides)} from element {offset + 1}, "
                     f"lies outside its storage of {size} elements"
                 )
-            if prod(shape) > max(size, MAX_EXPANDED):
-                raise self._damage(f"a view of {describe(shape)} is past the limit of {MAX_EXPANDED} repeated elements")
+            if prod(shape) > max(size, _MAX_EXPANDED):
+                raise self._damage(
+                    f"a view of {describe(shape)} is past the limit of {_MAX_EXPANDED} repeated elements"
+                )
             tensor = kind.tensor.over(storage, offset, shape, strides)
         self._remember(index, tensor, saved)
         return tensor

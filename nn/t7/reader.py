@@ -8,11 +8,12 @@ from typing import Any
 
 from nn.errors import ArgumentError, FormatError
 from nn.t7.decoders import ASCII_START, BinaryDecoder, TextDecoder
-from nn.t7.encoding import FUNCTIONS, NIL, NUMBER, ByteOrder, Encoding
+from nn.t7.encoding import ByteOrder, Encoding
 from nn.t7.files import MappedFile
 from nn.t7.parser import Contents, Parser
 from nn.t7.paths import excerpt, key_path
 from nn.t7.source import ParseError, Readable, Source, Truncated, identify, opened
+from nn.t7.values import FUNCTIONS, NIL, NUMBER
 
 _LONG_SIZES = {"b32": 4, "b64": 8}
 _STOCK_PACKAGES = ("nn.", "cudnn.", "nngraph.", "graph.", "tds.")

@@ -8,6 +8,10 @@ from typing import Any
 from nn.errors import printable
 from nn.t7.traverse import Composite, pickled
 
+# Every value begins with one of these tags.
+NIL, NUMBER, STRING, TABLE, OBJECT, BOOLEAN = range(6)
+FUNCTIONS = (6, 7, 8)
+
 
 class BooleanKey(Enum):
     """How a table holds the keys `true` and `false`, which Python would take for 1 and 0."""

@@ -11,23 +11,10 @@ import numpy as np
 
 from nn.errors import Error, FormatError
 from nn.ops.backend import Array, to_device
-from nn.t7.encoding import (
-    BOOLEAN,
-    LONG,
-    MAX_DEPTH,
-    NIL,
-    NUMBER,
-    OBJECT,
-    STRING,
-    TABLE,
-    UNINDEXED_FUNCTION,
-    Encoding,
-    items_of,
-    raw_item,
-)
+from nn.t7.encoding import LONG, MAX_DEPTH, UNINDEXED_FUNCTION, Encoding, items_of, raw_item
 from nn.t7.files import FilePath, replacing
 from nn.t7.paths import excerpt, key_path
-from nn.t7.values import BooleanKey, Function, Record
+from nn.t7.values import BOOLEAN, NIL, NUMBER, OBJECT, STRING, TABLE, BooleanKey, Function, Record
 from nn.torch import Storage, Tensor, as_tensor
 from nn.torch.layout import is_array, span
 

@@ -9,8 +9,8 @@ from typing import Any
 from nn.core import named_modules
 from nn.testing.compare import host_array
 from nn.testing.hooks import dotted, held_modules
-from nn.testing.reference import Call
-from nn.testing.replay import Replay, Settings
+from nn.testing.reference import Call, Settings
+from nn.testing.replay import Replay
 from nn.testing.report import Report, Row
 from nn.torch import Tensor
 

@@ -13,8 +13,9 @@ from nn.core import Criterion, Module
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, entry, is_table, keyed_leaves, map_tensors, mapped, summary, tensors
 from nn.errors import ArgumentError
+from nn.ops.generator import seeded
 from nn.testing.compare import Difference, Tolerance, compare, converted, host_array, shape_of
-from nn.testing.hooks import dotted, parameter_owners, seeded
+from nn.testing.hooks import dotted, parameter_owners
 from nn.testing.report import Report, Row, assign_status
 from nn.testing.verifying import raise_if_different, require_comparison
 from nn.torch import Tensor

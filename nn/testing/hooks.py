@@ -14,7 +14,6 @@ import numpy as np
 from nn.core import Module, TorchObject, named_modules
 from nn.core.calls import running
 from nn.core.nested import entries, is_table, tensors
-from nn.ops.generator import GENERATOR
 from nn.testing.compare import host_array
 from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, Kind
@@ -142,23 +141,3 @@ def _layout(value: Any) -> Any:
     if is_table(value):
         return [(key, _layout(item)) for key, item in entries(value)]
     return value.shape if isinstance(value, Tensor) else (type(value), value)
-
-
-# Torch7's random stream
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Draws from Torch7's stream at `seed`, and then puts the caller's stream back."""
-    state = GENERATOR.state
-    GENERATOR.seed(seed)
-    try:
-        yield
-    finally:
-        GENERATOR.state = state
-
-
-def stream_position() -> Any:
-    """A value that changes whenever a random number is drawn."""
-    bits, spare, _ = GENERATOR.state
-    return bits["state"]["pos"], int(bits["state"]["key"][1]), spare

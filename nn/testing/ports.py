@@ -21,8 +21,8 @@ from nn.t7.paths import listed
 from nn.testing.causes import mode_causes
 from nn.testing.compare import compare, host_array, shape_of
 from nn.testing.hooks import dotted
-from nn.testing.reference import Call, Reference
-from nn.testing.replay import Settings, layer_row, skipped_rows
+from nn.testing.reference import Call, Reference, Settings
+from nn.testing.replay import layer_row, skipped_rows
 from nn.testing.report import Report, Row, assign_status
 
 T = TypeVar("T")

@@ -7,14 +7,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from nn.core import Module, named_modules
 from nn.core.nested import as_tensors, entries, is_table, leaves, summary, tensors
-from nn.errors import ArgumentError, FormatError, printable
+from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.io import load
 from nn.io.extras import required
+from nn.t7.traverse import places
+from nn.testing.compare import FLOOR, Tolerance, default_tolerance
 from nn.testing.hooks import Keys
 from nn.torch import Tensor
 from nn.torch.types import KINDS, KINDS_BY_CLASS, Kind
@@ -25,6 +27,8 @@ VERSION = 1
 MODES = ("evaluate", "training", "saved")
 
 
+_GPU_TOLERANCE = 1e-3
+"""For captures made on a GPU in float, where cuDNN may convolve by FFT or Winograd's method."""
 _MOST_DEPTH, _MOST_ENTRIES = 50, 100_000
 _ENDINGS = (".capture.t7", ".ref.t7")
 _MODEL_SUFFIXES = (".t7", ".net", ".th", ".model", ".dat", ".bin", "")
@@ -70,6 +74,43 @@ class Reference:
     calls: list[Call] = field(default_factory=list)
     """In the order in which they ended, so that a container follows its modules."""
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a user may choose about a comparison. None leaves the choice to the reference, or to the model."""
+
+    tolerance: float | None = None
+    floor: float = FLOOR
+    mode: str | None = None
+    single_sample_uses_running_stats: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, *MODES):
+            raise ArgumentError(f"mode is one of {', '.join(MODES)}, got {summary(self.mode)}")
+
+    def tolerance_for(self, reference: Reference, *dtypes: Any) -> Tolerance:
+        if self.tolerance is not None:
+            return Tolerance(self.tolerance, self.floor)
+        usual = default_tolerance(reference.kind.dtype)
+        if reference.kind.device == "cuda" and reference.kind.dtype == "float32":
+            usual = _GPU_TOLERANCE
+        coarser = [default_tolerance(dtype) for dtype in dtypes if default_tolerance(dtype) > usual]
+        return Tolerance(max([reference.tolerance or usual, *coarser]), self.floor)
+
+    def applied(self, model: Any, mode: str) -> Any:
+        """A copy of the model in the chosen mode, or else in `mode`."""
+        copy, mode = model.clone(), self.mode or mode
+        if mode != "saved" and isinstance(copy, Module):
+            getattr(copy, mode)()
+        for _, module in named_modules(copy) if self.single_sample_uses_running_stats is not None else ():
+            if hasattr(module, "single_sample_uses_running_stats"):
+                module.single_sample_uses_running_stats = self.single_sample_uses_running_stats
+        return copy
+
+
+def mode_in_words(mode: str) -> str:
+    return "mode as saved" if mode == "saved" else f"{mode} mode"
 
 
 def read_reference(source: Any) -> Reference:
@@ -130,14 +171,12 @@ def _field(table: Any, key: str, kind: Any, default: Any = None) -> Any:
 def _data(table: Any, key: str, kind: Any = object) -> Any:
     """A field that holds tensors, plain values or tables of them, and does not contain itself."""
     value = _field(table, key, kind)
-    level, count = [value], 0
-    for _ in range(_MOST_DEPTH):
-        inside = (item for part in level if is_table(part) for _, item in entries(part))
-        level = list(islice(inside, _MOST_ENTRIES))  # a few tables that share their parts can unfold without end
-        count += len(level)
-        if not level or count >= _MOST_ENTRIES:
-            break
-    if level:
+    try:  # a few tables that share their parts can unfold without end
+        inside = places(value, lambda part: entries(part) if is_table(part) else (), repeats=True)
+        is_endless = any(count >= _MOST_ENTRIES or place.depth >= _MOST_DEPTH for count, place in enumerate(inside))
+    except Error:
+        is_endless = True
+    if is_endless:
         raise FormatError(f"is damaged: {key} is nested too deeply, or contains itself")
     value = as_tensors(value)
     for leaf in leaves(value):

@@ -23,6 +23,7 @@ from nn.core.nested import leaves, map_tensors, tensors
 from nn.errors import ArgumentError, DeviceError, Error, UnsupportedError
 from nn.graph import gModule
 from nn.modules.transfer import LogSoftMax, SoftMax
+from nn.ops.generator import seeded, stream_position
 from nn.testing.compare import (
     Difference,
     Tolerance,
@@ -34,18 +35,8 @@ from nn.testing.compare import (
     reshaped_like,
     shape_of,
 )
-from nn.testing.hooks import (
-    CallKey,
-    Frame,
-    dotted,
-    force_output,
-    forward_hook,
-    held_modules,
-    kind_of_model,
-    seeded,
-    stream_position,
-)
-from nn.testing.replay import Settings, mode_in_words
+from nn.testing.hooks import CallKey, Frame, dotted, force_output, forward_hook, held_modules, kind_of_model
+from nn.testing.reference import Settings, mode_in_words
 from nn.testing.report import Report, Row, assign_status
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS

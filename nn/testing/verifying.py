@@ -10,15 +10,14 @@ from nn.core import Criterion, Module
 from nn.core.nested import summary
 from nn.errors import ArgumentError, printable
 from nn.io import load, pick_network
-from nn.io.networks import refusing_damage
-from nn.io.places import members
+from nn.io.networks import members, refusing_damage
 from nn.t7.paths import key_path
 from nn.testing.causes import model_causes
 from nn.testing.compare import FLOOR, is_informative
 from nn.testing.hooks import Keys
 from nn.testing.ports import is_port, port_report
-from nn.testing.reference import Reference, read_reference
-from nn.testing.replay import Replay, Settings, mode_in_words
+from nn.testing.reference import Reference, Settings, mode_in_words, read_reference
+from nn.testing.replay import Replay
 from nn.testing.report import Report, omissions
 from nn.testing.stored import stored_report
 

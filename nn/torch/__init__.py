@@ -189,8 +189,8 @@ from nn.torch.types import setdefaulttensortype as setdefaulttensortype
 if TYPE_CHECKING:  # `nn.io` binds these, since they build modules.
     from nn.io import load as load
     from nn.io import save as save
-    from nn.io.loading import deserialize as deserialize
-    from nn.io.saving import serialize as serialize
+    from nn.io.serialization import deserialize as deserialize
+    from nn.io.serialization import serialize as serialize
 
 
 def setnumthreads(count: int) -> None:
