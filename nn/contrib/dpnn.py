@@ -323,7 +323,7 @@ class FireModule(Block):
     def __init__(self, nInputPlane: int, s1x1: int, e1x1: int, e3x3: int, activation: str | None = "ReLU") -> None:
         self.nInputPlane, self.s1x1, self.e1x1, self.e3x3 = nInputPlane, s1x1, e1x1, e3x3
         self.activation = default(activation, "ReLU")
-        if self.activation not in transfer.__all__:
+        if not isinstance(vars(transfer).get(self.activation), type):
             raise ArgumentError(f"FireModule needs the name of an activation, such as 'ReLU', got {activation!r}")
         activated = getattr(transfer, self.activation)
         self.squeeze = windowed.SpatialConvolution(nInputPlane, s1x1, 1, 1)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import sqrt
-from typing import Any
+from typing import Any, TypeVar
 
 from nn import ops
 from nn.errors import RangeError, ShapeError, printable
 from nn.ops import Array, Device
 from nn.torch.storage import position
 from nn.torch.types import Kind, kind_named, kind_of
+
+T = TypeVar("T")
+F = TypeVar("F")
 
 
 def axis_of(dimension: int, rank: int, sample_rank: int | None = None) -> int:
@@ -71,7 +74,7 @@ def uniform_bound(stdv: float | None, fan_in: float) -> float:
     return 1 / sqrt(fan_in) if stdv is None else float(stdv) * sqrt(3)
 
 
-def default(value: Any, fallback: Any) -> Any:
+def default(value: T | None, fallback: F) -> T | F:
     """Lua's `value or fallback`, in which 0 is a value."""
     return fallback if value is None or value is False else value
 

@@ -77,14 +77,14 @@ class TorchObject(Composite):
     # Fields
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _helper_names(type(self)) and not _is_code(value):
+        if _is_helper(type(self), name) and not _is_code(value):
             vars(self).pop(name, None)
             self[name] = value
         else:
             object.__setattr__(self, name, value if isinstance(value, Tensor) else _as_field(value))
 
     def __delattr__(self, name: str) -> None:
-        is_field = name in _helper_names(type(self)) and name not in vars(self)
+        is_field = _is_helper(type(self), name) and name not in vars(self)
         object.__delattr__(self, f"{name}_" if is_field else name)
 
     def __getitem__(self, key: Any) -> Any:
@@ -102,7 +102,7 @@ class TorchObject(Composite):
             vars(self)[key] = StoredMethod(key, value, self)
         else:
             vars(self)[attribute_name(type(self), key)] = _as_field(value)
-            if key in _helper_names(type(self)):
+            if _is_helper(type(self), key):
                 share_name(type(self), key)
 
     def __contains__(self, key: Any) -> bool:
@@ -222,8 +222,9 @@ def _unpickled(build: Any, arguments: tuple[Any, ...]) -> Any:
     root = build(*arguments)
     for value in walk(root):
         if isinstance(value, TorchObject):
-            for name in _helper_names(type(value)) & value.fields().keys():
-                share_name(type(value), name)
+            for name in value.fields():
+                if _is_helper(type(value), name):
+                    share_name(type(value), name)
     return root
 
 
@@ -250,6 +251,10 @@ def _helper_names(cls: type) -> frozenset[str]:
         if name.islower() and not name.startswith("_") and hasattr(cls, name)
         if not isdatadescriptor(getattr_static(cls, name))
     )
+
+
+def _is_helper(cls: type, name: Any) -> bool:
+    return name in _helper_names(cls)
 
 
 def _is_taken(cls: type, name: str) -> bool:

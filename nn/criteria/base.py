@@ -114,7 +114,7 @@ class Averaged(Loss):
     """A sum of terms, which `sizeAverage` turns into a mean. The terms may have `weights`, a vector."""
 
     defaults = {"sizeAverage": True}
-    weights: Any = None
+    weights: Tensor | None = None
 
     def __init__(self, sizeAverage: bool | None = True) -> None:
         super().__init__()

@@ -19,6 +19,15 @@ from nn.modules.transfer import LogSoftMax
 from nn.ops import Array
 from nn.torch import LongTensor, Tensor, as_tensor
 
+__all__ = [
+    "ClassNLLCriterion",
+    "ClassSimplexCriterion",
+    "CrossEntropyCriterion",
+    "MultiLabelMarginCriterion",
+    "MultiMarginCriterion",
+    "SpatialClassNLLCriterion",
+]
+
 
 def _labels(target: Any, x: Array, shape: ops.Shape) -> Array:
     labels = of_any_type(target, x, "int64")
@@ -39,6 +48,7 @@ class NegativeLogLikelihood(Averaged):
     kept_fields = ("total_weight_tensor",)
     scratch_fields = ("target",)
 
+    total_weight_tensor: Tensor
     averages_over_samples: bool | None = None
     """Whether, as until August 2015, the mean divides by the number of samples whatever their weights."""
 

@@ -13,6 +13,8 @@ from nn.modules.arguments import flag, number, optional
 from nn.torch import DoubleStorage, Tensor
 from nn.utils import recursiveAdd, recursiveFill, recursiveResizeAs
 
+__all__ = ["ModuleCriterion", "MultiCriterion", "ParallelCriterion"]
+
 W = TypeVar("W", bound="WeightedSum")
 
 
@@ -22,7 +24,7 @@ class WeightedSum(Criterion):
     def __init__(self) -> None:
         super().__init__()
         self.criterions: list[Criterion] = []
-        self.weights: Any = []
+        self.weights: list[float] | DoubleStorage = []
 
     def add(self: W, criterion: Criterion, weight: float | None = 1) -> W:
         if not isinstance(criterion, Criterion):

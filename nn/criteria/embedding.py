@@ -16,6 +16,8 @@ from nn.ops import Array
 from nn.torch import Tensor
 from nn.torch.types import Kind
 
+__all__ = ["CosineEmbeddingCriterion", "DistanceRatioCriterion", "L1HingeEmbeddingCriterion", "MarginRankingCriterion"]
+
 
 @register
 class L1HingeEmbeddingCriterion(Loss):

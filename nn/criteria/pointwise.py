@@ -15,6 +15,21 @@ from nn.modules.transfer import Sigmoid
 from nn.ops import Array
 from nn.torch import as_tensor
 
+__all__ = [
+    "AbsCriterion",
+    "BCECriterion",
+    "DistKLDivCriterion",
+    "HingeEmbeddingCriterion",
+    "L1Cost",
+    "MSECriterion",
+    "MarginCriterion",
+    "MultiLabelSoftMarginCriterion",
+    "SmoothL1Criterion",
+    "SoftMarginCriterion",
+    "SpatialAutoCropMSECriterion",
+    "WeightedMSECriterion",
+]
+
 
 class Pointwise(Averaged):
     """A subclass writes `loss` and its `slope` in x. Input and target need only have as many elements."""

@@ -28,7 +28,7 @@ def integer(owner: TorchObject, name: str, value: Any, fallback: int | None = No
     value = number(owner, name, value, fallback)
     if not isfinite(value):
         raise ArgumentError(f"{owner.label()}: expected a finite number for {name}, got {value}")
-    return int(value) if value % 1 == 0 else value  # type: ignore[no-any-return]
+    return int(value) if value % 1 == 0 else value
 
 
 def expect_whole(owner: TorchObject, *names: str) -> None:

@@ -21,6 +21,8 @@ from nn.t7.traverse import copy_graph
 from nn.torch import LongStorage, Tensor
 from nn.torch.storage import position
 
+__all__ = ["Concat", "ConcatTable", "DepthConcat", "MapTable", "Parallel", "ParallelTable"]
+
 M = TypeVar("M", bound="MapTable")
 
 _SHARED_FIELDS = ("weight", "bias", "gradWeight", "gradBias")
@@ -168,7 +170,8 @@ class Concat(Joining):
 
     def __init__(self, dimension: int) -> None:
         super().__init__()
-        self.dimension, self.outputSize = integer(self, "dimension", dimension), LongStorage()
+        self.dimension = integer(self, "dimension", dimension)
+        self.outputSize: LongStorage = LongStorage()
 
     def upgrade(self) -> Iterator[str]:
         yield from super().upgrade()
@@ -272,7 +275,7 @@ class MapTable(Branches):
     """
 
     defaults = {"shared": True}
-    module: Any = None
+    module: Module | None = None
 
     def __init__(self, module: Module | None = None, shared: bool | None = True) -> None:
         super().__init__()
@@ -305,12 +308,12 @@ class MapTable(Branches):
         if self.module is None:
             raise Error("has no module to apply: call add first")
         self.modules[:1] = [self.module]
-        self.modules += [self._copy() for _ in range(count - len(self.modules))]
+        self.modules += [self._copy(self.module) for _ in range(count - len(self.modules))]
 
-    def _copy(self) -> Any:
+    def _copy(self, module: Module) -> Any:
         if RECORDER.get() is not None:  # cells have no storage to share, and their clones read the same constants
-            return copy_graph(self.module, lambda value: value.clone() if isinstance(value, Tensor) else value)
-        return self.module.clone(*self.sharedparams) if self.shared else self.module.clone()
+            return copy_graph(module, lambda value: value.clone() if isinstance(value, Tensor) else value)
+        return module.clone(*self.sharedparams) if self.shared else module.clone()
 
     def inputs(self, input: Any) -> list[Any]:
         items = sequence(input)

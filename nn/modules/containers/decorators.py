@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from math import isnan, prod
-from numbers import Real
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -19,7 +18,9 @@ from nn.modules.arguments import flag, integer, optional
 from nn.ops.dispatch import RECORDER
 from nn.t7 import Record
 from nn.torch import Tensor
-from nn.torch.types import Kind, kind_named
+from nn.torch.types import Kind, is_number, kind_named
+
+__all__ = ["GPU", "Bottle", "Decorator", "DontCast", "NaN", "Profile"]
 
 G = TypeVar("G", bound="GPU")
 _IDS = count(1)
@@ -209,10 +210,10 @@ class GPU(Decorator):
 
     def __init__(self, module: Module, device: int, outdevice: int | None = None) -> None:
         super().__init__(module)
-        if not isinstance(device, Real):
+        if not is_number(device):
             raise ArgumentError(f"GPU: the device must be a number, got {device!r}")
-        self.device: Any = device
-        self.outdevice = default(outdevice, device)
+        self.device: int = device
+        self.outdevice: int = default(outdevice, device)
         if kind_named(module.type()).device == "cuda":
             self.type(module.type())
 

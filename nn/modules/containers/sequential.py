@@ -10,6 +10,8 @@ from nn.core.container import indented
 from nn.torch import Tensor
 from nn.torch.storage import position
 
+__all__ = ["Sequential"]
+
 S = TypeVar("S", bound="Sequential")
 
 

@@ -15,6 +15,8 @@ from nn.ops import Array
 from nn.t7 import Record
 from nn.torch import LongStorage, Tensor
 
+__all__ = ["WeightNorm"]
+
 W = TypeVar("W", bound="WeightNorm")
 
 
@@ -32,6 +34,10 @@ class WeightNorm(Decorator):
     """
 
     parameter_names = ("v", "g", "bias")
+    v: Tensor
+    g: Tensor
+    gradV: Tensor
+    gradG: Tensor
 
     def __init__(self, module: Module, outputDim: int | None = 1) -> None:
         super().__init__(module)

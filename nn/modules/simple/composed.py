@@ -23,6 +23,8 @@ from nn.ops import Array
 from nn.t7 import Record
 from nn.torch import Tensor
 
+__all__ = ["CReLU", "LayerNormalization", "MaxOut", "Maxout"]
+
 _BOTH = (
     "nn.Maxout(inputSize, outputSize, maxoutNumber) is Torch7's layer with weights; "
     "nn.MaxOut(pieces, dimension=-1) is the bare activation"

@@ -22,6 +22,8 @@ from nn.t7 import Record
 from nn.torch import Tensor
 from nn.torch.types import Kind, default_kind, kind_named
 
+__all__ = ["Convert", "Copy"]
+
 _PASSING_METHODS = ("updateOutput", "updateGradInput")
 
 

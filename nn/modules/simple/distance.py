@@ -18,6 +18,8 @@ from nn.ops.dispatch import RECORDER
 from nn.ops.generator import GENERATOR
 from nn.torch import Tensor
 
+__all__ = ["Cosine", "Euclidean", "Kmeans", "WeightedEuclidean"]
+
 D = TypeVar("D", bound="Distances")
 
 
@@ -110,6 +112,8 @@ class WeightedEuclidean(Distances):
     """
 
     parameter_names = ("weight", "diagCov")
+    diagCov: Tensor
+    gradDiagCov: Tensor
 
     def __init__(self, inputSize: int, outputSize: int) -> None:
         super().__init__()

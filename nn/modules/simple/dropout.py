@@ -12,6 +12,8 @@ from nn.modules.arguments import flag, number, optional
 from nn.ops import Array
 from nn.torch import Tensor
 
+__all__ = ["Dropout", "SpatialDropout", "VolumetricDropout", "WhiteNoise"]
+
 
 class Dropping(Layer):
     """Multiplies by a random mask in training. One draw covers the last `map_rank` dimensions."""

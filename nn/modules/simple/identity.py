@@ -18,6 +18,8 @@ from nn.torch import Tensor
 from nn.torch.layout import is_array
 from nn.trace import Cell
 
+__all__ = ["Constant", "GradientReversal", "L1Penalty", "PrintSize", "ZeroGrad"]
+
 
 def _scaling_gradient(input: Tensor, factor: float) -> Tensor:
     """The input. While recording, a view of it that tells an exporter how the gradient is scaled."""
@@ -61,7 +63,7 @@ class Constant(Stopping):
     def __init__(self, value: Any, nInputDim: int | None = None) -> None:
         super().__init__()
         is_tensor = isinstance(value, Tensor) or is_array(value)
-        self.value = value if is_tensor else Tensor(1).fill(number(self, "value", value))
+        self.value: Tensor = value if is_tensor else Tensor(1).fill(number(self, "value", value))
         self.nInputDim = optional(integer, self, "nInputDim", nInputDim)
 
     def read(self, input: Any) -> Any:

@@ -18,6 +18,8 @@ from nn.ops import Array
 from nn.ops.linalg import sparse_product
 from nn.torch import Tensor, as_tensor
 
+__all__ = ["Bilinear", "Linear", "LinearWeightNorm", "PartialLinear"]
+
 L = TypeVar("L", bound="Linear")
 
 
@@ -93,6 +95,8 @@ class LinearWeightNorm(Linear):
 
     v: Tensor
     g: Tensor
+    gradV: Tensor
+    gradG: Tensor
 
     def __init__(self, inputSize: int, outputSize: int, bias: bool | None = True, eps: float | None = 1e-16) -> None:
         Layer.__init__(self)
@@ -274,8 +278,9 @@ class PartialLinear(Layer):
     def resetPartition(self) -> None:
         self.partition = self.allcolumns
 
-    def _table(self) -> Any:
-        return self.network.modules[0].modules[1]
+    def _table(self) -> Module:
+        table: Module = self.network.get(1).modules[1]
+        return table
 
     def parameters(self) -> tuple[list[Tensor], list[Tensor]]:
         (weight, gradWeight), (bias, gradBias) = self._table().parameters(), super().parameters()

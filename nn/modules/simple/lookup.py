@@ -19,6 +19,8 @@ from nn.t7 import Record
 from nn.torch import Tensor
 from nn.torch.types import kind_named, kind_of
 
+__all__ = ["LookupTable", "OneHot"]
+
 L = TypeVar("L", bound="LookupTable")
 
 

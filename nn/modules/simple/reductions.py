@@ -18,6 +18,8 @@ from nn.torch import Tensor
 from nn.torch.types import Kind, kind_of
 from nn.trace import Placeholder
 
+__all__ = ["Max", "Mean", "Min", "Normalize", "Sum"]
+
 
 @register
 class Sum(Layer):
@@ -47,10 +49,8 @@ class Sum(Layer):
         squeeze: bool | None = True,
     ) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = (
-            integer(self, "dimension", dimension, 1),
-            optional(integer, self, "nInputDims", nInputDims),
-        )
+        self.dimension = integer(self, "dimension", dimension, 1)
+        self.nInputDims = optional(integer, self, "nInputDims", nInputDims)
         self.sizeAverage, self.squeeze = flag(self, "sizeAverage", sizeAverage), flag(self, "squeeze", squeeze, True)
 
     def compute(self, x: Array) -> Array:

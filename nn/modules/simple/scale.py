@@ -15,6 +15,8 @@ from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 from nn.torch.layout import sizes_of
 
+__all__ = ["Add", "CAdd", "CMul", "Mul"]
+
 
 def fitted(parameter: Array, x: Array) -> Array:
     """The parameter shaped to broadcast over `x`: whole, along its axes of size 1, or once for each sample."""
@@ -47,15 +49,8 @@ class CMul(Layer):
     """
 
     scratch_fields = (
-        "_input",
-        "_output",
-        "_weight",
-        "_gradInput",
-        "_gradOutput",
-        "_gradWeight",
-        "_expand",
-        "_repeat",
-        "_sum",
+        *("_input", "_output", "_weight", "_expand", "_repeat", "_sum"),
+        *("_gradInput", "_gradOutput", "_gradWeight"),
     )
     optional_gradInput = True
 

@@ -19,6 +19,8 @@ from nn.torch.layout import sizes_of
 from nn.torch.storage import position
 from nn.torch.types import BOOLEANS
 
+__all__ = ["Collapse", "Contiguous", "Identity", "Replicate", "Reshape", "Squeeze", "Transpose", "Unsqueeze", "View"]
+
 R = TypeVar("R", bound="RankAware")
 
 

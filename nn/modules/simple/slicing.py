@@ -17,6 +17,8 @@ from nn.torch import ByteTensor, FloatTensor, LongStorage, LongTensor, Tensor
 from nn.torch.storage import position
 from nn.torch.types import Kind, kind_of
 
+__all__ = ["Index", "MaskedSelect", "Narrow", "Padding", "Select"]
+
 
 def _embedded(grad: Array, x: Array, axis: int, start: int, length: int) -> Array:
     """The adjoint of `ops.narrow`."""

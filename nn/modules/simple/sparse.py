@@ -18,6 +18,8 @@ from nn.ops.indexing import rounds, segment_of_rows
 from nn.torch import Tensor, as_tensor
 from nn.torch.types import kind_of
 
+__all__ = ["IndexLinear", "SparseLinear"]
+
 # The values of `sparseUpdate`: how many inputs the gradient has seen since it was zeroed.
 _NONE, _ONE, _SEVERAL = range(3)
 # The columns that come before each key's weights under `normalize`.

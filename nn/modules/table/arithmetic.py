@@ -17,6 +17,19 @@ from nn.torch import LongStorage, Tensor
 from nn.torch.storage import position
 from nn.torch.types import Kind
 
+__all__ = [
+    "MM",
+    "MV",
+    "CAddTable",
+    "CAddTensorTable",
+    "CDivTable",
+    "CMaxTable",
+    "CMinTable",
+    "CMulTable",
+    "CSubTable",
+    "MixtureTable",
+]
+
 
 class Fold(TableLayer):
     """Combines the entries from left to right, in the shape of the first."""

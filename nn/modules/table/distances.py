@@ -16,6 +16,8 @@ from nn.ops import Array, Shape
 from nn.ops.generator import GENERATOR
 from nn.torch import Tensor
 
+__all__ = ["CosineDistance", "CriterionTable", "DotProduct", "PairwiseDistance"]
+
 
 def as_rows(a: Array, b: Array) -> tuple[Array, Array]:
     """Two vectors or batches of them as matrices of one shape. Trailing dimensions of size 1 are dropped."""

@@ -17,6 +17,8 @@ from nn.modules.arguments import expect_whole, integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 
+__all__ = ["FlattenTable", "JoinTable", "NarrowTable", "SelectTable", "SplitTable", "ZipTable", "ZipTableOneToMany"]
+
 
 def zeros_but_for(input: Any, grad: Any = None) -> Any:
     """The gradient for a tensor or a table: `grad` wherever it has an entry, and zeros elsewhere.
@@ -194,7 +196,7 @@ class ZipTableOneToMany(Rearrangement):
 
     def __init__(self) -> None:
         super().__init__()
-        self.gradInputEl = Tensor()
+        self.gradInputEl: Tensor = Tensor()
 
     def updateOutput(self, input: Any) -> Any:
         one, many = exactly(input, 2)
@@ -237,10 +239,8 @@ class JoinTable(TableLayer):
 
     def __init__(self, dimension: int, nInputDims: int | None = None) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = (
-            integer(self, "dimension", dimension),
-            optional(integer, self, "nInputDims", nInputDims),
-        )
+        self.dimension = integer(self, "dimension", dimension)
+        self.nInputDims = optional(integer, self, "nInputDims", nInputDims)
         self.size = LongStorage()
 
     def typed(self, tensor: Any) -> Array:
@@ -273,10 +273,8 @@ class SplitTable(ViewLayer):
 
     def __init__(self, dimension: int, nInputDims: int | None = None) -> None:
         super().__init__()
-        self.dimension, self.nInputDims = (
-            integer(self, "dimension", dimension),
-            optional(integer, self, "nInputDims", nInputDims),
-        )
+        self.dimension = integer(self, "dimension", dimension)
+        self.nInputDims = optional(integer, self, "nInputDims", nInputDims)
 
     def arrange(self, input: Tensor) -> list[Tensor]:
         axis = axis_of(self.dimension, input.dim(), self.nInputDims)

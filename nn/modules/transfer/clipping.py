@@ -9,6 +9,8 @@ from nn.modules.arguments import flag, number
 from nn.modules.transfer.elementwise import Elementwise, Tanh
 from nn.ops import Array
 
+__all__ = ["Clamp", "HardShrink", "HardTanh", "ReLU6", "SoftShrink", "TanhShrink"]
+
 
 class Clipping(Elementwise):
     """Limits each element to `bounds`. As in THNN, NaN becomes the upper one, except in place beyond one dimension."""

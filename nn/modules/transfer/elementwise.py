@@ -16,6 +16,20 @@ from nn.ops.markers import randomized_relu
 from nn.torch import Tensor
 from nn.torch.types import BOOLEANS
 
+__all__ = [
+    "ELU",
+    "LeakyReLU",
+    "LogSigmoid",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "Sigmoid",
+    "SoftPlus",
+    "SoftSign",
+    "Tanh",
+    "Threshold",
+]
+
 
 class Activation(Layer):
     """A layer whose output has the shape of its input."""

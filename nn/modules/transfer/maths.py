@@ -14,6 +14,8 @@ from nn.ops.markers import rising_absolute
 from nn.torch import Tensor
 from nn.torch.layout import is_array
 
+__all__ = ["Abs", "AddConstant", "Exp", "Log", "MulConstant", "Power", "Sqrt", "Square"]
+
 
 @register
 class Exp(Elementwise):
@@ -177,8 +179,9 @@ class AddConstant(Invertible):
 
     def __init__(self, constant_scalar: Any, ip: bool | None = False) -> None:
         super().__init__()
-        is_vector = isinstance(constant_scalar, Tensor) or is_array(constant_scalar)
-        self.constant_scalar = constant_scalar if is_vector else number(self, "the constant", constant_scalar)
+        if not (isinstance(constant_scalar, Tensor) or is_array(constant_scalar)):
+            constant_scalar = number(self, "the constant", constant_scalar)
+        self.constant_scalar: float | Tensor = constant_scalar
         self.inplace = flag(self, "inplace", ip)
 
     def _addend(self, x: Array) -> Any:

@@ -11,6 +11,8 @@ from nn.modules.transfer.elementwise import Activation
 from nn.ops import Array
 from nn.torch.storage import position
 
+__all__ = ["GatedLinearUnit", "LogSoftMax", "SoftMax", "SoftMin", "SpatialLogSoftMax", "SpatialSoftMax"]
+
 
 def class_axis(x: Array) -> int:
     expect_rank(x, 1, 2, 3, 4)

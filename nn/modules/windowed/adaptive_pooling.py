@@ -16,6 +16,14 @@ from nn.ops import Array, Shape
 from nn.ops.pool import max_pool_gradient
 from nn.ops.regions import adaptive_avg_pool_gradient, adaptive_max_pool_gradient
 
+__all__ = [
+    "SpatialAdaptiveAveragePooling",
+    "SpatialAdaptiveMaxPooling",
+    "SpatialFractionalMaxPooling",
+    "TemporalDynamicKMaxPooling",
+    "VolumetricFractionalMaxPooling",
+]
+
 F = TypeVar("F", bound="FractionalMaxPooling")
 
 
@@ -86,6 +94,16 @@ class FractionalMaxPooling(PoolingLayer):
 
     newRandomPool: bool | None = None
     """Despite its name, whether the regions are kept."""
+
+    poolSizeT: int
+    poolSizeW: int
+    poolSizeH: int
+    outT: int
+    outW: int
+    outH: int
+    ratioT: float
+    ratioW: float
+    ratioH: float
 
     def __init__(self, kernel: Sequence[int], sizes: Sequence[float]) -> None:
         super().__init__()

@@ -62,6 +62,20 @@ class PoolingLayer(MapLayer):
 class Windowed(MapLayer):
     """A layer that slides a window: k is its size, d its stride, and pad and dilation may be absent."""
 
+    # A class has those of its `axes`.
+    kT: int
+    kW: int
+    kH: int
+    dT: int
+    dW: int
+    dH: int
+    padT: int
+    padW: int
+    padH: int
+    dilationT: int
+    dilationW: int
+    dilationH: int
+
     def rounding(self) -> Rounding:
         return "floor"
 

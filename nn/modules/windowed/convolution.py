@@ -18,6 +18,14 @@ from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.normalize import channel_sums
 from nn.torch import Tensor
 
+__all__ = [
+    "TemporalConvolution",
+    "TemporalRowConvolution",
+    "VolumetricConvolution",
+    "VolumetricDilatedConvolution",
+    "VolumetricFullConvolution",
+]
+
 C = TypeVar("C", bound="Convolution")
 
 
@@ -114,7 +122,9 @@ class Convolution(Windowed):
     def describe(self, *extras: str, sizes: str = "", tells_bias: bool = True) -> str:
         """Lua's text: sizes, stride and padding where they are not the plain ones, then the fields in `extras`."""
         padded = any(self.each("pad", 0))
-        shown = ["d"] * (set(self.each("d")) != {1} or padded) + ["pad"] * padded + list(extras)
+        strided = any(stride != 1 for stride in self.each("d"))
+        shown = ["d"] if strided or padded else []
+        shown += ["pad", *extras] if padded else extras
         planes = f"{self.whole('nInputPlane')} -> {self.whole('nOutputPlane')}"
         parts = [planes, *filter(None, [sizes]), self.listed("k", "x"), *map(self.listed, shown)]
         return f"{self.typename()}({', '.join(parts)})" + (" without bias" if tells_bias and self.bias is None else "")
@@ -126,6 +136,10 @@ class FullConvolution(Convolution):
     Several sizes of output fit one size of input. The fields adj choose among them, unless the input is a table
     whose second tensor has the size wanted.
     """
+
+    adjT: int
+    adjW: int
+    adjH: int
 
     def weight_shape(self) -> Shape:
         return (self.whole("nInputPlane"), self.whole("nOutputPlane") // self.group_count(), *self.each("k"))
@@ -406,4 +420,4 @@ class VolumetricFullConvolution(FullConvolution):
         yield from super().upgrade()
 
     def __str__(self) -> str:
-        return self.describe(*["adj"] * any(self.each("adj")), tells_bias=False)
+        return self.describe("adj", tells_bias=False) if any(self.each("adj")) else self.describe(tells_bias=False)

@@ -16,6 +16,8 @@ from nn.ops import Array, Shape
 from nn.ops.indexing import rounds
 from nn.torch import as_tensor
 
+__all__ = ["SpatialConvolutionMap", "SpatialFullConvolutionMap"]
+
 M = TypeVar("M", bound="MapConvolution")
 
 

@@ -20,6 +20,16 @@ from nn.ops.regions import region_max
 from nn.t7 import Record
 from nn.torch import LongTensor
 
+__all__ = [
+    "SpatialDilatedMaxPooling",
+    "SpatialMaxPooling",
+    "SpatialMaxUnpooling",
+    "TemporalMaxPooling",
+    "VolumetricDilatedMaxPooling",
+    "VolumetricMaxPooling",
+    "VolumetricMaxUnpooling",
+]
+
 
 def _may_miss(window: ops.Window) -> bool:
     """Whether a window can lie past the map's end, or straddle the map with its gaps."""

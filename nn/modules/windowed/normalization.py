@@ -26,6 +26,16 @@ from nn.ops import Array
 from nn.ops.normalize import channel_sums, local_response_norm_gradient
 from nn.torch import Tensor, as_tensor
 
+__all__ = [
+    "BatchNormalization",
+    "SpatialBatchNormalization",
+    "SpatialContrastiveNormalization",
+    "SpatialCrossMapLRN",
+    "SpatialDivisiveNormalization",
+    "SpatialSubtractiveNormalization",
+    "VolumetricBatchNormalization",
+]
+
 B = TypeVar("B", bound="BatchNormalization")
 K = TypeVar("K", bound="KernelNormalization")
 C = TypeVar("C", bound="SpatialContrastiveNormalization")
@@ -52,18 +62,13 @@ class BatchNormalization(Layer):
     lua_version = 2
     kept_fields = ("save_mean", "save_std")
     scratch_fields: ClassVar[tuple[str, ...]] = (
-        "buffer",
-        "buffer2",
-        "centered",
-        "std",
-        "normalized",
-        "_input",
-        "_gradOutput",
+        *("buffer", "buffer2", "centered", "std", "normalized"),
+        *("_input", "_gradOutput"),
     )
     optional_gradInput = True
     mode_group = "batch_norm"
 
-    running_mean: Any = None
+    running_mean: Tensor = None  # type: ignore[assignment]  # nil only in a file from before its first batch
     single_sample_uses_running_stats: bool = False
     """Set on a layer or on this class for the rule of nn since August 2017, which breaks instance norm."""
 

@@ -18,6 +18,15 @@ from nn.ops import Array
 from nn.ops.pool import Divisor, avg_pool_gradient
 from nn.ops.window import Rounding, gather_patches, scatter_patches
 
+__all__ = [
+    "FeatureLPPooling",
+    "SpatialAveragePooling",
+    "SpatialLPPooling",
+    "SpatialSubSampling",
+    "TemporalSubSampling",
+    "VolumetricAveragePooling",
+]
+
 P = TypeVar("P", bound="Pooling")
 A = TypeVar("A", bound="SpatialAveragePooling")
 S = TypeVar("S", bound="SubSampling")
@@ -50,7 +59,7 @@ class Pooling(Windowed, PoolingLayer):
 
     def describe(self, *extras: str) -> str:
         """Lua's text: kernel, stride, padding if there is any, then the fields in `extras`."""
-        shown = ["d", *["pad"] * any(self.each("pad", 0)), *extras]
+        shown = ["d", "pad", *extras] if any(self.each("pad", 0)) else ["d", *extras]
         return f"{self.typename()}({', '.join([self.listed('k', 'x'), *map(self.listed, shown)])})"
 
     def __str__(self) -> str:
@@ -270,17 +279,10 @@ class FeatureLPPooling(Layer):
 
     def __init__(self, width: int, stride: int, power: float, batch_mode: bool | int | None = False) -> None:
         super().__init__()
-        width, stride = integer(self, "width", width), integer(self, "stride", stride)
+        self.width, self.stride = integer(self, "width", width), integer(self, "stride", stride)
         if not (2 <= width <= 16 and 1 <= stride <= 4):
-            raise ArgumentError(
-                f"FeatureLPPooling needs a width in 2..16 and a stride in 1..4, got {width} and {stride}"
-            )
-        self.width, self.stride, self.power, self.batch_mode = (
-            width,
-            stride,
-            number(self, "power", power),
-            default(batch_mode, False),
-        )
+            raise ArgumentError(f"{self.label()} needs a width in 2..16 and a stride in 1..4, got {width} and {stride}")
+        self.power, self.batch_mode = number(self, "power", power), default(batch_mode, False)
 
     def _axis(self) -> int:
         return 1 if self.batch_mode else 0

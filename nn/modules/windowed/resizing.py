@@ -16,6 +16,17 @@ from nn.ops.resample import pad_gradient, pixel_shuffle_gradient, resize_linear_
 from nn.ops.shape import PadMode
 from nn.torch import LongStorage
 
+__all__ = [
+    "PixelShuffle",
+    "SpatialReflectionPadding",
+    "SpatialReplicationPadding",
+    "SpatialUpSamplingBilinear",
+    "SpatialUpSamplingNearest",
+    "SpatialZeroPadding",
+    "UpSampling",
+    "VolumetricReplicationPadding",
+]
+
 Widths = list[tuple[int, int]]
 
 
@@ -24,6 +35,9 @@ class Resizing(MapLayer):
 
     size_fields: ClassVar[tuple[str, ...]] = ("oheight", "owidth")
     scratch_fields = ("_input", "_gradOutput")
+    odepth: int
+    oheight: int
+    owidth: int
 
     def __init__(self, params: int | Mapping[str, int]) -> None:
         super().__init__()
@@ -105,11 +119,8 @@ class SpatialUpSamplingBilinear(Resizing):
         if "scale_factor" in self and "inputSize" in self and "outputSize" in self and not self.scales_gaps:
             size, enlarged = (self[name].totable()[2:] for name in ("inputSize", "outputSize"))
             used = min(size, default=0) > 1  # before the first forward they hold garbage
-            if (
-                used
-                and self.scale_factor != 1
-                and enlarged == [(length - 1) * self.scale_factor + 1 for length in size]
-            ):
+            with_gaps = [(length - 1) * self.scale_factor + 1 for length in size]
+            if used and self.scale_factor != 1 and enlarged == with_gaps:
                 self.scales_gaps = True
                 yield "its last output shows that a size n becomes (n - 1) * scale_factor + 1"
 

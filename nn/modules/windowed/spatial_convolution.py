@@ -19,6 +19,15 @@ from nn.ops import Array, Shape
 from nn.ops.window import gather_patches, scatter_patches
 from nn.torch import Tensor
 
+__all__ = [
+    "SpatialConvolution",
+    "SpatialConvolutionLocal",
+    "SpatialConvolutionMM",
+    "SpatialDepthWiseConvolution",
+    "SpatialDilatedConvolution",
+    "SpatialFullConvolution",
+]
+
 
 class PlanarConvolution(Convolution):
     """The arguments and old fields that the 2-D convolutions share. `padH` defaults to `padW`."""
@@ -226,7 +235,7 @@ class SpatialFullConvolution(FullConvolution):
         self.unflatten_weight()
 
     def __str__(self) -> str:
-        return self.describe(*["adj"] * any(self.each("adj")))
+        return self.describe("adj") if any(self.each("adj")) else self.describe()
 
 
 @register
@@ -245,6 +254,9 @@ class SpatialConvolutionLocal(PlanarConvolution):
         dW, dH: The stride.
         padW, padH: Zeros added on each side. padH defaults to padW.
     """
+
+    iW: int
+    iH: int
 
     def __init__(
         self,
