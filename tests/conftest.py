@@ -1,5 +1,6 @@
 import gc
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support import fake_cupy
 
 def pytest_addoption(parser):
     parser.addoption("--group", action="append", help="collect only this group of recorded cases")
+    parser.addoption("--cases", type=Path, help="take the cases from this folder of groups, not from the fixtures")
 
 
 def pytest_generate_tests(metafunc):
@@ -18,8 +20,15 @@ def pytest_generate_tests(metafunc):
 
         check = metafunc.function.__name__.removeprefix("test_")
         applies = getattr(metafunc.function, "applies", lambda case: True)
-        cases = recorded_cases(metafunc.config.getoption("group"))
-        metafunc.parametrize("case", [case for case in cases if applies(case) and not case.waives(check)], ids=str)
+        cases = recorded_cases(metafunc.config.getoption("group"), metafunc.config.getoption("cases"))
+        cases = [case for case in cases if applies(case) and not case.waives(check)]
+        metafunc.parametrize("case", [_marked(case, check) for case in cases], ids=str)
+
+
+def _marked(case, check):
+    """Random networks are large, so the usual run only holds them to Torch7's numbers."""
+    is_slow = case.group == "random" and check not in ("protocol", "predict")
+    return pytest.param(case, marks=pytest.mark.slow) if is_slow else case
 
 
 @pytest.fixture(autouse=True)

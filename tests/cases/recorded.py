@@ -148,11 +148,20 @@ def _group(group):
     with tarfile.open(FIXTURES / "cases" / f"{group}.tar.xz") as archive:
         for member in archive:
             (folder / Path(member.name).name).write_bytes(archive.extractfile(member).read())
+    return _cases_in(folder, group)
+
+
+@cache
+def _cases_in(folder, group):
     names = sorted(path.name.removesuffix(".ref.t7") for path in folder.glob("*.ref.t7"))
     return [Case(group, name, folder / f"{name}.t7") for name in names]
 
 
-def recorded_cases(groups=None):
+def recorded_cases(groups=None, folder=None):
+    """The cases of the fixtures, or of a folder that holds a folder for each group."""
+    if folder:
+        groups = groups or sorted(path.name for path in folder.iterdir())
+        return [case for group in groups for case in _cases_in(folder / group, group)]
     return [case for group in groups or GROUPS for case in _group(group)]
 
 

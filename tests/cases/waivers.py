@@ -70,6 +70,9 @@ WAIVERS = {
         "packages/texturenets-pyramid-*": "it begins with NoiseFill",
         "packages/waifu2x-GradWeight-*": "it scales the gradient",
         "recurrent/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
+        "random/graph-2": "an in-place layer overwrites a value that the backward pass needs",
+        "random/sequence-3": "an in-place layer overwrites a value that the backward pass needs",
+        "random/volume-1": "an in-place layer overwrites a value that the backward pass needs",
         "simple/Copy-3": "it rounds to float, which is coarser than the step",
         "simple/Dropout-7": "stochastic inference masks the output but not the gradient",
         "simple/GradientReversal-*": "it reverses the gradient",
@@ -106,6 +109,8 @@ WAIVERS = {
         "graph/in-place-*": "the in-place ReLU changes its sibling's input, and the gradient does not know",
         "overwritten/input-Cosine-1": "Lua mixes terms from before and after the in-place layer",
         "overwritten/input-Euclidean-2": "it goes forward again, on the overwritten input",
+        "random/sequence-3": "an in-place layer overwrites a value that the backward pass needs",
+        "random/volume-1": "an in-place layer overwrites a value that the backward pass needs",
         "recurrent/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
         "simple/Kmeans-*": "the output is a label, and the gradient that of the distances",
         "simple/LinearWeightNorm-4": "Lua's gradient ignores the floor under the norm",
@@ -117,6 +122,13 @@ WAIVERS = {
         "zoo/fns-model-*": "it ends in TotalVariation",
         "zoo/rnn-MaskZero-*": "the parameters' gradients are not masked",
         "zoo/waifu2x-upconv-*": "InplaceClip01 passes the gradient where the input is clipped",
+    },
+    "wrong_input": {
+        "simple/Copy-1": "its updateOutput is a stored function, which the recorder replaces, so Torch7 cannot run it",
+    },
+    "some_wrong_input_is_refused": {
+        "recurrent/CopyGrad-1": "it hands on whatever it is given",
+        "zoo/dpnn-ReverseTable-1": "it never looks at the table's entries",
     },
     "torchfile": {
         "container/GPU-*": "torchfile reads one of the two values that the class writes",
@@ -135,4 +147,27 @@ WAIVERS = {
         "gpu/cunn-used-1": "torchfile does not know CudaLongTensor",
         "zoo/waifu2x-upconv-*": "torchfile does not read the ASCII form",
     },
+}
+
+_ANY_TYPE = {"retyped": "a layer that computes nothing takes any type, which Lua's buffers refuse"}
+_NO_CAST = {"retyped": "Lua lets another type pass by accident, where other layers refuse it"}
+
+# The changes of test_wrong_input.py that only one of Torch7 and this package refuses: see docs/differences.md.
+OTHER_VERDICTS = {
+    "criterion/MarginRankingCriterion-1": _NO_CAST | {"lengthened": "Lua drops the surplus labels of one sample"},
+    "simple/Collapse-1": _ANY_TYPE,
+    "simple/Contiguous-1": _ANY_TYPE,
+    "simple/GradientReversal-1": _ANY_TYPE,
+    "simple/Index-1": {"retyped": "indices may have any type"},
+    "simple/Kmeans-1": _NO_CAST,
+    "simple/Replicate-1": _ANY_TYPE,
+    "simple/Reshape-1": _ANY_TYPE,
+    "simple/Squeeze-1": _ANY_TYPE,
+    "simple/Unsqueeze-1": _ANY_TYPE,
+    "simple/View-1": _ANY_TYPE,
+    "simple/ZeroGrad-1": _ANY_TYPE,
+    "spatial/PixelShuffle-1": _NO_CAST,
+    "spatial/SpatialReflectionPadding-1": {"narrowed": "Lua reads outside a map that is narrower than the padding"},
+    "table/CAddTensorTable-1": _NO_CAST,
+    "temporal/TemporalDynamicKMaxPooling-1": _NO_CAST,
 }

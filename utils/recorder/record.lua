@@ -33,7 +33,7 @@ end
 local function noiseLike(x)
    return map(x, function(t) return t:nElement() > 0 and torch.randn(t:size()):typeAs(t) or t:clone() end)
 end
-R.copy = copy
+R.copy, R.cast, R.noiseLike = copy, cast, noiseLike
 
 function R.path(group, name)
    local key = group .. '/' .. name
