@@ -34,8 +34,8 @@ class Weights(NamedTuple):
     bias_hh: Array | None = None
 
 
-# A cell takes (a, state, weights) to the next state, and to a function that takes (state, h', *that state's gradient) to
-# the gradients of a, of b, of the previous state and of weight_hh. It takes the state and h' anew, as Torch7 reads
+# A cell takes (a, state, weights) to the next state, and to a function that takes (state, h', *that state's gradient)
+# to the gradients of a, of b, of the previous state and of weight_hh. It takes the state and h' anew, as Torch7 reads
 # them from tensors that a later layer may have changed.
 Pullback = Callable[..., tuple[Array, Array, State, Array]]
 
