@@ -20,7 +20,7 @@ from nn.cli.options import LUA, PLUGIN
 
 __all__ = ["main"]
 
-_COMMANDS = ["inspect", "run", "verify", "convert", "capture"]
+_COMMANDS = ["inspect", "run", "verify", "convert", "capture", "build"]
 _UNUSABLE, _INTERRUPTED = 2, 130
 
 

@@ -87,8 +87,9 @@ LUA = click.Option(
 
 
 def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuses an output that is a file which the command reads: one of the inputs, or a plugin."""
-    refuse_overwriting([*inputs, *click.get_current_context().meta["plugins"]], outputs)
+    """Refuses an output that is a file which the command reads: one of the inputs, a plugin or a Lua file."""
+    meta = click.get_current_context().meta
+    refuse_overwriting([*inputs, *meta["plugins"], *(meta["lua"].files if "lua" in meta else ())], outputs)
 
 
 def _option_group(name: str, cls: Any, *options: Decorator) -> Decorator:

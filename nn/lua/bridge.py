@@ -205,6 +205,10 @@ class Bridge:
         if sys.getrefcount(old) > sys.getrefcount(unheld):
             tables.replace_everywhere(old, new)
 
+    def held(self) -> list[Any]:
+        """The values that Lua may still use."""
+        return list(self._values.values())
+
     def _is_collection_due(self) -> bool:
         return self._bytes > _BYTES_PER_COLLECTION or len(self._values) > self._most_values
 

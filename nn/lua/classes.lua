@@ -123,7 +123,12 @@ local function new_class(number, name, parent, kind, methods)
    end
    for key, method in pairs(methods) do class[key] = method end
    local constructor = setmetatable({}, {
-      __index = class, __newindex = class, __metatable = class,
+      __index = class, __metatable = class,
+      __newindex = function(_, key, value)
+         local replaces = class[key] ~= nil
+         class[key] = value
+         if replaces and methods.__init then call('refresh') end  -- only a built-in class comes with one
+      end,
       __call = function(_, ...) return methods.new(...) end,
    })
    about[class] = {

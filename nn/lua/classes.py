@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from nn import torch
@@ -18,6 +19,7 @@ from nn.lua.tables import is_method
 from nn.ops.backend import namespace_on
 from nn.t7 import Record
 from nn.t7.encoding import Item, Items
+from nn.t7.traverse import walk
 from nn.torch import Storage, Tensor
 from nn.torch.types import kind_named
 
@@ -77,6 +79,7 @@ class Classes:
             "describe_class": self._describe,
             "blank": self._blank,
             "change_class": _change_class,
+            "refresh": self.refresh,
         }
 
     # Numbers
@@ -132,9 +135,14 @@ class Classes:
         return self._patched.get(number, cls)
 
     def refresh(self) -> None:
-        """Gives the classes that have instances already the methods that later code has defined."""
-        for number in list(self._own_names):
-            self.current(self._classes[number])
+        """Gives the objects that exist already the methods that later code has defined or replaced."""
+        current = cache(self.current)
+        for cls in list(self.defined.values()):
+            current(cls)
+        for value in walk(self.bridge.held()):
+            is_foreign = isinstance(type(value), LuaClass) and type(value) not in self._numbers
+            if isinstance(value, TorchObject) and not is_foreign:
+                object.__setattr__(value, "__class__", current(type(value)))
 
     def _override(self, cls: type, number: int, names: list[str]) -> None:
         members = {}

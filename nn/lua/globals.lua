@@ -199,6 +199,7 @@ end
 env.dofile, env.include = run_file, run_file
 env.paths = {dofile = run_file, concat = function(...) return table.concat({...}, '/') end}
 env.package = {loaded = {bit = env.bit, paths = env.paths, math = math, string = string, table = env.table}}
+env.package.loaded['nn.THNN'] = {optionalTensor = function(tensor) return tensor end}  -- NULL is nil
 env.package.path, env.package.cpath, env.package.preload = '', '', {}
 function torch.include(_, path) return run_file(path) end
 
@@ -231,6 +232,7 @@ function env.require(name)
 end
 
 bridge.namespace('', env)
+env.nn = bridge.namespace('nn.', {THNN = env.package.loaded['nn.THNN']})
 
 function bridge.exports.get_global(name)
    local value = env
