@@ -24,7 +24,7 @@ from nn.lua import build
 @click.option("--option", "options", metavar="NAME=VALUE", multiple=True, help="An entry of the table of options.")
 @click.option("--global", "name", metavar="NAME", help="Make the options this global, and not the last argument.")
 @click.option("--seed", type=int, help="Call torch.manualSeed first.")
-def command(
+def build_command(
     definition: Path,
     output: Path,
     function: str | None,

@@ -154,6 +154,6 @@ def test_memory_stays_flat(rows):
 
 
 @pytest.mark.slow
-def test_pickle_opens_in_another_process(tmp_path):
-    program = f"import nn, pickle, sys; nn.testing.assert_matches(pickle.load(sys.stdin.buffer), {str(reference_file('net'))!r})"
-    subprocess.run([sys.executable, "-c", program], input=pickle.dumps(load("net")), check=True)
+def test_pickle_opens_in_another_process():
+    program = "import nn, pickle, sys; nn.testing.assert_matches(pickle.load(sys.stdin.buffer), sys.argv[1])"
+    subprocess.run([sys.executable, "-c", program, reference_file("net")], input=pickle.dumps(load("net")), check=True)
