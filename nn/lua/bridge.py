@@ -111,7 +111,7 @@ class Bridge:
         self._serial = count()
         self._bytes, self._most_values, self._depth = 0, _VALUES_PER_COLLECTION, 0
         self._failure: BaseException | None = None
-        own = {
+        own: dict[str, Callable[..., Any]] = {
             "get": self._get,
             "set": tables.put,
             "keys": lambda holder: Array(tables.keys(holder)),
@@ -295,8 +295,8 @@ def _simplified(value: Any) -> Any:
     """What Lua sees in the place of a value that it has no notion of."""
     if isinstance(value, Placeholder):
         raise ExportError("takes a number out of a tensor, so what follows depends on the data")
-    if isinstance(value, Symbolic):
-        return int(value)  # Lua compares and counts with it, so the recording holds for this size alone
+    if isinstance(value, Symbolic):  # Lua compares and counts with it, so the recording holds for this size alone
+        return int(value)  # type: ignore[call-overload]
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, BooleanKey):

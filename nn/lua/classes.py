@@ -136,7 +136,7 @@ class Classes:
 
     def refresh(self) -> None:
         """Gives the objects that exist already the methods that later code has defined or replaced."""
-        current = cache(self.current)
+        current: Callable[[type], type] = cache(self.current)
         for cls in list(self.defined.values()):
             current(cls)
         for value in walk(self.bridge.held()):
@@ -188,7 +188,7 @@ def _change_class(instance: Any, model: Any) -> None:
 
 def _override(cls: type, name: str) -> Callable[..., Any]:
     """A Python method that calls the Lua one, and keeps the promises of the method that it replaces."""
-    inherited = getattr(next(base for base in cls.__mro__ if not isinstance(base, LuaClass)), name, None)
+    inherited: Any = getattr(next(base for base in cls.__mro__ if not isinstance(base, LuaClass)), name, None)
 
     def method(self: Any, *arguments: Any, **named: Any) -> Any:
         if named and inherited:

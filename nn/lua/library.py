@@ -63,13 +63,18 @@ def available_type(name: Any) -> Any:
 # Names
 
 
+def _torch_member(name: str) -> Any:
+    is_offered = name in vars(torch)["__all__"] and name not in (*_WRITE_FILES, "as_tensor")
+    return getattr(torch, name) if is_offered else None
+
+
 def find_class(name: str) -> type | None:
     """The built-in class that Lua knows by a name."""
     package, _, member = available_type(name).rpartition(".")
     if name in ("torch.Tensor", "torch.Storage"):
         return default_kind().tensor if member == "Tensor" else default_kind().storage
     if package == "torch":
-        found = getattr(torch, member) if member in torch.__all__ and member not in _WRITE_FILES else None
+        found = _torch_member(member)
     elif package == "nn":
         found = {"Module": Module, "Container": Container, "Criterion": Criterion}.get(member)
         found = found or getattr(catalogue, member, None)
@@ -82,7 +87,7 @@ def find_class(name: str) -> type | None:
 def find_member(name: str) -> Any:
     """The built-in function or table that Lua knows by a name."""
     package, _, member = name.rpartition(".")
-    if package == "torch" and member in torch.__all__ and "_" not in member and member not in _WRITE_FILES:
+    if package == "torch" and _torch_member(member):
         return _TORCH.get(member) or Copying(_trimmed, getattr(torch, member))
     if name == "nn.utils":
         return {name: _lenient(getattr(utils, name)) for name in utils.__all__} | {"recursiveType": _recursive_type}

@@ -51,7 +51,7 @@ class Project:
         self._default_type: str | None = None
         self._key = uuid.uuid4().hex
         _LIVE[self._key] = self
-        services = {
+        services: dict[str, Callable[..., Any]] = {
             "find_class": self._find_class,
             "find_member": self._find_member,
             "require": self._require,
@@ -148,7 +148,7 @@ class Project:
         cls = self._own_class(name)
         if cls is None and not any(outline.path in self._running for outline in self._sources.classes.get(name, ())):
             cls = library.find_class(name)
-        return cls and self._classes.number(cls)
+        return None if cls is None else self._classes.number(cls)
 
     def _find_member(self, name: str) -> Any:
         """A function or a table, or True for a namespace of classes."""

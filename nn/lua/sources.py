@@ -15,7 +15,7 @@ from nn.errors import ArgumentError, printable
 from nn.lua.bridge import LuaError
 
 _TOKEN = re.compile(
-    r"""(?P<comment>--\[(=*)\[.*?\]\2\]|--[^\n]*)|\[(=*)\[.*?\]\3\]"""
+    r"""(?P<comment>--\[(=*)\[.*?\]\2\]|--[^\r\n]*)|\[(=*)\[.*?\]\3\]"""
     r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+(?:[.:]\w+)*|\S""",
     re.DOTALL,
 )
@@ -29,7 +29,7 @@ _STOCK_ROOTS = ("nn.Module", "nn.gModule", "cudnn.SpatialConvolution", "torch.Te
 def read_source(path: Path) -> bytes:
     """A file's text, less what Lua's own loader skips."""
     try:
-        return re.sub(rb"\A#.*", b"", path.read_bytes().removeprefix(BOM_UTF8))
+        return re.sub(rb"\A#[^\r\n]*", b"", path.read_bytes().removeprefix(BOM_UTF8))
     except OSError as error:
         raise LuaError(f"cannot read {printable(str(path))}: {error.strerror}") from error
 

@@ -50,7 +50,7 @@ def run_as(cls: Any, instance: Any, method: Callable[..., Any], *arguments: Any)
 def _signatures(name: str) -> dict[str, str]:
     """The arguments of a class's kernels. An underscore is a buffer of no use here."""
     if "Criterion" in name:
-        tensors = {"updateOutput": "input target loss", "updateGradInput": "input target gradInput"}
+        tensors = {"updateOutput": "input target _loss", "updateGradInput": "input target gradInput"}
     elif "Convolution" in name:
         tensors = {
             "updateOutput": "input output weight bias _ _",
@@ -92,14 +92,15 @@ def _kernel(name: str, method: str, names: list[str], *values: Any) -> None:
     given = dict(zip(names, values))
     cls = getattr(catalogue, name)
     module = cls.__new__(cls)
-    vars(module).update(cls.defaults, output=given["input"].new(), gradInput=given["input"].new())
-    vars(module).update(given)
+    output = given.get("gradOutput") or given["input"].new()  # going backward, only its sizes count
+    vars(module).update(cls.defaults, output=output, gradInput=given["input"].new())
+    vars(module).update(given, divide=True)  # Lua's average pooling undoes the division outside its kernel
     if "Convolution" in name:
         _describe_weight(module, is_transposed="Full" in name)
     others = [given[key] for key in ("target", "gradOutput", "scale") if key in given]
     result = getattr(module, method)(given["input"], *others)
     if isinstance(module, Criterion) and method == "updateOutput":
-        given["loss"][1] = result
+        given["_loss"][1] = result
         return
     for field in "output", "gradInput", "indices":
         if field in given and module[field] is not given[field]:

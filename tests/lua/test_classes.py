@@ -105,7 +105,7 @@ def test_patches_and_default_type_belong_to_one_project(write):
 def test_a_model_of_built_in_classes_keeps_them():
     project = nn.lua.Project(PROJECT)
     model = nn.load(FIXTURES / "lenet.t7", lua=project)
-    assert {type(module) for module in model.listModules()} <= set(vars(nn.catalogue).values())
+    assert all(type(module) is getattr(nn, module.label()) for module in model.listModules())
     assert project.files == []
 
 
@@ -135,22 +135,27 @@ def test_dropping_the_model_frees_it():
     assert weight() is None
 
 
-@pytest.mark.parametrize("rows", [2, pytest.param(10_000, marks=pytest.mark.slow)])
-def test_memory_stays_flat(rows):
-    """Each step leaves tensors that only Lua's collector can free: small ones count by number, large ones by size."""
-    model, x = load("criterion"), nn.torch.randn(rows, 4)
-    bridge, most = model.lua_classes.bridge, 0
+def test_small_tensors_do_not_pile_up():
+    """Each step leaves tensors that only Lua's collector can free."""
+    model, x = load("criterion"), nn.torch.randn(2)
+    roots = []
+    for _ in range(2500):
+        model.forward(x, x)
+        roots.append(weakref.ref(model.root))
+    assert 0 < sum(root() is not None for root in roots) < 1000
+
+
+@pytest.mark.slow
+def test_memory_stays_flat():
+    model, x = load("criterion"), nn.torch.randn(50_000)
     tracemalloc.start()
     try:
         for _ in range(1000):
             model.forward(x, x)
-            model.backward(x, x)
-            most = max(most, len(bridge.held()))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert most < 3000
-    assert peak < 40e6  # of the gigabyte that the larger run makes
+    assert peak < 40e6  # of the 400 MB that the steps make
 
 
 @pytest.mark.slow

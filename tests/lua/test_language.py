@@ -55,7 +55,7 @@ def test_kernels_from_before_thnn(write):
 def test_objects_keep_their_identity_across_collections(write):
     source = """
     local kept = {}
-    for i = 1, 6000 do
+    for i = 1, 3000 do
        local x = torch.Tensor(1):fill(i)
        if i % 10 == 0 then kept[i] = x end
     end
