@@ -20,7 +20,14 @@ from nn.cli.options import LUA, PLUGIN
 
 __all__ = ["main"]
 
-_MODULES = {"inspect": "inspect", "run": "run", "verify": "verify", "convert": "convert", "capture": "verify"}
+_MODULES = {
+    "inspect": "inspect",
+    "run": "run",
+    "verify": "verify",
+    "convert": "convert",
+    "capture": "verify",
+    "build": "build",
+}
 _UNUSABLE, _INTERRUPTED = 2, 130
 
 
