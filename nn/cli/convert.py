@@ -49,6 +49,7 @@ _DIFFERS, _UNUSABLE = 1, 2
     help="The type to convert to.  [default: float32 for ONNX, and otherwise the model's]",
 )
 @click.option("--positional", is_flag=True, help="Name weights as convert_torch_to_pytorch did, such as 4.0.1.bias.")
+@click.option("--split-rnn", is_flag=True, help="Write a cudnn RNN's flat weight as matrices with PyTorch's names.")
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0),

@@ -95,9 +95,6 @@ class NCEModule(Layer):
             self.bias.uniform(-bound, bound)
         return self
 
-    def children(self) -> list[tuple[Any, Any]]:
-        return []
-
     def field_kind(self, name: Any, kind: Any) -> Any:
         return None if name in ("unigrams", "aliasmultinomial") else super().field_kind(name, kind)
 

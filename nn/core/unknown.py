@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
+from nn.core.component import Criterion
 from nn.core.container import Container
 from nn.core.conventions import lua_text
 from nn.core.layer import Layer
@@ -17,6 +18,7 @@ from nn.errors import UnsupportedError, printable
 from nn.t7 import Record, Table
 from nn.t7.paths import excerpt, key_path, listed
 from nn.torch import Tensor
+from nn.torch.types import is_number
 
 
 class UnknownClassError(UnsupportedError):
@@ -24,11 +26,22 @@ class UnknownClassError(UnsupportedError):
 
     def leaves(self, module: Any) -> None:
         classes: dict[str, list[Any]] = {}
-        for keys, inner in named_modules(module):
+        for keys, inner in named_modules(module, children_that_run):
             if isinstance(inner, UnknownModule):
                 classes.setdefault(inner.typename(), []).append((keys, inner))
         if classes:
             self.advice = porting_advice(classes)
+
+
+def is_criterion(value: Any) -> bool:
+    return isinstance(value, Criterion) or (isinstance(value, UnknownModule) and value.is_criterion())
+
+
+def children_that_run(holder: TorchObject) -> list[tuple[Any, Any]]:
+    """Its children, less a criterion that a script has left on a container, as in `model.criterion = ...`."""
+    if not isinstance(holder, Container) or isinstance(holder, UnknownModule):
+        return holder.children()
+    return [(key, child) for key, child in holder.children() if not (isinstance(key, str) and is_criterion(child))]
 
 
 def expect_known_classes(model: Module) -> None:
@@ -48,8 +61,22 @@ class UnknownModule(Container):
         super().restore(record)
         vars(self)["__record__"] = record.name, record.version, record.payload[:-1]
 
+    @classmethod
+    def in_place_of(cls, record: Record, cause: str) -> UnknownModule:
+        """For a record that has a built-in class's name, and fields that do not fit that class."""
+        module = cls.__new__(cls)
+        module.restore(record)
+        vars(module)["__misfit__"] = (
+            f"its fields do not fit the built-in class of that name ({cause}): it is a project's own, or damaged"
+        )
+        return module
+
     def upgrade(self) -> Iterator[str]:
         return iter(())
+
+    def is_criterion(self) -> bool:
+        """A criterion's `output` is a number."""
+        return "Criterion" in self.typename() or (is_number(self.output) and not self.modules)
 
     def to_record(self) -> Record:
         name, version, header = vars(self)["__record__"]
@@ -63,7 +90,8 @@ class UnknownModule(Container):
         return super().parameters() if self.modules else Module.parameters(self)
 
     def updateOutput(self, *_: Any, **__: Any) -> NoReturn:
-        raise UnknownClassError(f"{printable(self.typename())} is not a class that this package knows")
+        reason = f": {vars(self)['__misfit__']}" if "__misfit__" in vars(self) else ""
+        raise UnknownClassError(f"{printable(self.typename())} is not a class that this package knows{reason}")
 
     updateGradInput = accGradParameters = updateOutput
 
@@ -81,6 +109,7 @@ def porting_advice(classes: Mapping[str, Sightings]) -> str:
     lines = ["These classes in the model have no port:"]
     for name, sightings in shown:
         lines += [f"  {excerpt(name, 200)}", f"    at {_places(sightings)}", f"    fields: {_fields(sightings)}"]
+        lines += [f"    {vars(module)['__misfit__']}" for _, module in sightings[:1] if "__misfit__" in vars(module)]
     if len(classes) > len(shown):
         lines.append(f"  and {len(classes) - len(shown)} more")
     lines += [

@@ -58,6 +58,7 @@ def convert(
     dynamic: bool = True,
     dtype: Any = None,
     positional: bool = False,
+    split_rnn: bool = False,
     tolerance: float | None = None,
 ) -> Conversion:
     """Writes a .t7 file, or what was loaded from one, in the format that the suffix of `path` names, and checks it.
@@ -72,6 +73,7 @@ def convert(
     suffix = checked_suffix(path, SUFFIXES)
     for option, given, formats in [
         ("positional", positional, [*FORMATS]),
+        ("split RNN", split_rnn, [*FORMATS]),
         ("explicit state", explicit_state, [*_TARGETS]),
         ("dtype", dtype is not None, [*_TARGETS, *FORMATS]),
     ]:
@@ -93,7 +95,10 @@ def convert(
             result = _to_program(pick_network(source, key), draft, trial, dtype)
         else:
             value = pick_network(source, key) if positional else value_at(source, key or "")
-            result = _to_t7(value, draft, trial) if suffix == ".t7" else _to_weights(value, draft, positional, dtype)
+            if suffix == ".t7":
+                result = _to_t7(value, draft, trial)
+            else:
+                result = _to_weights(value, draft, positional, dtype, split_rnn)
         result.files = sorted((path.with_name(file.name) for file in draft.parent.iterdir()), key=path.__ne__)
     return result
 
@@ -156,8 +161,8 @@ def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
     return result
 
 
-def _to_weights(value: Any, path: Path, positional: bool, dtype: Any) -> Conversion:
-    weights = write_weights(value, path, positional, dtype)
+def _to_weights(value: Any, path: Path, positional: bool, dtype: Any, split_rnn: bool) -> Conversion:
+    weights = write_weights(value, path, positional, dtype, split_rnn)
     return Conversion(notes=[_read_back(FORMATS[path.suffix.lower()].read(path), weights)])
 
 

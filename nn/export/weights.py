@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nn import ops
+from nn.contrib import cudnn
 from nn.core import Module, TorchObject
 from nn.errors import ArgumentError
 from nn.graph.node import Node
@@ -20,8 +21,10 @@ from nn.io.extras import required
 from nn.io.networks import HOLDERS, check_nesting, kind_of_value, members, refusing_damage
 from nn.modules.simple import Linear
 from nn.t7.files import replacing
+from nn.t7.traverse import copy_graph, walk
 from nn.torch import Storage, Tensor
 from nn.torch.layout import is_array
+from nn.torch.types import is_number
 
 Weights = dict[str, np.ndarray[Any, Any]]
 Keys = tuple[Any, ...]
@@ -32,16 +35,41 @@ _POSITIONAL_FIELDS = ("weight", "bias", "running_mean", "running_var")
 _BUFFERS = re.compile(r"_.*|f?grad[A-Z_].*|output|output_tensor|inShape|outShape|finput|save_mean|save_std")
 
 
-def named_weights(value: Any, *, positional: bool = False) -> Weights:
+def named_weights(value: Any, *, positional: bool = False, split_rnn: bool = False) -> Weights:
     """The tensors in a model, a checkpoint or a data file, as read-only arrays, less gradients and activations.
 
     A name is the path to the tensor, counting from 1: `protos.rnn.3.weight`. With `positional`, the names in a model
     are those of convert_torch_to_pytorch, which count from 0. A layer's tensors come in the order weight, bias,
-    running_mean, running_var, and then the others by name.
+    running_mean, running_var, and then the others by name. With `split_rnn`, the flat vector of a cudnn recurrent layer
+    becomes matrices under PyTorch's names. Data without any tensor gives an array for each list of numbers.
     """
-    found = _by_position(value) if positional else _by_path(value)
     with refusing_damage():
+        value = _with_split_rnns(value) if split_rnn else value
+        found = _by_position(value) if positional else _by_path(value)
+        if not positional and _is_plain_data(value):
+            found = _by_path(_with_arrays(value))
         return named_arrays([(keys, array) for keys, array in found if array.size], "tensor")
+
+
+def _with_split_rnns(root: Any) -> Any:
+    twin = copy_graph(root, lambda leaf: leaf)
+    for layer in [value for value in walk(twin) if isinstance(value, cudnn.RNN)]:
+        vars(layer).update(layer.named_weights(), weight=None)
+    return twin
+
+
+def _is_plain_data(root: Any) -> bool:
+    return not any(isinstance(value, (Tensor, Storage, Module)) or is_array(value) for value in walk(root))
+
+
+def _with_arrays(root: Any) -> Any:
+    """A copy with each list of numbers as an array of doubles, which Lua's numbers are."""
+    arrays = {
+        id(value): np.array(value, np.float64)
+        for value in walk(root)
+        if isinstance(value, list) and value and all(map(is_number, value))
+    }
+    return copy_graph(root, lambda leaf: leaf, arrays)
 
 
 def _array(value: Any) -> np.ndarray[Any, Any]:
@@ -161,12 +189,13 @@ FORMATS = {
 }
 
 
-def write_weights(value: Any, path: Path, positional: bool, dtype: Any = None) -> Weights:
+def write_weights(value: Any, path: Path, positional: bool, dtype: Any = None, split_rnn: bool = False) -> Weights:
     write = FORMATS[checked_suffix(path, FORMATS)].write
-    weights = named_weights(value, positional=positional)
+    weights = named_weights(value, positional=positional, split_rnn=split_rnn)
     if not weights:
         raise ArgumentError(f"there are no tensors to write in {kind_of_value(value)}; `t7 inspect` shows it")
-    refuse_expansion(weights.values(), value)
+    if not _is_plain_data(value):
+        refuse_expansion(weights.values(), value)
     if dtype is not None:
         weights = {name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in weights.items()}
     write(weights, path)
@@ -182,8 +211,8 @@ def refuse_breaking_pair(path: Path) -> None:
             raise ArgumentError(f"{path} holds the weights that {source} loads; choose another name, or delete it")
 
 
-def to_weights(value: Any, path: str | os.PathLike[str], *, positional: bool = False) -> None:
+def to_weights(value: Any, path: str | os.PathLike[str], *, positional: bool = False, split_rnn: bool = False) -> None:
     """Writes `named_weights(value)` to a .safetensors, .npz or .pth file."""
     refuse_breaking_pair(Path(path))
     with replacing(path) as draft:
-        write_weights(value, draft, positional)
+        write_weights(value, draft, positional, split_rnn=split_rnn)

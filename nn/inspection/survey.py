@@ -12,9 +12,11 @@ import numpy as np
 from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
+from nn.core.module import named_modules
 from nn.core.nested import entries, is_table
 from nn.core.objects import StoredMethod
 from nn.core.recording import record
+from nn.core.unknown import children_that_run
 from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.graph import gModule
 from nn.inspection.report import Entry, Layer, Network, Obstacle, Report, Upgrade
@@ -153,7 +155,7 @@ def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[i
     try:
         with refusing_damage():
             check_nesting(root)
-            can_run = not any(map(_cannot_forward, modules))
+            can_run = not any(_cannot_forward(module) for _, module in named_modules(root, children_that_run))
             if can_run:  # then, as Lua counts: without fixed kernels, or weights that are computed from others
                 with suppress(Exception):
                     weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from nn.core import TorchObject, UnknownModule
+from nn.core.component import Component
 from nn.core.objects import class_for
 from nn.errors import Error, FormatError
 from nn.io.networks import holders_in, path_of
 from nn.t7 import Record, Table
 from nn.t7.parser import Contents
 from nn.t7.paths import excerpt
+from nn.t7.traverse import replace_everywhere
 
 Notes = list[tuple[TorchObject, str]]
 _MODULE_FIELDS = ("output", "gradInput", "modules", "_type", "train", "weight")
@@ -41,16 +43,39 @@ def build(contents: Contents, name: str) -> tuple[Any, Notes]:
     root = _substitute(made, contents)
     objects = [(record, made[id(record)]) for record in contents.records if id(record) in made]
     notes: Notes = []
-    try:
-        for record, item in objects:
-            item.restore(record)
-        with np.errstate(all="ignore"):
-            for record, item in objects:  # noqa: B007 (it is named in the refusal)
-                if isinstance(item, TorchObject):
-                    notes += [(item, note) for note in item.upgrade()]
-    except Exception as error:
-        raise _damaged(name, record, root, item, error) from error
-    return root, notes
+    misfits: dict[int, UnknownModule] = {}
+    with np.errstate(all="ignore"):
+        for stage in _restore, _upgrade:
+            for record, item in objects:
+                try:
+                    notes += [(item, note) for note in stage(item, record)] if id(item) not in misfits else []
+                except Exception as error:
+                    if not _is_built_in(item):
+                        raise _damaged(name, record, root, item, error) from error
+                    unknown = misfits[id(item)] = UnknownModule.in_place_of(record, _cause(error))
+                    notes.append((unknown, f"loads as an unknown class, since {_cause(error)}"))
+    return _replaced(root, misfits), notes
+
+
+def _restore(item: Any, record: Record) -> Iterable[str]:
+    item.restore(record)
+    return ()
+
+
+def _upgrade(item: Any, record: Record) -> Iterable[str]:
+    return item.upgrade() if isinstance(item, TorchObject) else ()
+
+
+def _is_built_in(item: Any) -> bool:
+    """Whether this is one of our modules or criteria, whose name a project may have used for a class of its own."""
+    return isinstance(item, Component) and type(item).__module__.startswith("nn.")
+
+
+def _replaced(root: Any, misfits: dict[int, UnknownModule]) -> Any:
+    """Puts each stand-in wherever the object with that id is held."""
+    if misfits:
+        replace_everywhere([root, *misfits.values()], lambda value: misfits.get(id(value), value))
+    return misfits.get(id(root), root)
 
 
 def _substitute(made: dict[int, Any], contents: Contents) -> Any:
@@ -114,12 +139,15 @@ def _class_of(record: Record, is_run: bool) -> Any:
     return cls or (UnknownModule if is_run or any(name in record for name in _MODULE_FIELDS) else None)
 
 
+def _cause(error: Exception) -> str:
+    return excerpt(str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}", 300)
+
+
 def _damaged(name: str, record: Record, root: Any, value: Any, error: Exception) -> FormatError:
     path = next((path_of(place) for place in holders_in(root) if place.value is value), "")
-    cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return FormatError(
         f"{name}: the {excerpt(record.name)}{f' at {path}' if path else ''} has missing or damaged fields "
-        f"({excerpt(cause, 300)}). nn.t7.load reads the file's plain values without building modules"
+        f"({_cause(error)}). nn.t7.load reads the file's plain values without building modules"
     )
 
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
-from nn.core import Criterion, Module, TorchObject, UnknownModule
+from nn.core import Criterion, Module, TorchObject
+from nn.core.unknown import is_criterion
 from nn.errors import ArgumentError, Error, FormatError
 from nn.t7 import Record
 from nn.t7.paths import excerpt, key_path, listed
@@ -54,10 +55,6 @@ def path_of(place: Place, start: Place | None = None) -> str:
     return ("... " if next(way, None) else "") + key_path(steps, _MOST_STEPS)
 
 
-def _is_criterion(value: Any) -> bool:
-    return isinstance(value, Criterion) or (isinstance(value, UnknownModule) and "Criterion" in value.typename())
-
-
 def find_networks(checkpoint: Any) -> dict[str, Module]:
     """The outermost modules, by the key that reaches each, such as "protos.rnn". A bare module has the key "".
 
@@ -65,7 +62,7 @@ def find_networks(checkpoint: Any) -> dict[str, Module]:
         checkpoint: What `load` gave.
     """
     found = (place for place in holders_in(checkpoint, (Module, Criterion)) if isinstance(place.value, Module))
-    return {path_of(place): place.value for place in found if not _is_criterion(place.value)}
+    return {path_of(place): place.value for place in found if not is_criterion(place.value)}
 
 
 def pick_network(checkpoint: Any, key: str | None = None) -> Module:

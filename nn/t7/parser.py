@@ -176,7 +176,7 @@ class Parser:
         saved = KINDS_BY_CLASS.get(name)
         if saved is None:
             return self._record(index, name, version)
-        return self._storage(index, saved) if name == saved.storage_name else self._tensor(index, saved)
+        return self._storage(index, saved) if name.endswith("Storage") else self._tensor(index, saved)
 
     def _record(self, index: int, name: str, version: int) -> _Nested:
         record = self._objects[index] = Record(name, version, [])
@@ -233,7 +233,7 @@ class Parser:
             return None
         if tag == OBJECT:
             index = self._int()
-            if index not in self._objects and self._class()[0] == saved.storage_name:
+            if index not in self._objects and _storage_kind(self._class()[0]) is saved:
                 return self._storage(index, saved)
             known = self._objects.get(index)
             if isinstance(known, Storage) and known.kind is self._on_host(saved):
@@ -266,3 +266,7 @@ class Parser:
             tensor = kind.tensor.over(storage, offset, shape, strides)
         self._remember(index, tensor, saved)
         return tensor
+
+
+def _storage_kind(name: str) -> Kind | None:
+    return KINDS_BY_CLASS.get(name) if name.endswith("Storage") else None

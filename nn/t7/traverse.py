@@ -113,6 +113,17 @@ def _everything(holder: Any) -> Iterable[tuple[Any, Any]]:
     return enumerate([*content, *content.values()] if isinstance(content, dict) else content)
 
 
+def replace_everywhere(root: Any, function: Callable[[Any], Any]) -> None:
+    """Puts `function(value)` in the place of each value and key in the lists, dicts and objects under `root`."""
+    for content in [parts(holder) for holder in walk(root) if isinstance(holder, CONTAINERS)]:
+        if isinstance(content, list):
+            content[:] = map(function, content)
+        else:
+            pairs = [(function(key), function(item)) for key, item in content.items()]
+            content.clear()
+            content.update(pairs)
+
+
 def copy_graph(root: Any, copy_leaf: Callable[[Any], Any], memo: dict[int, Any] | None = None) -> Any:
     """A copy of every container, with sharing and cycles kept, around what `copy_leaf` makes of the rest.
 

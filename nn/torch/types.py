@@ -77,6 +77,7 @@ KINDS |= {
     for name in ["Cuda" if kind.name == "Float" else f"Cuda{kind.name}"]
 }
 KINDS_BY_CLASS = {name: kind for kind in KINDS.values() for name in (kind.tensor_name, kind.storage_name)}
+KINDS_BY_CLASS |= dict.fromkeys(("torch.ClTensor", "torch.ClStorage"), KINDS["Float"])  # cltorch's, as files name them
 _BY_DTYPE = {(kind.dtype, kind.device): kind for kind in KINDS.values()}
 _default = KINDS["Double"]
 

@@ -10,7 +10,7 @@ from nn.core import TorchObject, UnknownModule
 from nn.core.component import Component, TensorCache, cast_tensor
 from nn.core.copies import borrowed_copy, detached
 from nn.t7 import Record
-from nn.t7.traverse import CONTAINERS, parts, walk
+from nn.t7.traverse import replace_everywhere, walk
 from nn.torch import Storage, Tensor
 from nn.torch.types import kind_named
 
@@ -53,20 +53,9 @@ def to_stock(value: Any) -> StockCopy:
             item = replacements[id(item)]
         return item
 
-    for holder in list(walk([root, list(replacements.values())])):
-        if isinstance(holder, CONTAINERS):
-            _substitute(parts(holder), final)
+    replace_everywhere([root, *replacements.values()], final)
     kept = Counter(name for name in map(_foreign_name, walk(root)) if name)
     return StockCopy(detached(root)[0], dict(replaced), dict(kept))
-
-
-def _substitute(content: Any, function: Any) -> None:
-    if isinstance(content, list):
-        content[:] = map(function, content)
-    else:
-        pairs = [(function(key), function(item)) for key, item in content.items()]
-        content.clear()
-        content.update(pairs)
 
 
 def _move_to_host(root: Any) -> None:
@@ -79,11 +68,8 @@ def _move_to_host(root: Any) -> None:
         kind = kind_named("torch.FloatTensor") if kind.name == "Half" else kind
         return cast_tensor(item, kind, cache) if isinstance(item, Tensor) else item.type(kind.storage_name)
 
-    items = list(walk(root))
-    for holder in items:
-        if isinstance(holder, CONTAINERS):
-            _substitute(parts(holder), on_host)
-    for item in reversed(items) if cache else ():
+    replace_everywhere(root, on_host)
+    for item in reversed(list(walk(root))) if cache else ():
         if isinstance(item, Component):
             list(item.upgrade())  # as after loading a GPU's file, this corrects the fields that name a type
 

@@ -15,9 +15,11 @@ from nn.contrib.style_transfer import NoiseFill, SpatialCircularPadding, TotalVa
 from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
 from nn.core.module import named_modules
+from nn.core.objects import StoredMethod
 from nn.export.names import word
 from nn.graph import ModuleFromCriterion
 from nn.modules import containers, simple, table, transfer
+from nn.t7.paths import listed
 from nn.t7.traverse import copy_graph
 from nn.torch import Tensor
 from nn.trace import Constant, Graph
@@ -29,6 +31,7 @@ class _Gap(NamedTuple):
     applies: Callable[[Any], Any] = lambda module: True
 
 
+_MOST_PLACES = 8
 _INEXACT = "Torch7's gradient is not quite the derivative, and PyTorch's is"
 _GAPS = (
     _Gap(
@@ -71,12 +74,33 @@ def training_gaps(model: Module) -> list[str]:
         for gap in _GAPS
         if isinstance(module, gap.classes) and gap.applies(module)
     )
-    return list(dict.fromkeys(found))
+    return [*dict.fromkeys(found), *_replaced_methods(model)]
+
+
+def _stored_methods(module: Any) -> list[str]:
+    return sorted(name for name, field in vars(module).items() if isinstance(field, StoredMethod))
+
+
+def _replaced_methods(model: Module) -> list[str]:
+    """A sentence for each class whose layers have Lua functions of their own, as scripts gave them to freeze them."""
+    places: dict[tuple[str, str], list[str]] = {}
+    for keys, module in named_modules(model):
+        if methods := _stored_methods(module):
+            place = ".".join(word(str(key)) for key in keys) or "the top"
+            places.setdefault((word(type(module).__name__), ", ".join(map(word, methods))), []).append(place)
+    return [
+        f"{name} at {listed(where, _MOST_PLACES)} had a Lua function in place of {methods}, and this model has not. "
+        "If that froze it, call requires_grad_(False) on its parameters."
+        for (name, methods), where in places.items()
+    ]
 
 
 def freeze_untrained(graph: Graph, model: Module) -> None:
     """Unmarks the weights that the model does not train, such as the kernels inside a local normalisation."""
     twin = copy_graph(model, lambda value: value)  # `parameters` makes the gradients that are missing
+    for _, module in named_modules(twin):
+        for name in _stored_methods(module):
+            del vars(module)[name]
     owned = [tensor for module in twin.listModules() for tensor in module.own_parameters().values()]
     trained = {tensor.layout()[0] for tensor in [*twin.parameters()[0], *owned]}
     for value in (value for node in graph.nodes for value in node.inputs):

@@ -238,6 +238,9 @@ class Masking(Module):
     def field_kind(self, name: Any, kind: Any) -> Any:
         return None if name == "zeroMask" else super().field_kind(name, kind)
 
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "zeroMask")
+
     def prepare_inference(self) -> None:
         super().prepare_inference()
         self.mask_is_optional = True  # or else no such file could be run or converted from the command line
@@ -291,9 +294,6 @@ class MaskZero(Masking, Decorator):
     @classmethod
     def claims(cls, fields: Mapping[Any, Any]) -> bool:
         return "nInputDim" in fields or "v2" in fields
-
-    def transient_fields(self) -> tuple[str, ...]:
-        return (*super().transient_fields(), *(() if self.v2 else ("zeroMask",)))
 
     def masks_blank_rows(self) -> bool:
         """Whether, on a matrix, it just zeroes the output for the rows of zeros."""

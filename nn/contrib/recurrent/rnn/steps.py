@@ -110,7 +110,7 @@ class AbstractRecurrent(Container):
 
     def transient_fields(self) -> tuple[str, ...]:
         counters = "step", "updateGradInputStep", "accGradParametersStep", "nSharedClone"
-        return (*super().transient_fields(), *self.histories, *counters, "sharedClones", "zeroMaskStep")
+        return (*super().transient_fields(), *self.histories, *counters, "sharedClones", "zeroMask", "zeroMaskStep")
 
     def field_kind(self, name: Any, kind: Any) -> Any:
         return None if name == "zeroMask" else super().field_kind(name, kind)
