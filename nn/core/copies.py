@@ -17,7 +17,7 @@ def borrowed_copy(root: T, memo: dict[int, Any] | None = None) -> T:
     copies = {} if memo is None else memo
 
     def borrow(value: Any) -> Any:
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor) and not value._is_recorded:
             storage, *geometry = value.layout()
             return value.over(borrow(storage), *geometry)  # type: ignore[arg-type]
         if isinstance(value, Storage):
@@ -33,7 +33,7 @@ def borrowed_copy(root: T, memo: dict[int, Any] | None = None) -> T:
 
 def detached(root: T) -> T:
     for value in walk(root):
-        if isinstance(value, (Tensor, Storage)):
+        if isinstance(value, Storage) or (isinstance(value, Tensor) and not value._is_recorded):
             (value.layout()[0] if isinstance(value, Tensor) else value).detach()
     return root
 

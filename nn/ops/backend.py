@@ -21,6 +21,7 @@ class Abstract:
     """An array that has a shape and a type but no elements."""
 
     device: Device
+    shape: tuple[int, ...]
 
 
 def cupy() -> Any:

@@ -7,12 +7,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from nn import ops
 from nn.errors import DeviceError, RangeError, ShapeError, TypeMismatchError
-from nn.ops.backend import Array, to_device
-from nn.ops.sizes import Shape, describe
+from nn.ops.backend import Abstract, Array
+from nn.ops.sizes import Shape, Symbolic, describe
 from nn.torch.layout import Layout, as_tensor, is_array, sizes_of
 from nn.torch.storage import LongStorage, whole
-from nn.torch.types import BOOLEANS, is_number
+from nn.torch.types import BOOLEANS, TRACER, is_number
 
 
 class Role(NamedTuple):
@@ -27,15 +28,31 @@ def is_tensor_like(value: object) -> bool:
     return isinstance(value, Layout) or is_array(value)
 
 
-def concrete(value: Any) -> Layout:
-    """A tensor whose elements are known. One that is being recorded has no layout, and raises ExportError."""
+def is_scalar(value: object) -> bool:
+    """Whether this is a number, or what stands for one in a recording: a size, or a value without dimensions."""
+    return is_number(value) or isinstance(value, Symbolic) or (isinstance(value, Abstract) and not value.shape)
+
+
+def usable(value: Any) -> Layout:
+    """A tensor for maths. One that is being recorded has no layout, and raises ExportError unless a tracer is there."""
     tensor = as_tensor(value)
-    tensor.layout()
+    if tensor._is_recorded and TRACER.get() is None:
+        tensor.layout()
     return tensor
 
 
+def element(value: Any, source: Layout) -> Any:
+    """A number in the source's type."""
+    if isinstance(value, Symbolic):
+        value = ops.multiply(np.ones((), source.dtype), value)
+    if isinstance(value, Abstract) and not value.shape:
+        return ops.cast(value, source.dtype, source.device)
+    number = source.kind.element(value)
+    return float(value) if source._is_recorded and source.kind.is_floating else number  # so that an export says 0.1
+
+
 def _same_type(value: Any, source: Layout) -> Array:
-    tensor = concrete(value)
+    tensor = usable(value)
     if tensor.kind is not source.kind:
         error = TypeMismatchError if tensor.device == source.device else DeviceError
         raise error(f"expected a {source.kind.tensor_name}, got a {tensor.kind.tensor_name}; convert it with typeAs")
@@ -49,37 +66,37 @@ def _floating(value: Any, source: Layout) -> Array:
 
 
 def _paired(array: Array, source: Layout) -> Array:
-    if array.size != source.nElement():
+    if not ops.same_size(array.size, source.nElement()):
         raise ShapeError(
             f"expected as many elements as {describe(source.shape)} has, got {describe(array.shape)}; "
             "Torch7 does not broadcast, so use expandAs"
         )
-    return array.reshape(source.shape or (0,))
+    return ops.shaped_like(array, source.shape or (0,))
 
 
 def _operand(value: Any, source: Layout) -> Any:
-    return source.kind.element(value) if is_number(value) else _paired(_same_type(value, source), source)
+    return element(value, source) if is_scalar(value) else _paired(_same_type(value, source), source)
 
 
 def _mask(value: Any, source: Layout) -> Array:
-    mask = concrete(value)
+    mask = usable(value)
     if mask.dtype != np.uint8 and mask.kind.name != "Cuda":  # cutorch's comparisons once gave floats
         raise TypeMismatchError(f"a mask must be a torch.ByteTensor, got a {mask.kind.tensor_name}")
-    if (mask.array > 1).any():
+    if not isinstance(mask.array, Abstract) and (mask.array > 1).any():
         raise RangeError("a mask may hold only 0 and 1")
-    return _paired(to_device(mask.array, source.device), source) != 0
+    return _paired(ops.cast(mask.array, np.bool_, source.device), source)
 
 
 def _indices(value: Any, source: Layout) -> Array:
-    indices = concrete(value)
+    indices = usable(value)
     if indices.dtype not in (np.int32, np.int64) and indices.kind.name != "Cuda":
         raise TypeMismatchError(f"indices must be a torch.LongTensor, got a {indices.kind.tensor_name}")
-    return to_device(indices.array, source.device).astype(np.int64) - 1
+    return ops.cast(indices.array, np.int64, source.device)
 
 
 def _of_rank(rank: int, name: str) -> Role:
     def convert(value: Any, source: Layout) -> Array:
-        if len(shape := concrete(value).shape) != rank:
+        if len(shape := usable(value).shape) != rank:
             raise ShapeError(f"expected a {name}, got {describe(shape)}")
         return _same_type(value, source)
 
@@ -89,18 +106,19 @@ def _of_rank(rank: int, name: str) -> Role:
 def _are_sizes(values: Sequence[Any]) -> bool:
     if len(values) == 1 and isinstance(values[0], (list, tuple, LongStorage)):
         values = list(values[0])
-    return all(map(is_number, values))
+    return all(map(is_scalar, values))
 
 
 def _sizes(values: Sequence[Any], _: Layout) -> Shape:
     shape = sizes_of(values)
-    if min(shape, default=0) < 0:
+    least = min(map(ops.example, shape), default=0)
+    if least < 0:
         raise ShapeError(f"a size cannot be negative, got {describe(shape)}")
-    return shape if shape and 0 not in shape else (0,)
+    return shape if least else (0,)
 
 
 def _is_operand(value: object) -> bool:
-    return is_number(value) or is_tensor_like(value)
+    return is_scalar(value) or is_tensor_like(value)
 
 
 def _are_tensors(value: object) -> bool:
@@ -123,12 +141,12 @@ Paired = Annotated[Array, Role("A tensor of as many elements.", is_tensor_like, 
 Operand = Annotated[Array, Role("A number, or a tensor of as many elements.", _is_operand, _operand)]
 Mask = Annotated[Array, Role("A ByteTensor of as many elements.", is_tensor_like, _mask)]
 
-# Torch7 counts these from 1; they arrive counted from 0.
 Indices = Annotated[Array, Role("A LongTensor of positions from 1.", is_tensor_like, _indices)]
 Dim = Annotated[int, Role("A dimension, counted from 1 and given by position.", is_number, lambda d, x: x.axis(d))]
+"""It arrives counted from 0."""
 
-Real = Annotated[Any, Role("A number.", is_number, _operand)]  # cast to the source's type
-Number = Annotated[float, Role("A number.", is_number, lambda value, _: value)]
-Whole = Annotated[int, Role("An integer.", is_number, lambda value, _: whole(value))]
+Real = Annotated[Any, Role("A number.", is_scalar, element)]  # cast to the source's type
+Number = Annotated[float, Role("A number.", is_scalar, lambda value, _: value)]
+Whole = Annotated[int, Role("An integer.", is_scalar, lambda value, _: int(whole(value)))]
 Flag = Annotated[bool, Role("True or False.", lambda value: isinstance(value, BOOLEANS), lambda value, _: value)]
 Sizes = Annotated[Shape, SIZES]  # takes all the remaining arguments

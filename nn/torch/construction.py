@@ -6,23 +6,25 @@ from math import inf, prod
 
 import numpy as np
 
+from nn import ops
 from nn.errors import ArgumentError, RangeError, ShapeError
-from nn.ops.backend import Array, namespace
-from nn.ops.sizes import describe, replaced
+from nn.ops.backend import Array
+from nn.ops.sizes import Symbolic, describe, replaced
 from nn.torch.arguments import Elements, Matrix, Number, Sizes, Tensors, Whole
 from nn.torch.operation import constructor, fresh, progression
+from nn.torch.traced import namespace
 
 
 @constructor
 def zeros(*, sizes: Sizes) -> Array:
     """A tensor of zeros in `sizes`, which come one by one or as a sequence."""
-    return np.zeros(sizes)
+    return ops.full(sizes, 0, np.float64, "cpu")
 
 
 @constructor
 def ones(*, sizes: Sizes) -> Array:
     """A tensor of ones in `sizes`, which come one by one or as a sequence."""
-    return np.ones(sizes)
+    return ops.full(sizes, 1, np.float64, "cpu")
 
 
 @constructor
@@ -36,6 +38,8 @@ def eye(*, rows: Whole, columns: Whole = 0) -> Array:
 @progression
 def range(*, first: Number, last: Number, step: Number = 1) -> Array:
     """The numbers from `first` up to and including `last`, `step` apart."""
+    if isinstance(last, Symbolic) and isinstance(first, int) and step == 1:  # as long as one of the input's sizes
+        return ops.arange(last - first + 1, np.int64, "cpu") + first
     if step == 0 or not 0 <= (last - first) / step < inf:
         raise ArgumentError(f"steps of {step} do not lead from {first} to {last}")
     return first + np.arange(int((last - first) / step + 1), dtype=np.int64) * step
@@ -62,9 +66,9 @@ def logspace(*, first: Number, last: Number, count: Whole = 100) -> Array:
 @fresh
 def reshape(*, x: Elements, sizes: Sizes) -> Array:
     """A copy of `x` in other `sizes`."""
-    if prod(sizes) != x.size:
+    if not ops.same_size(prod(sizes), x.size):
         raise ShapeError(f"cannot reshape {describe(x.shape)} to {describe(sizes)}")
-    return x.copy().reshape(sizes)
+    return namespace(x).copy(x).reshape(sizes)
 
 
 @fresh
@@ -76,13 +80,13 @@ def repeatTensor(*, x: Elements, counts: Sizes) -> Array:
 
 
 def _joined(parts: list[Array], dim: int) -> Array:
-    filled = [part for part in parts if part.size] or parts[:1]
+    filled = [part for part in parts if ops.example(part.size)] or parts[:1]
     rank = max(part.ndim for part in filled)
     if dim < 1 and dim != -1:
         raise RangeError(f"dimension {dim} is out of range: Torch7 counts from 1")
     axis = rank - 1 if dim == -1 else dim - 1
     padded = [part.reshape(part.shape + (1,) * (max(rank, dim) - part.ndim)) for part in filled]
-    if len({replaced(part.shape, axis) for part in padded}) > 1:
+    if not all(ops.same_shape(replaced(part.shape, axis), replaced(padded[0].shape, axis)) for part in padded):
         raise ShapeError(f"cannot join {', '.join(describe(part.shape) for part in filled)} in dimension {axis + 1}")
     return namespace(parts[0]).concatenate(padded, axis)
 
@@ -107,7 +111,7 @@ def diag(*, x: Elements, offset: Whole = 0) -> Array:
     """
     if x.ndim > 2:
         raise ShapeError(f"expected a vector or a matrix, got {describe(x.shape)}")
-    return namespace(x).diag(x, offset).copy()
+    return namespace(x).copy(namespace(x).diag(x, offset))
 
 
 @fresh

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from nn import ops
 from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
-from nn.ops.backend import Array, namespace, to_device
-from nn.ops.indexing import add_at, index_grid
-from nn.ops.sizes import Symbolic, describe, replaced
-from nn.torch.arguments import Dim, Elements, Indices, Mask, Real, concrete, is_tensor_like
+from nn.ops.backend import Array, to_device
+from nn.ops.indexing import add_at
+from nn.ops.sizes import describe, example, replaced
+from nn.torch.arguments import Dim, Elements, Indices, Mask, Real, is_scalar, is_tensor_like
 from nn.torch.layout import TensorLike, as_tensor
 from nn.torch.operation import fresh, in_place
-from nn.torch.storage import LongStorage, position
+from nn.torch.storage import LongStorage
+from nn.torch.traced import namespace
 from nn.torch.types import is_number
 from nn.torch.views import Views
 
@@ -25,88 +27,90 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="Indexing")
 
 
-def _checked(indices: Array, size: int) -> Array:
-    if indices.size:
-        position(int(indices.min()) + 1, size)
-        position(int(indices.max()) + 1, size)
-    return indices
-
-
-def _slices(x: Array, dim: int, indices: Array) -> tuple[Any, ...]:
-    """The NumPy index of whole slices along `dim`."""
+def _along(x: Array, dim: int, indices: Array) -> Array:
+    """The 0-based places of whole slices along `dim`."""
     if indices.ndim != 1:
         raise ShapeError(f"expected a vector of indices, got {describe(indices.shape)}")
-    return (*[slice(None)] * dim, _checked(indices, x.shape[dim]))
+    return ops.zero_based(indices, x.shape[dim])
 
 
 def _as_slices(source: Array, x: Array, dim: int, indices: Array) -> Array:
     shape = replaced(x.shape, dim, indices.size)
-    if source.ndim <= dim or source.shape[dim] != indices.size or source.size != prod(shape):
+    sizes = [source.shape[dim], source.size] if source.ndim > dim else []
+    if not ops.same_shape(sizes, [indices.size, prod(shape)]):
         raise ShapeError(f"expected slices of {describe(shape)} for these indices, got {describe(source.shape)}")
-    moved = namespace(x).moveaxis(source, dim, 0).reshape(indices.size, *replaced(shape, dim))
-    return namespace(x).moveaxis(moved, 0, dim)
+    first = ops.transpose(source, (dim, *replaced(tuple(range(source.ndim)), dim)))
+    moved = first.reshape(indices.size, *replaced(shape, dim))
+    return ops.transpose(moved, (*range(1, dim + 1), 0, *range(dim + 1, x.ndim)))
 
 
-def _cells(x: Array, dim: int, indices: Array) -> Any:
-    """The NumPy index of one element for each of `indices`, which gives its place along `dim`."""
-    if indices.ndim != x.ndim or replaced(indices.shape, dim) != replaced(x.shape, dim):
+def _places(x: Array, dim: int, indices: Array) -> Array:
+    """The 0-based place along `dim` of one element for each of `indices`."""
+    if indices.ndim != x.ndim or not ops.same_shape(replaced(indices.shape, dim), replaced(x.shape, dim)):
         raise ShapeError(
             f"indices of {describe(indices.shape)} must match {describe(x.shape)} in all but dimension {dim + 1}"
         )
-    return index_grid(_checked(indices, x.shape[dim]), dim)
+    return ops.zero_based(indices, x.shape[dim])
 
 
-def _with(x: Array, places: Any, values: Any) -> Array:
-    result = x.copy()
-    result[places] = values
-    return result
+def _scattered(x: Array, dim: int, places: Array, values: Any) -> Array:
+    """`x` with a number, or with each element of an array, at its place along `dim`."""
+    hit = ops.scatter(ops.full_like(places, 1), places, dim, x.shape[dim]) > 0
+    return namespace(x).where(
+        hit, ops.scatter(values, places, dim, x.shape[dim]) if getattr(values, "ndim", 0) else values, x
+    )
+
+
+def _with_slices(x: Array, dim: int, indices: Array, values: Any) -> Array:
+    places = ops.reshape(_along(x, dim, indices), replaced((1,) * x.ndim, dim, indices.size))
+    return _scattered(x, dim, ops.expand(places, replaced(x.shape, dim, indices.size)), values)
 
 
 @fresh
 def index(*, x: Elements, dim: Dim, indices: Indices) -> Array:
     """A copy of the slices of `x` along `dim` that the vector `indices` lists."""
-    return x[_slices(x, dim, indices)]
+    return ops.take(x, _along(x, dim, indices), dim)
 
 
 @in_place
 def indexCopy(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
     """Overwrites the slices of `x` at `indices` along `dim` with those of `source`, in order."""
-    return _with(x, _slices(x, dim, indices), _as_slices(source, x, dim, indices))
+    return _with_slices(x, dim, indices, _as_slices(source, x, dim, indices))
 
 
 @in_place
 def indexFill(*, x: Elements, dim: Dim, indices: Indices, value: Real) -> Array:
     """Sets the slices of `x` at `indices` along `dim` to `value`."""
-    return _with(x, _slices(x, dim, indices), value)
+    return _with_slices(x, dim, indices, value)
 
 
 @in_place
 def indexAdd(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
     """Adds the slices of `source` to those of `x` at `indices` along `dim`. An index that occurs twice adds twice."""
     result = x.copy()
-    add_at(result, _slices(x, dim, indices), _as_slices(source, x, dim, indices))
+    add_at(result, (*[slice(None)] * dim, _along(x, dim, indices)), _as_slices(source, x, dim, indices))
     return result
 
 
 @fresh
 def gather(*, x: Elements, dim: Dim, indices: Indices) -> Array:
     """result[i, j] = x[indices[i, j], j] if `dim` is 1, and likewise for the others."""
-    return x[_cells(x, dim, indices)]
+    return ops.gather(x, _places(x, dim, indices), dim)
 
 
 @in_place
 def scatter(*, x: Elements, dim: Dim, indices: Indices, source: Elements) -> Array:
     """x[indices[i, j], j] = source[i, j] if `dim` is 1, and likewise for the others. `source` may be a number."""
-    places = _cells(x, dim, indices)
-    matching = source.ndim == x.ndim and replaced(source.shape, dim) == replaced(x.shape, dim)
-    if not matching or source.shape[dim] < indices.shape[dim]:
+    places = _places(x, dim, indices)
+    matching = source.ndim == x.ndim and ops.same_shape(replaced(source.shape, dim), replaced(x.shape, dim))
+    if not matching or ops.example(source.shape[dim]) < ops.example(indices.shape[dim]):
         raise ShapeError(f"expected a source of {describe(indices.shape)}, got {describe(source.shape)}")
-    return _with(x, places, source[tuple(map(slice, indices.shape))])
+    return _scattered(x, dim, places, ops.narrow(source, dim, 0, indices.shape[dim]))
 
 
 @scatter.overload
 def _scatter_number(*, x: Elements, dim: Dim, indices: Indices, value: Real) -> Array:
-    return _with(x, _cells(x, dim, indices), value)
+    return _scattered(x, dim, _places(x, dim, indices), value)
 
 
 @fresh
@@ -118,7 +122,7 @@ def maskedSelect(*, x: Elements, mask: Mask) -> Array:
 @in_place
 def maskedFill(*, x: Elements, mask: Mask, value: Real) -> Array:
     """Sets `x` to `value` where `mask`, a ByteTensor, is 1."""
-    return _with(x, mask, value)
+    return namespace(x).where(mask, value, x)
 
 
 @in_place
@@ -127,7 +131,9 @@ def maskedCopy(*, x: Elements, mask: Mask, source: Elements) -> Array:
     count = int(mask.sum())
     if source.size < count:
         raise ShapeError(f"the mask selects {count} elements, but the source has {source.size}")
-    return _with(x, mask, source.ravel()[:count])
+    result = x.copy()
+    result[mask] = source.ravel()[:count]
+    return result
 
 
 @fresh
@@ -152,7 +158,7 @@ class Indexing(Views):
             raise RangeError(f"a LongStorage must index every dimension of {describe(self.shape)}: got {len(keys)}")
         view, dim, single = self._permuted(tuple(range(len(self.shape)))), 1, False
         for part in keys:
-            if is_number(part) or isinstance(part, Symbolic):
+            if is_scalar(part):
                 single = len(view.shape) == 1
                 view = view._slice(dim, view._counted(dim, part))
             elif isinstance(part, (list, tuple)) and len(part) <= 2:
@@ -168,13 +174,21 @@ class Indexing(Views):
         return view, single
 
     def __getitem__(self, key: Any) -> TensorOrNumber:
+        if type(key) is int and self.shape and 0 < key <= example(self.shape[0]):  # the step of every Lua loop
+            if len(self.shape) > 1:
+                return cast("TensorOrNumber", self._selected(0, key - 1))
+            if not self._is_recorded:
+                return cast("TensorOrNumber", self._storage[self._offset + (key - 1) * self._strides[0] + 1])
         if is_tensor_like(key):
             return cast("TensorOrNumber", maskedSelect(self, key))
         view, single = self._located(key)
         return cast("TensorOrNumber", view._number() if single else view)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if is_tensor_like(key):
+        is_element = type(key) is int and len(self.shape) == 1 and not self._is_recorded and 0 < key <= self.shape[0]
+        if is_element and is_number(value):
+            self._storage[self._offset + (key - 1) * self._strides[0] + 1] = value
+        elif is_tensor_like(key):
             write = maskedCopy if is_tensor_like(value) else maskedFill
             write(self, self, key, value)
         elif is_tensor_like(value):
@@ -197,7 +211,7 @@ class Indexing(Views):
 
     def totable(self) -> list[Any]:
         """The elements as nested lists."""
-        values: list[Any] = concrete(self).array.tolist()
+        values: list[Any] = self._elements().tolist()
         return values
 
     def squeeze(self, *arguments: Any) -> TensorOrNumber:
@@ -240,7 +254,7 @@ class Indexing(Views):
         return self._mapped(function, second, third)
 
     def _mapped(self: T, function: Callable[..., Any], *others: Any) -> T:
-        values, *rest = (to_device(concrete(tensor).array, "cpu").flatten() for tensor in (self, *others))
+        values, *rest = (to_device(as_tensor(tensor)._elements(), "cpu").flatten() for tensor in (self, *others))
         if any(other.size != values.size for other in rest):
             raise ShapeError(f"expected {values.size} elements in each tensor, got {[other.size for other in rest]}")
         for i, elements in enumerate(zip(values.tolist(), *[other.tolist() for other in rest])):

@@ -10,7 +10,7 @@ import numpy as np
 
 from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError, TypeMismatchError
 from nn.ops.backend import Array, Device, cupy, device_of, is_cupy, namespace, strided, to_device
-from nn.ops.sizes import Shape, describe
+from nn.ops.sizes import Shape, assume_same_shape, describe, example
 from nn.torch.storage import LongStorage, Storage, position, whole
 from nn.torch.types import Kind, kind_of
 
@@ -40,6 +40,11 @@ def sizes_of(arguments: Sequence[Any]) -> Shape:
     return tuple([whole(size) for size in arguments])
 
 
+def leading_sizes(shape: Shape) -> Shape:
+    """As in TH, the first size that is not positive ends the list."""
+    return shape[: next((i for i, size in enumerate(shape) if example(size) <= 0), None)]
+
+
 def packed_strides(shape: Shape) -> Shape:
     strides, step = [], 1
     for size in reversed(shape):
@@ -57,6 +62,7 @@ class Layout:
     """Where a tensor's elements are. `shape` holds the sizes as a tuple, and is () for an empty tensor."""
 
     kind: ClassVar[Kind]
+    _is_recorded: ClassVar[bool] = False
     shape: Shape = ()
     _strides: Shape = ()
     _offset = 0
@@ -120,6 +126,10 @@ class Layout:
     @property
     def constant(self) -> Array:
         """As `array`, but with its elements even while recording: for a table of settings, such as a mask."""
+        return self.array
+
+    def _elements(self) -> Array:
+        """As `array`, for code that looks at the elements. While recording, it refuses those that can vary."""
         return self.array
 
     def writable(self) -> Array:
@@ -251,11 +261,11 @@ class Layout:
 
     def isSize(self, *sizes: SizeLike) -> bool:
         """Whether the tensor has these `sizes`."""
-        return self.shape == sizes_of(sizes)
+        return assume_same_shape(self.shape, sizes_of(sizes))
 
     def isSameSizeAs(self, other: TensorLike) -> bool:
         """Whether the tensor has the sizes of `other`."""
-        return self.shape == as_tensor(other).shape
+        return assume_same_shape(self.shape, as_tensor(other).shape)
 
     def isSetTo(self, other: Layout) -> bool:
         """Whether the tensor has the storage, offset, sizes and strides of `other`."""
@@ -293,10 +303,10 @@ class Layout:
         return self
 
     def _resize(self, shape: Shape, strides: Shape = ()) -> None:
-        # As in TH: the first size that is not positive ends the list, and a negative stride means packed.
-        shape = shape[: next((i for i, size in enumerate(shape) if size <= 0), None)]
+        shape = tuple(map(int, leading_sizes(shape)))
         if shape == self.shape:
             return
+        # As in TH, a negative stride means packed.
         steps = list(strides[: len(shape)]) + [-1] * (len(shape) - len(strides))
         for axis in reversed(range(len(shape))):
             if steps[axis] < 0:
@@ -308,7 +318,7 @@ class Layout:
 
     def resize(self: T, *sizes: SizeLike) -> T:
         """Gives the tensor new `sizes`, packed from its offset. The storage grows if it must, and never shrinks."""
-        self._resize(tuple(map(int, sizes_of(sizes))))
+        self._resize(sizes_of(sizes))
         return self
 
     def resizeAs(self: T, other: TensorLike) -> T:
@@ -320,7 +330,7 @@ class Layout:
         source = as_tensor(source)
         if source.nElement() != self.nElement():
             raise ShapeError(f"cannot copy {describe(source.shape)} into {describe(self.shape)}")
-        values, target = to_device(source.array, self.kind.device), self.writable()
+        values, target = to_device(source._elements(), self.kind.device), self.writable()
         with np.errstate(all="ignore"):
             target[...] = values.reshape(target.shape)
         return self

@@ -4,31 +4,38 @@ from __future__ import annotations
 
 from typing import Any
 
+from nn import ops
 from nn.errors import ShapeError
-from nn.ops.backend import Array, namespace
+from nn.ops.backend import Array
 from nn.ops.sizes import describe
 from nn.torch.arguments import Batch, Dim, Elements, Matrix, Paired, Real, Vector
 from nn.torch.operation import fresh, in_place, into, scalar
 from nn.torch.reductions import wide
+from nn.torch.traced import namespace
+from nn.torch.types import is_number
 
 
 def _product(a: Array, b: Array) -> Array:
-    if a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+    if not ops.same_shape((*a.shape[:-2], a.shape[-1]), b.shape[:-1] or b.shape):
         raise ShapeError(f"cannot multiply {describe(a.shape)} by {describe(b.shape)}")
-    return a @ b
+    return a @ b if b.ndim > 1 else (a @ b.reshape(-1, 1)).reshape(-1)
+
+
+def _outer(a: Array, b: Array) -> Array:
+    return a.reshape(-1, 1) * b
 
 
 def _blend(beta: Any, x: Array, alpha: Any, product: Array) -> Array:
-    if x.shape != product.shape:
+    if not ops.same_shape(x.shape, product.shape):
         raise ShapeError(f"cannot add a product of {describe(product.shape)} to {describe(x.shape)}")
     # As in BLAS, a beta of 0 discards x even where it holds NaN.
-    return alpha * product if beta == 0 else beta * x + alpha * product
+    return product * alpha if is_number(beta) and beta == 0 else x * beta + product * alpha
 
 
 @scalar
 def dot(*, x: Elements, y: Paired) -> Array:
     """The sum of the products of the elements of `x` and `y`, whatever their shapes."""
-    return wide(x).ravel().dot(wide(y).ravel())
+    return namespace(x).vdot(wide(x), wide(y))
 
 
 @into
@@ -52,7 +59,7 @@ def bmm(*, a: Batch, b: Batch) -> Array:
 @into
 def ger(*, a: Vector, b: Vector) -> Array:
     """The outer product of the vectors `a` and `b`."""
-    return a[:, None] * b
+    return _outer(a, b)
 
 
 @in_place
@@ -70,7 +77,7 @@ def addmm(*, beta: Real = 1, x: Matrix, alpha: Real = 1, a: Matrix, b: Matrix) -
 @in_place
 def addr(*, beta: Real = 1, x: Matrix, alpha: Real = 1, a: Vector, b: Vector) -> Array:
     """beta * x + alpha * ger(a, b)."""
-    return _blend(beta, x, alpha, a[:, None] * b)
+    return _blend(beta, x, alpha, _outer(a, b))
 
 
 @in_place
@@ -82,7 +89,7 @@ def baddbmm(*, beta: Real = 1, x: Batch, alpha: Real = 1, a: Batch, b: Batch) ->
 @in_place
 def addbmm(*, beta: Real = 1, x: Matrix, alpha: Real = 1, a: Batch, b: Batch) -> Array:
     """beta * x + alpha * the sum of bmm(a, b) over the batch."""
-    return _blend(beta, x, alpha, _product(a, b).sum(axis=0, dtype=x.dtype))
+    return _blend(beta, x, alpha, ops.reduce_sum(_product(a, b), 0))
 
 
 @fresh

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from nn.errors import ShapeError
 from nn.ops.sizes import describe
 from nn.torch import construction, indexing, linalg, pointwise, reductions, sampling
-from nn.torch.arguments import concrete, is_tensor_like
+from nn.torch.arguments import is_tensor_like, usable
 from nn.torch.operation import Elementwise
 
 if TYPE_CHECKING:
@@ -178,7 +178,7 @@ class Methods(indexing.Indexing):
         return self @ other if is_tensor_like(other) else cast("TensorOrNumber", pointwise.mul(self, other))
 
     def __matmul__(self, other: Any) -> TensorOrNumber:
-        other = concrete(other)
+        other = usable(other)
         product = _PRODUCTS.get((self.dim(), other.dim()))
         if product is None:
             raise ShapeError(

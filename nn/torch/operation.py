@@ -20,11 +20,12 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, T
 
 import numpy as np
 
-from nn.errors import ArgumentError, Error, TypeMismatchError
-from nn.ops.backend import Array, device_of, to_device
-from nn.torch.arguments import SIZES, TENSORS, Role, concrete, is_tensor_like
+from nn.errors import ArgumentError, Error, ExportError, TypeMismatchError
+from nn.ops.backend import Abstract, Array, device_of, to_device
+from nn.ops.sizes import example
+from nn.torch.arguments import SIZES, TENSORS, Role, is_scalar, is_tensor_like, usable
 from nn.torch.layout import Layout, TensorLike
-from nn.torch.types import default_kind, is_number, kind_of
+from nn.torch.types import TRACER, Tracer, default_kind, is_number, kind_of
 
 if TYPE_CHECKING:
     from nn.torch.tensors import Tensor, TensorOrNumber
@@ -130,18 +131,18 @@ class Operation(Generic[R]):
         return "\n".join([summary, "", *forms, "", _AS_METHOD[self._receiver], "", "Args:", *args])
 
     def __call__(self, *arguments: Argument, **named: Argument) -> R:
-        if self._receiver == "both" and arguments and not named and all(map(is_number, arguments)):
+        if self._receiver == "both" and arguments and not named and all(map(is_scalar, arguments)):
             return self._on_numbers(arguments)
         return self._run(self._as_function(arguments), arguments, named)
 
     def _on_numbers(self, numbers: Arguments) -> R:
         """As in torch.sqrt(2): each number stands for a tensor of one, unless a number is wanted there."""
         roles = [parameter.role for parameter in _parameters(self._definitions[0])] + [None] * len(numbers)
-        double = kind_of("float64", "cpu").tensor
-        arguments = tuple(n if role and role.accepts(n) else double([n]) for n, role in zip(numbers, roles))
+        dtype = next((n.dtype for n in numbers if hasattr(n, "dtype") and not is_number(n)), "float64")
+        tensor = kind_of(dtype, "cpu").tensor
+        arguments = tuple(n if role and role.accepts(n) else tensor(1).fill(n) for n, role in zip(numbers, roles))
         result: Any = self._run(iter([((), arguments)]), numbers, {})
-        number: R = result.array.item()
-        return number
+        return cast(R, result._number())
 
     def __get__(self, tensor: object, owner: object = None) -> Method[R]:
         return self if tensor is None else MethodType(self._method, tensor)
@@ -196,20 +197,22 @@ class Operation(Generic[R]):
 
     def _compute(self, definition: Definition, bound: list[tuple[_Parameter, Any]], targets: Arguments) -> Any:
         leading = (value[0] if parameter.role is TENSORS else value for parameter, value in bound)
-        source = next(map(concrete, filter(is_tensor_like, leading)), None)
+        source = next(map(usable, filter(is_tensor_like, leading)), None)
         for target in targets:
-            concrete(target)
-        made = definition(**{parameter.name: parameter.role.convert(value, source) for parameter, value in bound})
+            usable(target)
+        values = {parameter.name: parameter.role.convert(value, source) for parameter, value in bound}
+        tracer = TRACER.get()
+        made = definition(**values) if tracer is None else _traced(tracer, definition, values)
         if source is None:
             targets = targets or (default_kind().tensor(),)
         if isinstance(made, tuple):
             padded = [*targets, *[None] * (len(made) - len(targets))]
             return tuple(map(_store, made, [self._target(*pair) for pair in zip(made, padded)]))
-        if not is_tensor_like(made) or made.ndim == 0:
+        if not getattr(made, "shape", ()):
             if targets:
                 raise ArgumentError("gives a number here, so it takes no result tensor")
-            return made.item() if hasattr(made, "item") else made
-        if self._keeps_sizes and prod(targets[0].shape or (0,)) == made.size:
+            return as_number(made)
+        if self._keeps_sizes and example(prod(targets[0].shape or (0,))) == example(made.size):
             made = made.reshape(targets[0].shape)
         return _store(made, self._target(made, targets[0] if targets else None))
 
@@ -217,7 +220,7 @@ class Operation(Generic[R]):
         kind = kind_of(array.dtype, device_of(array))
         if given is None:
             return kind.tensor()
-        target = concrete(given)
+        target = usable(given)
         if target.kind is not kind and not self._any_type:
             raise TypeMismatchError(f"the result must be a {kind.tensor_name}, got a {target.kind.tensor_name}")
         if target is not given and (given.shape != array.shape or not target._storage.exported):
@@ -225,7 +228,40 @@ class Operation(Generic[R]):
         return target
 
 
+def _traced(tracer: Tracer, definition: Definition, values: dict[str, Any]) -> Any:
+    """Records an operation. One that no export has is computed here and now, if its arguments never vary."""
+
+    def each(convert: Callable[[Any], Any]) -> dict[str, Any]:
+        return {name: list(map(convert, v)) if isinstance(v, list) else convert(v) for name, v in values.items()}
+
+    def known(value: Any) -> Any:
+        if (elements := tracer.known(value)) is None and value is not None:
+            raise ExportError("cannot be recorded on values that depend on the input or on a parameter") from None
+        return elements
+
+    parts = [part for value in values.values() for part in (value if isinstance(value, list) else [value])]
+    if not any(isinstance(part, Abstract) for part in parts):
+        return definition(**values)
+    try:
+        return definition(**each(tracer.placeholder))
+    except ExportError:
+        return definition(**each(known))
+
+
+def as_number(value: Any) -> Any:
+    """A value without dimensions as Python's number. In a recording, one that can vary stays a value of the graph."""
+    if isinstance(value, Abstract) and (tracer := TRACER.get()):
+        varying: Any = value
+        if (value := tracer.known(varying)) is None:
+            return varying if varying.dtype.kind == "f" else varying.astype(np.float64)  # as in Lua, 3 / 2 is 1.5
+    return value.item() if hasattr(value, "item") else value
+
+
 def _store(array: Array, target: Layout) -> Layout:
+    if target._is_recorded:
+        return target.assign(array)
+    if isinstance(array, Abstract):
+        raise ExportError("writes to a tensor that is neither a field of the model nor made during the pass")
     return target.assign(to_device(array.astype(target.dtype, copy=False), target.device))
 
 

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from nn.errors import ArgumentError, TypeMismatchError
-from nn.ops.backend import Array, namespace
+from nn import ops
+from nn.errors import ArgumentError, ExportError, TypeMismatchError
+from nn.ops.backend import Abstract, Array
 from nn.torch.arguments import Elements, Floats, Operand, Paired, Real
 from nn.torch.operation import comparison, in_place
+from nn.torch.reductions import wide
+from nn.torch.traced import namespace
+from nn.torch.types import is_number
 
 
 def _fmod(x: Array, y: Any) -> Array:
+    if x.dtype.kind != "f" and isinstance(x, Abstract):
+        raise ExportError("no export divides integers as C does")
     if x.dtype.kind != "f" and (y == 0).any():
         raise ArgumentError("integer division by zero")
     return namespace(x).fmod(x, y)
@@ -81,13 +87,13 @@ def cdiv(*, x: Elements, y: Paired) -> Array:
 @in_place
 def addcmul(*, x: Elements, value: Real = 1, a: Paired, b: Paired) -> Array:
     """x + value * a * b, for tensors `a` and `b`, element by element."""
-    return x + value * a * b
+    return x + a * value * b
 
 
 @in_place
 def addcdiv(*, x: Elements, value: Real = 1, a: Paired, b: Paired) -> Array:
     """x + value * a / b, for tensors `a` and `b`, element by element."""
-    return x + _quotient(value * a, b)
+    return x + _quotient(a * value, b)
 
 
 @in_place
@@ -128,7 +134,7 @@ def _power_of_number(*, value: Real, x: Floats) -> Array:
 @in_place
 def cpow(*, x: Elements, y: Paired) -> Array:
     """`x` to the power of the tensor `y`, element by element."""
-    return namespace(x).power(x.astype(np.float64), y).astype(x.dtype)
+    return namespace(x).power(wide(x) if x.dtype.kind == "f" else x.astype(np.float64), y).astype(x.dtype)
 
 
 @in_place
@@ -147,6 +153,8 @@ def lerp(*, x: Floats, y: Paired, weight: Real) -> Array:
 def clamp(*, x: Elements, low: Real, high: Real) -> Array:
     """`x`, but no less than `low` and no more than `high`."""
     xp = namespace(x)
+    if is_number(low) and is_number(high) and low <= high:
+        return xp.clip(x, low, high)
     return xp.where(x < low, low, xp.where(x > high, high, x))
 
 
@@ -165,19 +173,19 @@ def cmin(*, x: Elements, y: Operand) -> Array:
 @in_place
 def bitand(*, x: Elements, y: Operand) -> Array:
     """The bits that are set in both `x` and `y`, a tensor or a number."""
-    return _integers(x) & y
+    return namespace(x).bitwise_and(_integers(x), y)
 
 
 @in_place
 def bitor(*, x: Elements, y: Operand) -> Array:
     """The bits that are set in `x` or in `y`, a tensor or a number."""
-    return _integers(x) | y
+    return namespace(x).bitwise_or(_integers(x), y)
 
 
 @in_place
 def bitxor(*, x: Elements, y: Operand) -> Array:
     """The bits that differ between `x` and `y`, a tensor or a number."""
-    return _integers(x) ^ y
+    return namespace(x).bitwise_xor(_integers(x), y)
 
 
 mod, cmod, cbitand, cbitor, cbitxor = fmod, cfmod, bitand, bitor, bitxor
@@ -216,7 +224,7 @@ def rsqrt(*, x: Floats) -> Array:
 @in_place
 def sigmoid(*, x: Floats) -> Array:
     """1 / (1 + exp(-x))."""
-    return 1 / (1 + namespace(x).exp(-x))
+    return ops.sigmoid(x)
 
 
 @in_place
@@ -356,10 +364,10 @@ def ge(*, x: Elements, y: Operand) -> Array:
 @comparison
 def eq(*, x: Elements, y: Operand) -> Array:
     """A ByteTensor that is 1 where x == y, for a tensor or a number `y`."""
-    return x == y
+    return namespace(x).equal(x, y)
 
 
 @comparison
 def ne(*, x: Elements, y: Operand) -> Array:
     """A ByteTensor that is 1 where x != y, for a tensor or a number `y`."""
-    return x != y
+    return namespace(x).not_equal(x, y)

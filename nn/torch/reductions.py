@@ -7,29 +7,37 @@ from typing import Any
 
 import numpy as np
 
+from nn import ops
 from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
-from nn.ops.backend import Array, namespace
+from nn.ops.backend import Abstract, Array
 from nn.ops.extremes import extreme
 from nn.ops.sizes import describe
 from nn.torch.arguments import Dim, Elements, Flag, Floats, Matrix, Number, Paired, Real, Whole
 from nn.torch.operation import extremum, fresh, in_place, predicate, reduction, scalar, tensor_or_scalar, with_indices
+from nn.torch.traced import namespace
 
 _ALL: Any = None  # the default dimension of a reduction
 _LAST = -1  # and of an order
 
 
 def wide(x: Array) -> Array:
-    """In the type that Torch7 accumulates in."""
-    return x.astype(np.float64 if x.dtype.kind == "f" else np.int64, copy=False)
+    """In the type that Torch7 accumulates in. An export keeps to its own floating type, since runtimes lack double."""
+    if isinstance(x, Abstract) and x.dtype.kind == "f":
+        return x
+    return ops.cast(x, np.float64 if x.dtype.kind == "f" else np.int64)
 
 
-def _reduced(method: str, x: Array, dim: int | None) -> Array:
-    result = getattr(wide(x), method)(axis=dim, keepdims=dim is not None)
-    return result if dim is None else result.astype(x.dtype)
+def _reduced(function: str, x: Array, dim: Any) -> Array:
+    return getattr(namespace(x), function)(wide(x), axis=dim, keepdims=dim is not None)
+
+
+def _result(reduced: Array, x: Array) -> Array:
+    """A number stays wide, and a tensor takes the type of `x`."""
+    return reduced.astype(x.dtype) if reduced.ndim else reduced
 
 
 def _filled(x: Array) -> Array:
-    if not x.size:
+    if not ops.example(x.size):
         raise ShapeError("the tensor is empty")
     return x
 
@@ -41,7 +49,7 @@ def sum(*, x: Elements, dim: Dim = _ALL) -> Array:
     Args:
         dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
     """
-    return _reduced("sum", x, dim)
+    return _result(_reduced("sum", x, dim), x)
 
 
 @reduction
@@ -51,7 +59,7 @@ def prod(*, x: Elements, dim: Dim = _ALL) -> Array:
     Args:
         dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
     """
-    return _reduced("prod", x, dim)
+    return _result(_reduced("prod", x, dim), x)
 
 
 @reduction
@@ -61,13 +69,13 @@ def mean(*, x: Floats, dim: Dim = _ALL) -> Array:
     Args:
         dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
     """
-    return _reduced("mean", _filled(x), dim)
+    return _result(_reduced("mean", _filled(x), dim), x)
 
 
 def _variance(x: Array, dim: int | None, biased: bool) -> Array:
-    centred = wide(_filled(x)) - wide(x).mean(axis=dim, keepdims=True)
+    centred = wide(_filled(x)) - namespace(x).mean(wide(x), axis=dim, keepdims=True)
     count = x.size if dim is None else x.shape[dim]
-    return (centred * centred).sum(axis=dim, keepdims=dim is not None) / (count if biased else count - 1)
+    return _reduced("sum", centred * centred, dim) / (count if biased else count - 1)
 
 
 @reduction
@@ -78,7 +86,7 @@ def var(*, x: Floats, dim: Dim = _ALL, biased: Flag = False) -> Array:
         dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
         biased: Divide by n rather than by n - 1.
     """
-    return _variance(x, dim, biased).astype(np.float64 if dim is None else x.dtype)
+    return _result(_variance(x, dim, biased), x)
 
 
 @reduction
@@ -89,14 +97,14 @@ def std(*, x: Floats, dim: Dim = _ALL, biased: Flag = False) -> Array:
         dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
         biased: Divide by n rather than by n - 1.
     """
-    return (_variance(x, dim, biased) ** 0.5).astype(np.float64 if dim is None else x.dtype)
+    return _result(_variance(x, dim, biased) ** 0.5, x)
 
 
 def _norm(x: Array, p: float, axes: Any) -> Array:
-    sizes, options = namespace(x).abs(wide(x)), {"axis": axes, "keepdims": axes is not None}
+    sizes = namespace(x).abs(wide(x))
     if p == 0:
-        return (sizes != 0).sum(dtype=np.float64, **options)
-    return _filled(sizes).max(**options) if p == inf else (sizes**p).sum(**options) ** (1 / p)
+        return _reduced("sum", namespace(x).not_equal(sizes, 0).astype(sizes.dtype), axes)
+    return _reduced("max", _filled(sizes), axes) if p == inf else _reduced("sum", sizes**p, axes) ** (1 / p)
 
 
 @tensor_or_scalar
@@ -107,7 +115,7 @@ def norm(*, x: Floats, p: Number = 2, dim: Dim = _ALL) -> Array:
         p: The order. 0 counts the elements that are not zero, and infinity gives the largest.
         dim: The dimension to reduce, which stays with size 1. Without it, the result is a number.
     """
-    return _norm(x, p, dim).astype(np.float64 if dim is None else x.dtype)
+    return _result(_norm(x, p, dim), x)
 
 
 @scalar
@@ -128,7 +136,7 @@ def renorm(*, x: Floats, p: Number, dim: Dim, maxnorm: Real) -> Array:
 @fresh
 def cumsum(*, x: Elements, dim: Dim = 0) -> Array:
     """The running sums of `x` along `dim`, by default the first."""
-    return wide(x).cumsum(axis=dim).astype(x.dtype)
+    return namespace(x).cumsum(wide(x), dim).astype(x.dtype)
 
 
 @fresh
@@ -140,13 +148,13 @@ def cumprod(*, x: Elements, dim: Dim = 0) -> Array:
 @scalar
 def trace(*, x: Matrix) -> Array:
     """The sum of the diagonal of the matrix `x`."""
-    return wide(x.diagonal()).sum()
+    return _reduced("sum", namespace(x).diag(x, 0), None)
 
 
 def _truths(x: Array) -> Array:
     if x.dtype != np.uint8:
         raise TypeMismatchError(f"needs a torch.ByteTensor, got elements of {x.dtype}; compare first, as with ne(0)")
-    return _filled(x) != 0
+    return _filled(x).astype(np.bool_)
 
 
 @predicate
@@ -191,24 +199,18 @@ def histc(*, x: Floats, bins: Whole = 100, low: Real = 0, high: Real = 0) -> Arr
 
 def _extreme(x: Array, dim: int | None, largest: bool) -> Array:
     if dim is None:
-        return _filled(x).max() if largest else _filled(x).min()
-    return _picked(x, extreme(x, dim, largest)[1], dim)
-
-
-def _picked(x: Array, indices: Array, dim: int) -> tuple[Array, Array]:
-    return namespace(x).take_along_axis(x, indices, dim), indices.astype(np.int64) + 1
-
-
-def _order(x: Array, dim: int, descending: bool = False) -> Array:
-    """Equal elements keep their order, and NaN comes last."""
-    reverse = -x if x.dtype.kind == "f" else ~x
-    return namespace(x).argsort(reverse if descending else x, axis=dim, kind="stable")
+        return (namespace(x).max if largest else namespace(x).min)(_filled(x))
+    values, indices = extreme(x, dim, largest)
+    return values, indices + 1
 
 
 def _ranks(x: Array, first: int, last: int, dim: int, descending: bool = False) -> tuple[Array, Array]:
-    if not 1 <= last <= x.shape[dim]:
-        raise RangeError(f"k is {last}, outside 1..{x.shape[dim]}")
-    return _picked(x, _order(x, dim, descending).take(namespace(x).arange(first - 1, last), axis=dim), dim)
+    """The elements from place `first` to place `last` in order. Equal ones keep their order, and NaN comes last."""
+    if not 1 <= ops.example(last) <= ops.example(x.shape[dim]):
+        raise RangeError(f"k is {last}, outside 1..{ops.example(x.shape[dim])}")
+    axis, keys = dim % x.ndim, wide(x) if x.dtype.kind != "f" else x  # a narrow integer has no negative
+    indices = ops.narrow(ops.top_indices(keys, axis, last, descending), axis, first - 1, last - first + 1)
+    return ops.gather(x, indices, axis), indices + 1
 
 
 @extremum
@@ -231,7 +233,7 @@ def sort(*, x: Elements, dim: Dim = _LAST, descending: Flag = False) -> tuple[Ar
         dim: The dimension to sort along, by default the last.
         descending: Put the largest first.
     """
-    return _picked(x, _order(_filled(x), dim, descending), dim)
+    return _ranks(x, 1, _filled(x).shape[dim], dim, descending)
 
 
 @with_indices

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from math import prod
+from inspect import signature
 from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
+from nn import ops
 from nn.errors import ArgumentError, ShapeError, TypeMismatchError
 from nn.ops.backend import Array, device_of, to_device
 from nn.ops.generator import GENERATOR, Generator
 from nn.ops.sizes import describe
-from nn.torch.arguments import Flag, Floats, Sizes, Whole, concrete, is_tensor_like
+from nn.torch.arguments import Flag, Floats, Sizes, Whole, is_tensor_like, usable
 from nn.torch.layout import TensorLike, as_tensor
 from nn.torch.operation import Elementwise, constructor, fresh
 from nn.torch.storage import whole
+from nn.torch.types import is_number
 
 if TYPE_CHECKING:
     from nn.torch.tensors import Tensor
@@ -53,7 +55,7 @@ def setRNGState(state: TensorLike) -> None:
     Args:
         state: What getRNGState gave, here or in Lua.
     """
-    GENERATOR.from_bytes(to_device(concrete(state).array, "cpu").tobytes())
+    GENERATOR.from_bytes(to_device(as_tensor(state)._elements(), "cpu").tobytes())
 
 
 def _distribution(*, floats_only: bool) -> Callable[[Callable[..., Array]], Elementwise]:
@@ -65,9 +67,14 @@ def _distribution(*, floats_only: bool) -> Callable[[Callable[..., Array]], Elem
             with np.errstate(all="ignore"):
                 if not arguments or not is_tensor_like(arguments[0]):
                     return draw(1, *arguments, **options).item()
-                tensor = concrete(arguments[0])
+                tensor = usable(arguments[0])
                 if floats_only and not tensor.kind.is_floating:
                     raise TypeMismatchError(f"{draw.__name__} needs a floating type, got a {tensor.kind.tensor_name}")
+                if tensor._is_recorded and hasattr(ops, draw.__name__) and all(map(is_number, arguments[1:])):
+                    settings = signature(draw).bind(*arguments, **options)
+                    settings.apply_defaults()
+                    drawn = getattr(ops, draw.__name__)(tensor.shape, *settings.args[1:], tensor.dtype, tensor.device)
+                    return tensor.assign(drawn)
                 return tensor.copy(draw(tensor.nElement(), *arguments[1:], **options))
 
         return cast(Elementwise, call)
@@ -152,7 +159,7 @@ def bernoulli(count: int, p: Any = 0.5) -> Array:
         p: The probability of a 1, or a tensor with one for each element.
     """
     if is_tensor_like(p):
-        p = to_device(concrete(p).array, "cpu").ravel()
+        p = to_device(as_tensor(p)._elements(), "cpu").ravel()
         if p.size != count:
             raise ShapeError(f"expected {count} probabilities, got {p.size}")
     return GENERATOR.bernoulli(count, p).astype(np.uint8)
@@ -180,7 +187,7 @@ def random(*arguments: Any) -> Any:
     if len(bounds) > 2:
         raise ArgumentError(f"random takes at most two bounds, got {len(bounds)}")
     if not bounds:
-        dtype: Any = concrete(tensors[0]).dtype if tensors else np.dtype(np.int64)
+        dtype: Any = usable(tensors[0]).dtype if tensors else np.dtype(np.int64)
         bounds = [0, 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max]
     return _between(*tensors, *[1, *bounds][-2:])
 
@@ -188,13 +195,13 @@ def random(*arguments: Any) -> Any:
 @constructor
 def rand(*, sizes: Sizes) -> Array:
     """A tensor in `sizes` of numbers that are uniform from 0 up to 1."""
-    return GENERATOR.uniform(prod(sizes)).reshape(sizes)
+    return ops.uniform(sizes, 0, 1, np.float64, "cpu")
 
 
 @constructor
 def randn(*, sizes: Sizes) -> Array:
     """A tensor in `sizes` of normal numbers with mean 0 and variance 1."""
-    return GENERATOR.normal(prod(sizes)).reshape(sizes)
+    return ops.normal(sizes, 0, 1, np.float64, "cpu")
 
 
 @constructor

@@ -84,9 +84,10 @@ class Storage:
     version = 0
 
     def __init_subclass__(cls) -> None:
-        cls.kind = KINDS[cls.__name__.removesuffix("Storage")]
-        cls.kind.storage = cls
-        cls.__doc__ = with_arguments_of(Storage, cls)
+        if cls.__module__ == __name__:
+            cls.kind = KINDS[cls.__name__.removesuffix("Storage")]
+            cls.kind.storage = cls
+            cls.__doc__ = with_arguments_of(Storage, cls)
 
     def __new__(cls: builtins.type[S], *_: Any) -> S:
         return cast(S, object.__new__(default_kind().storage if cls is Storage else cls))

@@ -15,7 +15,7 @@ from nn.torch.layout import Layout, TensorLike, as_tensor, is_array, sizes_of
 from nn.torch.methods import Methods
 from nn.torch.printing import printed
 from nn.torch.storage import LongStorage, Storage, numbers_in, with_arguments_of
-from nn.torch.types import KINDS, default_kind, is_number, kind_named, kind_of
+from nn.torch.types import KINDS, TRACER, default_kind, is_number, kind_named, kind_of
 
 T = TypeVar("T", bound="Tensor")
 
@@ -39,7 +39,8 @@ class Tensor(Methods):
             cls.__doc__ = with_arguments_of(Tensor, cls)
 
     def __new__(cls: builtins.type[T], *_: Any) -> T:
-        return cast(T, object.__new__(default_kind().tensor if cls is Tensor else cls))
+        made, tracer = default_kind().tensor if cls is Tensor else cls, TRACER.get()
+        return cast(T, object.__new__(made if tracer is None else tracer.tensor_class(made.kind)))
 
     def __init__(self, *arguments: Any) -> None:
         namespace_on(self.kind.device)  # says what is missing if there is no GPU

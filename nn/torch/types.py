@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from nn.errors import ArgumentError, TypeMismatchError, printable
-from nn.ops.backend import Device
+from nn.ops.backend import Array, Device
 
 if TYPE_CHECKING:
     from nn.torch.storage import Storage
@@ -79,6 +80,22 @@ KINDS |= {
 KINDS_BY_CLASS = {name: kind for kind in KINDS.values() for name in (kind.tensor_name, kind.storage_name)}
 _BY_DTYPE = {(kind.dtype, kind.device): kind for kind in KINDS.values()}
 _default = KINDS["Double"]
+
+
+class Tracer(Protocol):
+    """Stands by while a class that is written with tensor methods is recorded."""
+
+    def tensor_class(self, kind: Kind) -> type[Tensor]:
+        """The class of the stand-ins that are made in the place of new tensors."""
+
+    def placeholder(self, array: Array) -> Array:
+        """An array as a value of the graph. Anything else passes as it is."""
+
+    def known(self, value: Array) -> Array | None:
+        """The elements of a value of the graph, or None unless they are the same in every run and after training."""
+
+
+TRACER: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 
 
 def kind_named(name: str | type[Any]) -> Kind:

@@ -18,7 +18,7 @@ T = TypeVar("T", bound="Views")
 
 
 class Views(Layout):
-    """Torch7's methods check their 1-based arguments, and leave the rest to five 0-based primitives.
+    """Torch7's methods check their 1-based arguments, and leave the rest to six 0-based primitives.
 
     A tensor that is being recorded replaces only the primitives.
     """
@@ -47,6 +47,10 @@ class Views(Layout):
         steps = tuple(stride if size == was else 0 for size, was, stride in zip(shape, old, strides))
         return self.over(self._storage, self._offset, shape, steps)
 
+    def _unfolded(self: T, axis: int, count: int, size: int, step: int) -> T:
+        shape, stride = (*replaced(self.shape, axis, count), size), self._strides[axis]
+        return self.over(self._storage, self._offset, shape, (*replaced(self._strides, axis, step * stride), stride))
+
     def narrow(self: T, dim: int, index: float, size: float) -> T:
         """A view of `size` slices along dimension `dim`, from `index` on."""
         axis, index, size = self.axis(dim), whole(index), whole(size)
@@ -68,7 +72,7 @@ class Views(Layout):
 
     def _number(self) -> float:
         """The only element."""
-        return cast(float, self.constant.item())
+        return cast(float, self._elements().item())
 
     def transpose(self: T, dim1: int, dim2: int) -> T:
         """A view with dimensions `dim1` and `dim2` swapped."""
@@ -148,11 +152,10 @@ class Views(Layout):
     def unfold(self: T, dim: int, size: float, step: float) -> T:
         """Every run of `size` slices along `dim`, `step` apart, as a new last dimension."""
         axis, size, step = self.axis(dim), whole(size), whole(step)
-        length, stride = self.shape[axis], self._strides[axis]
+        length = int(self.shape[axis])
         if not 1 <= size <= length or step < 1:
             raise RangeError(f"cannot unfold runs of {size} with step {step} from a dimension of {length}")
-        shape = (*replaced(self.shape, axis, (length - size) // step + 1), size)
-        return self.over(self._storage, self._offset, shape, (*replaced(self._strides, axis, step * stride), stride))
+        return self._unfolded(axis, (length - size) // step + 1, size, step)
 
     def sub(self: T, *bounds: int) -> T:
         """A view of a range of each leading dimension. (`csub` subtracts.)

@@ -63,19 +63,19 @@ class Placeholder(Abstract):
         return ops.logical_not(self)
 
     def __add__(self, other: Any) -> Array:
-        return ops.add(self, other)
+        return NotImplemented if isinstance(other, Tensor) else ops.add(self, other)
 
     def __radd__(self, other: Any) -> Array:
         return ops.add(other, self)
 
     def __sub__(self, other: Any) -> Array:
-        return ops.subtract(self, other)
+        return NotImplemented if isinstance(other, Tensor) else ops.subtract(self, other)
 
     def __rsub__(self, other: Any) -> Array:
         return ops.subtract(other, self)
 
     def __mul__(self, other: Any) -> Array:
-        return ops.multiply(self, other)
+        return NotImplemented if isinstance(other, Tensor) else ops.multiply(self, other)
 
     def __rmul__(self, other: Any) -> Array:
         return ops.multiply(other, self)
@@ -117,11 +117,15 @@ class Placeholder(Abstract):
         return ops.logical_or(self, other)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        if not self.shape:
+            raise ExportError("branches on or converts a number that depends on the input or on a parameter")
         raise ExportError("reads the elements of a tensor outside nn.ops, which cannot be recorded")
 
     __array__ = __bool__ = __float__ = __index__ = __iter__ = __getitem__ = __setitem__ = _refuse
 
     def __eq__(self, other: object) -> bool:
+        if not self.shape and isinstance(other, (int, float)):
+            self._refuse()
         if isinstance(other, (int, float, np.ndarray)):
             raise ExportError("compares elements with ==, which cannot be recorded; use ops.equal")
         return self is other
