@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from nn.core.module import Module
-from nn.core.registry import register
+from nn.core.objects import register
 from nn.errors import ArgumentError, TypeMismatchError
 from nn.torch import Tensor
 from nn.torch.storage import position
@@ -16,13 +16,23 @@ C = TypeVar("C", bound="Container")
 
 @register
 class Container(Module):
-    """Holds `modules`, and passes on to each what concerns it. Subclasses say how they are run."""
+    """Holds `modules`, and passes on to each what concerns it. Subclasses say how they are run.
+
+    Shape: whatever the subclass takes -> whatever it gives.
+    """
+
+    modules: list[Module]
 
     def __init__(self) -> None:
         super().__init__()
         self.modules = []
 
     def add(self: C, module: Module) -> C:
+        """Appends a module, and returns this container.
+
+        Args:
+            module: Any module.
+        """
         self.modules.append(self.checked(module))
         return self
 
@@ -31,11 +41,16 @@ class Container(Module):
             raise TypeMismatchError(f"{self.label()} holds modules, got {module!r}")
         return module
 
-    def get(self, index: int) -> Any:
-        """The module at a 1-based position."""
+    def get(self, index: int) -> Module:
+        """The module at a position.
+
+        Args:
+            index: Counted from 1.
+        """
         return self.modules[position(index, len(self.modules), "module")]
 
     def size(self) -> int:
+        """How many modules it holds."""
         return len(self.modules)
 
     def __len__(self) -> int:

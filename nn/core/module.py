@@ -8,21 +8,22 @@ from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from nn.core.buffers import emptied
-from nn.core.casting import Component
+from nn.core.component import Component
 from nn.core.conventions import uniform_bound
 from nn.core.copies import borrowed_copy, detached
 from nn.core.nested import summary
-from nn.core.objects import StoredMethod, TorchObject
+from nn.core.objects import StoredMethod, TorchObject, register
 from nn.core.parameters import flatten
 from nn.core.predict import predicted
-from nn.core.registry import register
 from nn.engine import Explanation
-from nn.errors import Error, ShapeError, TypeMismatchError, printable
+from nn.errors import Error, ShapeError, TypeMismatchError
+from nn.t7.traverse import Members, Place, places
 from nn.torch import Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind, is_number
 
 M = TypeVar("M", bound="Module")
 
+_NIL: Any = None  # an absent parameter, typed so that an editor does not ask for a check at each use
 _COMPILED_FROM_NN = re.compile(rb"[/\\]nn[/\\]\w+\.lua")  # bytecode names its source file
 
 
@@ -34,16 +35,19 @@ def gradient_name(parameter: str) -> str:
 
 @register
 class Module(Component):
-    """A step of a network. Subclass `Layer` for one that `predict` can fuse and that can be exported."""
+    """A step of a network. Subclass `Layer` for one that `predict` can fuse and that can be exported.
+
+    Shape: whatever the subclass takes -> whatever it gives.
+    """
 
     parameter_names: ClassVar[tuple[str, ...]] = ("weight", "bias")
     mode_group: ClassVar[str | None] = None
     """The name under which `keep_training` picks this class: "batch_norm" or "dropout"."""
 
-    weight: Any = None
-    bias: Any = None
-    gradWeight: Any = None
-    gradBias: Any = None
+    weight: Tensor = _NIL
+    bias: Tensor = _NIL
+    gradWeight: Tensor = _NIL
+    gradBias: Tensor = _NIL
     modules: Any = ()
     train: bool | None = None
     shared: bool | None = None
@@ -56,10 +60,19 @@ class Module(Component):
     # Forward
 
     def forward(self, input: Any) -> Any:
-        """Computes and returns `self.output`, which the next call overwrites."""
+        """Computes and returns `self.output`, which the next call overwrites.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+        """
         return self.updateOutput(input)
 
     def updateOutput(self, input: Any) -> Any:
+        """The forward pass, which a subclass writes. It sets and returns `self.output`.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+        """
         return self.output
 
     def predict(self, input: Any, *, keep_training: Collection[str] = ()) -> Any:
@@ -86,24 +99,55 @@ class Module(Component):
     # Backward
 
     def backward(self, input: Any, gradOutput: Any, scale: float = 1) -> Any:
-        """Computes and returns `self.gradInput`, and adds `scale` times the gradient to each parameter's."""
+        """Computes and returns `self.gradInput`, and adds `scale` times the gradient to each parameter's.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            scale: A factor on the gradients that are added.
+        """
         self.updateGradInput(input, gradOutput)
         self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
         return self.gradInput
 
     def backwardUpdate(self, input: Any, gradOutput: Any, lr: float) -> Any:
-        """As `backward`, but moves the parameters by -lr times their gradients instead."""
+        """As `backward`, but moves the parameters by -lr times their gradients instead.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            lr: The learning rate.
+        """
         self.updateGradInput(input, gradOutput)
         self.accUpdateGradParameters(input, gradOutput, lr)
         return self.gradInput
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        """The first half of `backward`. It sets and returns `self.gradInput`.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+        """
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: float = 1) -> None:
-        pass
+        """The second half of `backward`: adds to each parameter's gradient.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            scale: A factor on the gradients that are added.
+        """
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: float) -> None:
+        """As `accGradParameters`, but moves the parameters against their gradients instead.
+
+        Args:
+            input: A tensor or an array, or a table of them.
+            gradOutput: The loss's gradient for the output.
+            lr: The learning rate.
+        """
         update = self.sharedAccUpdateGradParameters if self.shared else self.defaultAccUpdateGradParameters
         update(input, gradOutput, lr)
 
@@ -155,15 +199,25 @@ class Module(Component):
         return flat, flat_gradient
 
     def zeroGradParameters(self) -> None:
+        """Sets each parameter's gradient to zero."""
         for gradient in self.parameters()[1]:
             gradient.zero()
 
     def updateParameters(self, learningRate: float) -> None:
+        """Takes a step against the gradients.
+
+        Args:
+            learningRate: The step's size.
+        """
         for parameter, gradient in zip(*self.parameters()):
             parameter.add(-learningRate, gradient)
 
     def reset(self: M, stdv: float | None = None) -> M:
-        """Draws new parameters, with standard deviation `stdv` if one is given."""
+        """Draws new parameters.
+
+        Args:
+            stdv: The standard deviation, or None for the class's own.
+        """
         return self
 
     def draw_parameters(self: M, stdv: float | None, fan_in: float) -> M:
@@ -182,7 +236,12 @@ class Module(Component):
         getattr(self, name)._field = name
 
     def share(self: M, mlp: Module, *names: str) -> M:
-        """Makes the named tensors views of those of `mlp`."""
+        """Makes the named tensors views of those of `mlp`.
+
+        Args:
+            mlp: A module of the same structure.
+            *names: Fields, such as "weight" and "gradWeight".
+        """
         for module in self, mlp:
             for parameter in module.own_parameters():
                 if gradient_name(parameter) in names:
@@ -197,17 +256,23 @@ class Module(Component):
         return self
 
     def clone(self: M, *names: str) -> M:
-        """A deep copy that shares the named tensors with this module."""
+        """A deep copy that shares the named tensors with this module.
+
+        Args:
+            *names: Fields, such as "weight" and "gradWeight".
+        """
         copy = borrowed_copy(self)
         return detached(copy.share(self, *names) if names else copy)
 
     # State
 
     def training(self: M) -> M:
+        """Switches to training mode, in which dropout drops and batch norm uses the batch."""
         self.train = True
         return self
 
     def evaluate(self: M) -> M:
+        """Switches to evaluate mode."""
         self.train = False
         return self
 
@@ -221,11 +286,21 @@ class Module(Component):
         return self
 
     def remember(self: M, remember: str = "both") -> M:
+        """Says when recurrent layers keep their state between sequences.
+
+        Args:
+            remember: "both", "train", "eval" or "neither".
+        """
         for module in self.modules:
             module.remember(remember)
         return self
 
     def maxBPTTstep(self: M, rho: int) -> M:
+        """Limits how far recurrent layers go back in time.
+
+        Args:
+            rho: The number of steps.
+        """
         for module in self.modules:
             module.maxBPTTstep(rho)
         return self
@@ -275,23 +350,37 @@ class Module(Component):
         return found + [(name, child) for name, child in super().children() if child not in known]
 
     def apply(self, callback: Callable[[Module], Any]) -> None:
-        """Calls `callback` on this module and then on each one inside it."""
-        for module, _ in _with_containers(self, self):
-            callback(module)
+        """Calls `callback` on this module and then on each one inside it.
+
+        Args:
+            callback: Takes a module.
+        """
+        for place in _contained(self):
+            callback(place.value)
 
     def listModules(self) -> list[Module]:
+        """This module and each one inside it, containers before their contents."""
         found: list[Module] = []
         self.apply(found.append)
         return found
 
     def findModules(self, typename: str, container: Module | None = None) -> tuple[list[Module], list[Module]]:
-        """The modules of exactly that Lua class, such as "nn.Linear", and the container of each."""
-        pairs = _with_containers(self, self if container is None else container)
-        found = [(module, parent) for module, parent in pairs if module.typename() == typename]
-        return [module for module, _ in found], [parent for _, parent in found]
+        """The modules of exactly one Lua class, and the container of each.
+
+        Args:
+            typename: Such as "nn.Linear".
+            container: What to give as the container of this module itself.
+        """
+        found = [place for place in _contained(self) if place.value.typename() == typename]
+        outermost = self if container is None else container
+        return [place.value for place in found], [place.parent.value if place.parent else outermost for place in found]
 
     def replace(self, callback: Callable[[Module], Module]) -> Module:
-        """Puts `callback(module)` in the place of every module inside, and returns it for this one."""
+        """Puts `callback(module)` in the place of every module inside, and returns it for this one.
+
+        Args:
+            callback: Takes a module and returns one.
+        """
         result = callback(self)
         if not isinstance(result, Module):
             raise TypeMismatchError(f"the callback of `replace` must return a module, got {summary(result)}")
@@ -304,30 +393,18 @@ class Module(Component):
             self.modules[place] = module.replace(callback)
 
 
-def _with_containers(root: Module, container: Module) -> Iterator[tuple[Module, Module]]:
-    """`root` and each module inside it, as often as it is held, with the container that holds it."""
-    pending = [(root, container, 0)]
-    around: dict[int, None] = {}
-    while pending:
-        module, parent, depth = pending.pop()
-        while len(around) > depth:
-            around.popitem()
-        if id(module) in around:
-            raise Error(f"a {printable(module.label())} contains itself")
-        around[id(module)] = None
-        yield module, parent
-        pending += [(child, module, depth + 1) for child in reversed(module.modules)]
+def _contained(root: Module) -> Iterator[Place]:
+    """`root` and each module inside it, as often as it is held."""
+    return places(root, lambda module: enumerate(module.modules, 1), repeats=True)
 
 
 def named_modules(
-    root: TorchObject, children: Callable[[Any], list[tuple[Any, Any]]] = lambda module: module.children()
+    root: TorchObject, children: Members = lambda module: module.children()
 ) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """`root` and each object under it once, with the keys that lead to it. By default, those that it runs."""
-    pending: list[tuple[tuple[Any, ...], TorchObject]] = [((), root)]
-    seen = set()
-    while pending:
-        keys, module = pending.pop()
-        if module not in seen:
-            seen.add(module)
-            yield keys, module
-            pending += [((*keys, key), child) for key, child in reversed(children(module))]
+    """`root` and each object under it once, with the keys that lead to it. By default, those that it runs.
+
+    Args:
+        root: A module or a criterion.
+        children: Gives the keys and the objects under one.
+    """
+    return ((place.keys, place.value) for place in places(root, children))

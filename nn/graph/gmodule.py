@@ -11,8 +11,8 @@ from nn.core import Container, Module, TorchObject, register
 from nn.core.buffers import stored
 from nn.core.nested import entries, entry, is_table, sequence, summary, table_like
 from nn.errors import ArgumentError, Error, ShapeError, printable
-from nn.graph.node import BUFFERS, Node, NodeData, checked_nodes, inputs_of, joined
-from nn.graph.structure import Graph, depth_first
+from nn.graph.node import BUFFERS, Node, NodeData, checked_nodes, joined
+from nn.graph.structure import Graph, depth_first, inputs_of
 from nn.torch import Tensor
 
 G = TypeVar("G", bound="gModule")
@@ -24,6 +24,12 @@ class gModule(Container):
 
     With several input nodes it takes a table, and with several output nodes it gives one. `modules`, and so the
     parameters, are in the order of `forwardnodes`.
+
+    Shape: x or {x, ...} -> y or {y, ...}.
+
+    Args:
+        inputs: The nodes that nothing feeds, in the order of the input table.
+        outputs: The nodes whose results it gives.
     """
 
     name: str | None = None

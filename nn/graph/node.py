@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn.core import Criterion, Module, TorchObject, register
-from nn.core.nested import sequence, summary
+from nn.core.nested import summary
 from nn.errors import ArgumentError, TypeMismatchError, printable
-from nn.graph.adapters import JustElement, JustTable
+from nn.graph.adapters import JustElement, JustTable, ModuleFromCriterion
 from nn.graph.structure import enlist
 from nn.modules.simple import Identity
 from nn.t7 import Record, Table
@@ -47,7 +47,11 @@ _KNOWN = frozenset([*BUFFERS, "module", "selectindex", "nSplitOutputs", "forward
 
 @register("nngraph.Node")
 class Node(TorchObject):
-    """A module's place in a graph. A gModule holds two nodes for each, one for each direction, with one `data`."""
+    """A module's place in a graph. A gModule holds two nodes for each, one for each direction, with one `data`.
+
+    Args:
+        data: What it stands for. Calling a module makes a node with that `module`.
+    """
 
     data: Any
     children_: Table  # Lua's `children`: the inputs, or in `forwardnodes` the consumers
@@ -73,6 +77,12 @@ class Node(TorchObject):
         super().restore(record)
         object.__setattr__(self.data, "__class__", NodeData)  # in place, since other tables have it for a key
         self._complete()
+
+    @staticmethod
+    def of(component: Module | Criterion, inputs: list[Any] | None) -> Node:
+        """What calling a module or a criterion on nodes gives."""
+        module = ModuleFromCriterion(component) if isinstance(component, Criterion) else component
+        return joined({"module": module}, [] if inputs is None else checked_nodes(inputs, "inputs"))
 
     @property
     def name(self) -> str | None:
@@ -120,7 +130,7 @@ def _splits(data: NodeData) -> bool:
 def _caller() -> str:
     """The line of the user's program that is making a node."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("nn."):
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "nn":
         frame = frame.f_back
     return f"[{os.path.basename(frame.f_code.co_filename)}]:{frame.f_lineno}" if frame else "[?]"
 
@@ -145,12 +155,12 @@ def joined(data: Mapping[str, Any], inputs: list[Node]) -> Node:
     return node
 
 
-def inputs_of(node: Node) -> list[Node]:
-    return sequence(node.children_)
-
-
 def nest(input: Any) -> Node:
-    """A node whose output has the structure of nested lists of nodes."""
+    """A node whose output has the structure of nested lists of nodes.
+
+    Args:
+        input: A node, or a list of nodes and of such lists.
+    """
     if isinstance(input, Node):
         return input
     if not isinstance(input, (list, tuple)) or not input:

@@ -48,7 +48,7 @@ local function metamethod(value, name)
    return class and (class['__' .. name .. '__'] or class['__' .. name])
 end
 
-local OPERATORS = {}
+local OPERATORS, OBJECT_OPERATORS = {}, {}
 for _, name in ipairs{'add', 'sub', 'mul', 'div', 'mod', 'pow', 'unm', 'len', 'call', 'concat', 'lt', 'le'} do
    OPERATORS['__' .. name] = function(...)
       local method = metamethod(..., name) or name ~= 'call' and metamethod(select(2, ...), name)
@@ -56,6 +56,19 @@ for _, name in ipairs{'add', 'sub', 'mul', 'div', 'mod', 'pow', 'unm', 'len', 'c
       if name == 'len' or name == 'unm' then return method((...)) end
       return method(...)
    end
+end
+
+-- A node that nngraph's operators make is labelled with its line, for messages.
+for _, name in ipairs{'__call', '__sub', '__unm'} do
+   local operator = OPERATORS[name]
+   local function labelled(result, ...)
+      local file, line = bridge.position()
+      if file and torch.typename(result) == 'nngraph.Node' then
+         result.data.annotations._debugLabel = ('[%s]:%d_'):format(file, line)
+      end
+      return result, ...
+   end
+   OBJECT_OPERATORS[name] = function(...) return labelled(operator(...)) end
 end
 
 function OPERATORS.__tostring(self)
@@ -73,6 +86,7 @@ local function instance_metatable(class, kind)
       end
       function metatable.__newindex(self, key, value) call_copying('set_item', self, key, value) end
    else
+      for name, operator in pairs(OBJECT_OPERATORS) do metatable[name] = operator end
       function metatable.__index(self, key)
          if class.__index__ then
             local value, found = class.__index__(self, key)
@@ -121,7 +135,7 @@ local function new_class(number, name, parent, kind, methods)
 end
 
 -- The methods that built-in classes have only in Lua.
-local IN_LUA = {['nn.Module'] = {}, ['nn.Container'] = {}}
+local IN_LUA = {['nn.Module'] = {}, ['nn.Container'] = {}, ['nngraph.Node'] = {}}
 
 IN_LUA['nn.Module'].write = function(self, file)
    local fields = {}
@@ -133,6 +147,10 @@ IN_LUA['nn.Module'].read = function(self, file)
 end
 IN_LUA['nn.Container'].get = function(self, index) return self.modules[index] end
 IN_LUA['nn.Container'].rethrowErrors = function(_, module, _, method, ...) return module[method](module, ...) end
+IN_LUA['nngraph.Node'].label = function(self)
+   local description = self.data.annotations.description
+   return (description and 'desc = ' .. description .. '\\n' or '') .. tostring(self.data.module or self)
+end
 
 function bridge.import_class(number)
    local name, parent, kind, names, values = call('describe_class', number)

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Hashable
 from typing import Any
 
-from nn.core.objects import StoredMethod, TorchObject, attribute_name
+from nn.core.objects import TORCH7_METHODS, StoredMethod, TorchObject, attribute_name
 from nn.t7 import Table
 from nn.t7.traverse import CONTAINERS, parts
 
@@ -113,12 +113,7 @@ def replace_everywhere(old: Any, new: Any) -> None:
 
 
 # Our helpers are single words or snake_case. These words, and every name in camel case, are Torch7's.
-_TORCH7_WORDS = {
-    "add", "annotate", "apply", "backward", "ceil", "clone", "cuda", "double", "empty", "evaluate", "fastest",
-    "flatten", "float", "floor", "forget", "forward", "get", "insert", "map", "parameters", "remember", "remove",
-    "renorm", "replace", "reset", "resize", "reverse", "sample", "setp", "share", "size", "split", "topsort", "train",
-    "training", "type",
-}  # fmt: skip
+_TORCH7_WORDS = {*TORCH7_METHODS, "annotate", "fastest", "map", "reverse", "setp", "split", "topsort", "train"}
 
 
 def is_method(cls: type, name: str) -> bool:

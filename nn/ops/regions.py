@@ -55,7 +55,10 @@ def adaptive_bounds(length: int, count: int, device: Device, *, exact: bool) -> 
     Torch7's max pooling is not `exact`: it divides before it multiplies, in float32, and may take in one cell more.
     """
     total, first = size_as_array(length, device), arange(count, np.float32, device)
-    start, end = (edge * total / count if exact else edge / count * total for edge in (first, first + 1))
+    if exact:  # half a step inwards, for a runtime that multiplies by 1 / count and so misses a whole quotient
+        start, end = (first * total + 0.5) / count, ((first + 1) * total - 0.5) / count
+    else:
+        start, end = first / count * total, (first + 1) / count * total
     return cast(floor(start), np.int64), cast(-floor(-end), np.int64)
 
 
@@ -68,7 +71,11 @@ def _adaptive_cells(x: Array, axis: int, count: int, *, exact: bool) -> tuple[Ar
 
 @composite
 def adaptive_avg_pool(x: Array, size: Shape) -> Array:
-    """Maps of `size`, of the means over regions that together cover the input."""
+    """Maps of `size`, of the means over regions that together cover the input.
+
+    Args:
+        size: The result's spatial sizes.
+    """
     for axis, count in enumerate(size, 2):
         cells, counted = _adaptive_cells(x, axis, count, exact=True)
         sums = reduce_sum(where(along_axis(counted, axis, x.ndim + 1), take(x, cells, axis), 0), axis + 1)
@@ -93,7 +100,11 @@ def _adaptive_max(x: Array, size: Shape) -> tuple[Array, Array]:
 
 @composite
 def adaptive_max_pool(x: Array, size: Shape) -> Array:
-    """Maps of `size`, of the maxima over regions that together cover the input. None is below the lowest float32."""
+    """Maps of `size`, of the maxima over regions that together cover the input. None is below the lowest float32.
+
+    Args:
+        size: The result's spatial sizes.
+    """
     return _adaptive_max(x, size)[0]
 
 
@@ -105,7 +116,10 @@ def adaptive_max_pool_gradient(x: Array, grad: Array) -> Array:
 def fractional_max_pool(x: Array, samples: Array, kernel: Shape, size: Shape) -> tuple[Array, Array]:
     """As `max_pool`, with `size` windows at uneven steps (Graham, 2014).
 
-    `samples` holds a number in [0, 1) for each map and spatial axis, the last axis first, which sets the steps.
+    Args:
+        samples: A number in [0, 1) for each map and spatial axis, the last axis first, which sets the steps.
+        kernel: A window's sizes.
+        size: The result's spatial sizes.
     """
     device, cells = device_of(x), []
     for axis, (side, count) in enumerate(zip(kernel, size)):
