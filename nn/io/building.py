@@ -12,6 +12,7 @@ from nn.core import TorchObject, UnknownModule
 from nn.core.objects import class_for
 from nn.errors import Error, FormatError
 from nn.io.places import path_to
+from nn.ops import generator
 from nn.t7 import Record, Table
 from nn.t7.parser import Contents
 from nn.t7.paths import excerpt
@@ -89,7 +90,7 @@ def _lists(contents: Contents) -> dict[int, Any]:
 
 
 def _has_fields(record: Record) -> bool:
-    return bool(record.payload) and isinstance(record.payload[-1], Table) and record.name not in _TDS_CLASSES
+    return bool(record.payload) and isinstance(record.payload[-1], Table) and record.name not in _RAW_CLASSES
 
 
 def _run_by_modules(contents: Contents) -> set[int]:
@@ -104,8 +105,8 @@ def _run_by_modules(contents: Contents) -> set[int]:
 
 def _class_of(record: Record, is_run: bool) -> Any:
     """The class to build, or None for the record to stay as it is."""
-    if record.name in _TDS_CLASSES:
-        return _TDS_CLASSES[record.name]
+    if record.name in _RAW_CLASSES:
+        return _RAW_CLASSES[record.name]
     cls = class_for(record.name, record.fields)
     if not _has_fields(record):
         if cls and cls.restore.__module__.startswith("nn."):  # only a user's own `restore` could make sense of it
@@ -122,7 +123,7 @@ def _damaged(name: str, record: Record, path: str, error: Exception) -> FormatEr
     )
 
 
-# The containers of the tds package, which hold data outside Lua's memory limit
+# Classes whose records are not a table of fields. The tds package's containers hold data outside Lua's memory limit.
 
 
 class Hash(Table):
@@ -152,4 +153,23 @@ class Vec(list[Any]):
         return Record(self.lua_name, 0, [len(self), *self])
 
 
-_TDS_CLASSES: dict[str, type[Hash | Vec]] = {"tds.Hash": Hash, "tds_hash": Hash, "tds.Vec": Vec, "tds_vec": Vec}
+class Generator(generator.Generator):
+    """A random stream of its own, as in `torch.manualSeed(generator, 1)` and `torch.rand(generator, 3)`."""
+
+    lua_name = "torch.Generator"
+
+    def restore(self, record: Record) -> None:
+        super().__init__()
+        self.from_bytes(record.payload[0].memory().tobytes())
+
+    def to_record(self) -> Record:
+        return Record(self.lua_name, 1, [np.frombuffer(self.to_bytes(), np.uint8)])
+
+
+_RAW_CLASSES: dict[str, type] = {
+    "tds.Hash": Hash,
+    "tds_hash": Hash,
+    "tds.Vec": Vec,
+    "tds_vec": Vec,
+    "torch.Generator": Generator,
+}

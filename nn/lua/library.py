@@ -106,7 +106,17 @@ def _deserialize(data: str, *options: Any) -> Any:
     return torch.deserialize(data.encode("utf-8", "surrogateescape"), *options)
 
 
-_TORCH = {"serialize": lambda *arguments: torch.serialize(*arguments), "deserialize": _deserialize}
+def _into_table(method: str, *arguments: Any) -> Any:
+    """`torch.split` or `torch.chunk`, which may be given the table to fill."""
+    result, (tensor, *rest) = (arguments[0], arguments[1:]) if isinstance(arguments[0], list) else ([], arguments)
+    result[:] = _send(method, tensor, *rest)
+    return result
+
+
+_TORCH = {name: partial(_into_table, name) for name in ("split", "chunk")} | {
+    "serialize": lambda *arguments: torch.serialize(*arguments),
+    "deserialize": _deserialize,
+}
 _OTHERS = {
     "nngraph.nest": catalogue.nest,
     "nngraph.annotateNodes": lambda: None,  # it names nodes for drawing

@@ -114,6 +114,11 @@ def _nothing(version: int) -> Items:
     yield from ()
 
 
+@layout("torch.Generator")
+def _twister(version: int) -> Items:
+    yield "byte", 5048  # a THGenerator on a 64-bit machine
+
+
 @layout("nn.GPU")
 def _header_and_fields(version: int) -> Items:
     yield "object"

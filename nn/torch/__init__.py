@@ -25,6 +25,21 @@ from nn.torch.indexing import maskedFill as maskedFill
 from nn.torch.indexing import maskedSelect as maskedSelect
 from nn.torch.indexing import nonzero as nonzero
 from nn.torch.indexing import scatter as scatter
+from nn.torch.lapack import eig as eig
+from nn.torch.lapack import gels as gels
+from nn.torch.lapack import geqrf as geqrf
+from nn.torch.lapack import gesv as gesv
+from nn.torch.lapack import inverse as inverse
+from nn.torch.lapack import orgqr as orgqr
+from nn.torch.lapack import ormqr as ormqr
+from nn.torch.lapack import potrf as potrf
+from nn.torch.lapack import potri as potri
+from nn.torch.lapack import potrs as potrs
+from nn.torch.lapack import pstrf as pstrf
+from nn.torch.lapack import qr as qr
+from nn.torch.lapack import svd as svd
+from nn.torch.lapack import symeig as symeig
+from nn.torch.lapack import trtrs as trtrs
 from nn.torch.layout import as_tensor as as_tensor
 from nn.torch.linalg import addbmm as addbmm
 from nn.torch.linalg import addmm as addmm
@@ -32,11 +47,16 @@ from nn.torch.linalg import addmv as addmv
 from nn.torch.linalg import addr as addr
 from nn.torch.linalg import baddbmm as baddbmm
 from nn.torch.linalg import bmm as bmm
+from nn.torch.linalg import conv2 as conv2
+from nn.torch.linalg import conv3 as conv3
 from nn.torch.linalg import cross as cross
 from nn.torch.linalg import dot as dot
 from nn.torch.linalg import ger as ger
+from nn.torch.linalg import match as match
 from nn.torch.linalg import mm as mm
 from nn.torch.linalg import mv as mv
+from nn.torch.linalg import xcorr2 as xcorr2
+from nn.torch.linalg import xcorr3 as xcorr3
 from nn.torch.pointwise import abs as abs
 from nn.torch.pointwise import acos as acos
 from nn.torch.pointwise import add as add
@@ -56,6 +76,7 @@ from nn.torch.pointwise import ceil as ceil
 from nn.torch.pointwise import cfmod as cfmod
 from nn.torch.pointwise import cinv as cinv
 from nn.torch.pointwise import clamp as clamp
+from nn.torch.pointwise import clshift as clshift
 from nn.torch.pointwise import cmax as cmax
 from nn.torch.pointwise import cmin as cmin
 from nn.torch.pointwise import cmod as cmod
@@ -64,6 +85,7 @@ from nn.torch.pointwise import cos as cos
 from nn.torch.pointwise import cosh as cosh
 from nn.torch.pointwise import cpow as cpow
 from nn.torch.pointwise import cremainder as cremainder
+from nn.torch.pointwise import crshift as crshift
 from nn.torch.pointwise import csub as csub
 from nn.torch.pointwise import div as div
 from nn.torch.pointwise import eq as eq
@@ -77,6 +99,7 @@ from nn.torch.pointwise import le as le
 from nn.torch.pointwise import lerp as lerp
 from nn.torch.pointwise import log as log
 from nn.torch.pointwise import log1p as log1p
+from nn.torch.pointwise import lshift as lshift
 from nn.torch.pointwise import lt as lt
 from nn.torch.pointwise import mod as mod
 from nn.torch.pointwise import mul as mul
@@ -85,6 +108,7 @@ from nn.torch.pointwise import neg as neg
 from nn.torch.pointwise import pow as pow
 from nn.torch.pointwise import remainder as remainder
 from nn.torch.pointwise import round as round
+from nn.torch.pointwise import rshift as rshift
 from nn.torch.pointwise import rsqrt as rsqrt
 from nn.torch.pointwise import sigmoid as sigmoid
 from nn.torch.pointwise import sign as sign
@@ -96,6 +120,7 @@ from nn.torch.pointwise import tanh as tanh
 from nn.torch.pointwise import trunc as trunc
 from nn.torch.reductions import all as all
 from nn.torch.reductions import any as any
+from nn.torch.reductions import bhistc as bhistc
 from nn.torch.reductions import cumprod as cumprod
 from nn.torch.reductions import cumsum as cumsum
 from nn.torch.reductions import dist as dist
@@ -106,6 +131,7 @@ from nn.torch.reductions import max as max
 from nn.torch.reductions import mean as mean
 from nn.torch.reductions import median as median
 from nn.torch.reductions import min as min
+from nn.torch.reductions import mode as mode
 from nn.torch.reductions import norm as norm
 from nn.torch.reductions import prod as prod
 from nn.torch.reductions import renorm as renorm
@@ -186,10 +212,14 @@ from nn.torch.tensors import zero as zero
 from nn.torch.types import getdefaulttensortype as getdefaulttensortype
 from nn.torch.types import setdefaulttensortype as setdefaulttensortype
 
-if TYPE_CHECKING:  # `nn.io` binds these, since they build modules.
+if TYPE_CHECKING:  # `nn.io` binds these, since they read and write the file format.
     from nn.io import load as load
     from nn.io import save as save
+    from nn.io.building import Generator as Generator
     from nn.io.loading import deserialize as deserialize
+    from nn.io.memory import MemoryFile as MemoryFile
+    from nn.io.memory import deserializeFromStorage as deserializeFromStorage
+    from nn.io.memory import serializeToStorage as serializeToStorage
     from nn.io.saving import serialize as serialize
 
 
@@ -220,7 +250,8 @@ _PYTORCH_NAMES = {
 
 if not TYPE_CHECKING:  # to a type checker, a misspelt name stays an error
     __all__ = [name for name, value in globals().items() if callable(value)]
-    __all__ += ["deserialize", "load", "save", "serialize"]
+    __all__ += ["Generator", "MemoryFile", "load", "save"]
+    __all__ += ["deserialize", "deserializeFromStorage", "serialize", "serializeToStorage"]
 
     def __getattr__(name):
         advice = f", since it is Torch7's library; write {_PYTORCH_NAMES[name]}" if name in _PYTORCH_NAMES else ""

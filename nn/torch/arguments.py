@@ -59,7 +59,7 @@ def _same_type(value: Any, source: Layout) -> Array:
     return tensor.array
 
 
-def _floating(value: Any, source: Layout) -> Array:
+def floating(value: Any, source: Layout) -> Array:
     if not source.kind.is_floating:
         raise TypeMismatchError(f"needs a floating type, got a {source.kind.tensor_name}; convert it with double()")
     return _same_type(value, source)
@@ -103,6 +103,11 @@ def _of_rank(rank: int, name: str) -> Role:
     return Role(f"A {name}.", is_tensor_like, convert)
 
 
+def letter(choices: str, help: str) -> Role:
+    """An option that is one of some letters."""
+    return Role(help, lambda value: isinstance(value, str) and value in list(choices), lambda value, _: value)
+
+
 def _are_sizes(values: Sequence[Any]) -> bool:
     if len(values) == 1 and isinstance(values[0], (list, tuple, LongStorage)):
         values = list(values[0])
@@ -130,7 +135,7 @@ TENSORS = Role("A list of tensors of one type.", _are_tensors, lambda parts, x: 
 
 # Tensors arrive as read-only arrays, and must have the source's type.
 Elements = Annotated[Array, Role("A tensor.", is_tensor_like, _same_type)]
-Floats = Annotated[Array, Role("A tensor of a floating type.", is_tensor_like, _floating)]
+Floats = Annotated[Array, Role("A tensor of a floating type.", is_tensor_like, floating)]
 Vector = Annotated[Array, _of_rank(1, "vector")]
 Matrix = Annotated[Array, _of_rank(2, "matrix")]
 Batch = Annotated[Array, _of_rank(3, "batch of matrices")]

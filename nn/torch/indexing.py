@@ -56,9 +56,9 @@ def _places(x: Array, dim: int, indices: Array) -> Array:
 def _scattered(x: Array, dim: int, places: Array, values: Any) -> Array:
     """`x` with a number, or with each element of an array, at its place along `dim`."""
     hit = ops.scatter(ops.full_like(places, 1), places, dim, x.shape[dim]) > 0
-    return namespace(x).where(
-        hit, ops.scatter(values, places, dim, x.shape[dim]) if getattr(values, "ndim", 0) else values, x
-    )
+    if getattr(values, "ndim", 0):
+        values = ops.scatter(values, places, dim, x.shape[dim])
+    return namespace(x).where(hit, values, x)
 
 
 def _with_slices(x: Array, dim: int, indices: Array, values: Any) -> Array:

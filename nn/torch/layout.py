@@ -11,7 +11,7 @@ import numpy as np
 from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError, TypeMismatchError
 from nn.ops.backend import Array, Device, cupy, device_of, is_cupy, namespace, strided, to_device
 from nn.ops.sizes import Shape, assume_same_shape, describe, example
-from nn.torch.storage import LongStorage, Storage, position, whole
+from nn.torch.storage import LongStorage, Storage, copy_into, position, whole
 from nn.torch.types import Kind, kind_of
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ class Layout:
         storage = self._storage
         if array.shape == self.shape and self._viewed is storage._memory and not storage._borrowed:
             storage.version += 1
-            self._writable[...] = array
+            copy_into(self._writable, array)
             return self
         shape = (array.shape or (1,)) if array.size else ()
         if array.size > _SMALL and self._can_adopt(array):
@@ -151,7 +151,8 @@ class Layout:
             array.setflags(write=False)  # so that no second tensor adopts it
         else:
             self._resize(shape)
-            self.writable()[...] = array if shape else 0
+            if shape:
+                copy_into(self.writable(), array)
             self.array  # noqa: B018 (caches the views for the next call)
         return self
 
@@ -332,7 +333,7 @@ class Layout:
             raise ShapeError(f"cannot copy {describe(source.shape)} into {describe(self.shape)}")
         values, target = to_device(source._elements(), self.kind.device), self.writable()
         with np.errstate(all="ignore"):
-            target[...] = values.reshape(target.shape)
+            copy_into(target, values.reshape(target.shape))
         return self
 
 

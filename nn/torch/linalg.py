@@ -1,18 +1,20 @@
-"""Products of vectors and matrices."""
+"""Products of vectors and matrices, and convolutions."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 from nn import ops
 from nn.errors import ShapeError
 from nn.ops.backend import Array
 from nn.ops.sizes import describe
-from nn.torch.arguments import Batch, Dim, Elements, Matrix, Paired, Real, Vector
+from nn.torch.arguments import Batch, Dim, Elements, Matrix, Paired, Real, Vector, letter
 from nn.torch.operation import fresh, in_place, into, scalar
 from nn.torch.reductions import wide
 from nn.torch.traced import namespace
 from nn.torch.types import is_number
+
+Extent = Annotated[str, letter("VF", '"V" for the places where the kernel lies wholly inside, or "F" for all.')]
 
 
 def _product(a: Array, b: Array) -> Array:
@@ -100,3 +102,56 @@ def cross(*, a: Elements, b: Elements, dim: Dim = -1) -> Array:
     if a.shape != b.shape or a.shape[dim] != 3:
         raise ShapeError(f"needs equal sizes with a dimension of 3, got {describe(a.shape)} and {describe(b.shape)}")
     return namespace(a).cross(a, b, axis=dim)
+
+
+@into
+def match(*, a: Elements, b: Elements, gain: Real = 1) -> Array:
+    """`gain` times the squared distance from each row of `a` to each row of `b`."""
+    if not a.size or not b.size or not ops.same_size(a.size // a.shape[0], b.size // b.shape[0]):
+        raise ShapeError(f"the rows of {describe(a.shape)} and {describe(b.shape)} differ in length")
+    differences = a.reshape(a.shape[0], 1, -1) - b.reshape(1, b.shape[0], -1)
+    return ops.reduce_sum(differences * differences, 2) * gain
+
+
+def _correlated(x: Array, kernel: Array, rank: int, extent: str, *, flipped: bool) -> Array:
+    has_planes, sizes = x.ndim == rank + 1, kernel.shape[-rank:]
+    if (x.ndim - rank, kernel.ndim - rank) not in ((0, 0), (1, 1), (1, 2)) or not x.size or not kernel.size:
+        raise ShapeError(f"cannot apply a {rank}-D kernel of {describe(kernel.shape)} to {describe(x.shape)}")
+    if has_planes and not ops.same_size(x.shape[0], kernel.shape[-rank - 1]):
+        raise ShapeError(f"{describe(x.shape)} and a kernel of {describe(kernel.shape)} differ in their planes")
+    for axis in range(kernel.ndim - rank, kernel.ndim) if flipped else ():
+        kernel = ops.flip(kernel, axis)
+    planes = int(x.shape[0]) if has_planes else 1
+    groups = planes if kernel.ndim == x.ndim else 1
+    window = ops.Window(sizes, (1,) * rank, tuple(size - 1 if extent == "F" else 0 for size in sizes))
+    maps, filters = x.reshape(1, planes, *x.shape[-rank:]), kernel.reshape(-1, planes // groups, *sizes)
+    y = ops.conv(maps, filters, None, window, groups)
+    return y.reshape(y.shape[-x.ndim :])
+
+
+@fresh
+def conv2(*, x: Elements, kernel: Elements, extent: Extent = "V") -> Array:
+    """The 2-D convolution of `x` with `kernel`.
+
+    Both may have a leading dimension of planes, which are paired. Or the kernel has outputs x planes ahead of its own
+    sizes, and each output is a sum over the planes.
+    """
+    return _correlated(x, kernel, 2, extent, flipped=True)
+
+
+@fresh
+def xcorr2(*, x: Elements, kernel: Elements, extent: Extent = "V") -> Array:
+    """As conv2, but the 2-D cross-correlation of `x` with `kernel`."""
+    return _correlated(x, kernel, 2, extent, flipped=False)
+
+
+@fresh
+def conv3(*, x: Elements, kernel: Elements, extent: Extent = "V") -> Array:
+    """As conv2, but the 3-D convolution of `x` with `kernel`."""
+    return _correlated(x, kernel, 3, extent, flipped=True)
+
+
+@fresh
+def xcorr3(*, x: Elements, kernel: Elements, extent: Extent = "V") -> Array:
+    """As conv2, but the 3-D cross-correlation of `x` with `kernel`."""
+    return _correlated(x, kernel, 3, extent, flipped=False)

@@ -51,6 +51,7 @@ class Methods(indexing.Indexing):
     cfmod = pointwise.cfmod
     cinv = pointwise.cinv
     clamp = pointwise.clamp
+    clshift = pointwise.clshift
     cmax = pointwise.cmax
     cmin = pointwise.cmin
     cmod = pointwise.cmod
@@ -59,6 +60,7 @@ class Methods(indexing.Indexing):
     cosh = pointwise.cosh
     cpow = pointwise.cpow
     cremainder = pointwise.cremainder
+    crshift = pointwise.crshift
     csub = pointwise.csub
     div = pointwise.div
     eq = pointwise.eq
@@ -72,6 +74,7 @@ class Methods(indexing.Indexing):
     lerp = pointwise.lerp
     log = pointwise.log
     log1p = pointwise.log1p
+    lshift = pointwise.lshift
     lt = pointwise.lt
     mod = pointwise.mod
     mul = pointwise.mul
@@ -80,6 +83,7 @@ class Methods(indexing.Indexing):
     pow = pointwise.pow
     remainder = pointwise.remainder
     round = pointwise.round
+    rshift = pointwise.rshift
     rsqrt = pointwise.rsqrt
     sigmoid = pointwise.sigmoid
     sign = pointwise.sign
@@ -92,6 +96,7 @@ class Methods(indexing.Indexing):
 
     all = reductions.all
     any = reductions.any
+    bhistc = reductions.bhistc
     cumprod = reductions.cumprod
     cumsum = reductions.cumsum
     dist = reductions.dist
@@ -102,6 +107,7 @@ class Methods(indexing.Indexing):
     mean = reductions.mean
     median = reductions.median
     min = reductions.min
+    mode = reductions.mode
     norm = reductions.norm
     prod = reductions.prod
     renorm = reductions.renorm
@@ -118,11 +124,16 @@ class Methods(indexing.Indexing):
     addr = linalg.addr
     baddbmm = linalg.baddbmm
     bmm = linalg.bmm
+    conv2 = linalg.conv2
+    conv3 = linalg.conv3
     cross = linalg.cross
     dot = linalg.dot
     ger = linalg.ger
+    match = linalg.match
     mm = linalg.mm
     mv = linalg.mv
+    xcorr2 = linalg.xcorr2
+    xcorr3 = linalg.xcorr3
 
     cat = construction.cat
     diag = construction.diag

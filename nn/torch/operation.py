@@ -21,7 +21,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, T
 import numpy as np
 
 from nn.errors import ArgumentError, Error, ExportError, TypeMismatchError
-from nn.ops.backend import Abstract, Array, device_of, to_device
+from nn.ops.backend import Abstract, Array, to_device
+from nn.ops.generator import Generator
 from nn.ops.sizes import example
 from nn.torch.arguments import SIZES, TENSORS, Role, is_scalar, is_tensor_like, usable
 from nn.torch.layout import Layout, TensorLike
@@ -34,7 +35,7 @@ R = TypeVar("R", covariant=True)
 Definition: TypeAlias = Callable[..., Any]
 Arguments: TypeAlias = tuple[Any, ...]
 Receiver: TypeAlias = Literal["source", "result", "both"]
-Argument: TypeAlias = "TensorLike | float | Iterable[float] | Sequence[TensorLike] | None"
+Argument: TypeAlias = "TensorLike | float | Iterable[float] | Sequence[TensorLike] | str | Generator | None"
 
 _AS_METHOD = {
     "both": "As a method it overwrites its tensor, which is also `x` unless that is given.",
@@ -173,9 +174,10 @@ class Operation(Generic[R]):
                     try:
                         with np.errstate(all="ignore"):
                             result: R = self._compute(definition, bound, targets)
-                    except Error as error:
-                        error.path.insert(0, f"torch.{self._name}")
-                        raise
+                    except (Error, np.linalg.LinAlgError) as error:
+                        ours = error if isinstance(error, Error) else ArgumentError(str(error).lower())
+                        ours.path.insert(0, f"torch.{self._name}")
+                        raise ours from ours.__cause__
                     return result
         got = ", ".join([type(argument).__name__ for argument in given] + [f"{name}=" for name in named])
         message = f"expected {' or '.join(self._forms())}, got ({got})"
@@ -207,17 +209,17 @@ class Operation(Generic[R]):
             targets = targets or (default_kind().tensor(),)
         if isinstance(made, tuple):
             padded = [*targets, *[None] * (len(made) - len(targets))]
-            return tuple(map(_store, made, [self._target(*pair) for pair in zip(made, padded)]))
+            return tuple(map(_store, made, [self._target(*both, source) for both in zip(made, padded)]))
         if not getattr(made, "shape", ()):
             if targets:
                 raise ArgumentError("gives a number here, so it takes no result tensor")
             return as_number(made)
         if self._keeps_sizes and example(prod(targets[0].shape or (0,))) == example(made.size):
             made = made.reshape(targets[0].shape)
-        return _store(made, self._target(made, targets[0] if targets else None))
+        return _store(made, self._target(made, targets[0] if targets else None, source))
 
-    def _target(self, array: Array, given: Any) -> Layout:
-        kind = kind_of(array.dtype, device_of(array))
+    def _target(self, array: Array, given: Any, source: Layout | None) -> Layout:
+        kind = kind_of(array.dtype, "cpu" if source is None else source.device)
         if given is None:
             return kind.tensor()
         target = usable(given)
@@ -322,9 +324,13 @@ def comparison(definition: Definition) -> Operation[Tensor]:
     return Operation(definition, "source", any_type=True)
 
 
-def with_indices(definition: Definition) -> Operation[tuple[Tensor, Tensor]]:
-    """As `fresh`, with two results: values, and where they came from."""
+def pair(definition: Definition) -> Operation[tuple[Tensor, Tensor]]:
+    """As `fresh`, with two results, such as values and where they came from."""
     return Operation(definition, "source", results=2)
+
+
+def triple(definition: Definition) -> Operation[tuple[Tensor, Tensor, Tensor]]:
+    return Operation(definition, "source", results=3)
 
 
 def scalar(definition: Definition) -> Operation[float]:
@@ -347,5 +353,5 @@ def tensor_or_scalar(definition: Definition) -> Operation[TensorOrNumber]:
 
 
 def extremum(definition: Definition) -> Reduction[tuple[Tensor, Tensor]]:
-    """As `with_indices` along a dimension, and as `scalar` without one."""
-    return cast("Reduction[tuple[Tensor, Tensor]]", with_indices(definition))
+    """As `pair` along a dimension, and as `scalar` without one."""
+    return cast("Reduction[tuple[Tensor, Tensor]]", pair(definition))

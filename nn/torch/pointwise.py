@@ -188,7 +188,22 @@ def bitxor(*, x: Elements, y: Operand) -> Array:
     return namespace(x).bitwise_xor(_integers(x), y)
 
 
-mod, cmod, cbitand, cbitor, cbitxor = fmod, cfmod, bitand, bitor, bitxor
+@in_place
+def lshift(*, x: Elements, y: Operand) -> Array:
+    """`x` with its bits moved `y` places up. For a floating type, x * 2^y."""
+    return x * 2**y if x.dtype.kind == "f" else namespace(x).left_shift(x, y)
+
+
+@in_place
+def rshift(*, x: Elements, y: Operand) -> Array:
+    """`x` with its bits moved `y` places down, and zeros above them. For a floating type, x / 2^y."""
+    if x.dtype.kind == "f":
+        return x / 2**y
+    unsigned = f"u{x.dtype.itemsize}"
+    return namespace(x).right_shift(x.astype(unsigned), y.astype(unsigned)).astype(x.dtype)
+
+
+mod, cmod, cbitand, cbitor, cbitxor, clshift, crshift = fmod, cfmod, bitand, bitor, bitxor, lshift, rshift
 
 
 @in_place

@@ -13,7 +13,7 @@ from nn.ops.backend import Abstract, Array
 from nn.ops.extremes import extreme
 from nn.ops.sizes import describe
 from nn.torch.arguments import Dim, Elements, Flag, Floats, Matrix, Number, Paired, Real, Whole
-from nn.torch.operation import extremum, fresh, in_place, predicate, reduction, scalar, tensor_or_scalar, with_indices
+from nn.torch.operation import extremum, fresh, in_place, pair, predicate, reduction, scalar, tensor_or_scalar
 from nn.torch.traced import namespace
 
 _ALL: Any = None  # the default dimension of a reduction
@@ -175,6 +175,21 @@ def equal(*, x: Elements, y: Elements) -> bool:
     return bool(x.shape == y.shape and (x == y).all())
 
 
+def _counts(rows: Array, bins: int, low: Any, high: Any) -> Array:
+    xp = namespace(rows)
+    if low == high:
+        low, high = _filled(rows).min(), rows.max()
+    if low == high:
+        low, high = low - 1, high + 1
+    if bins < 1 or not 0 < high - low < inf:
+        raise ArgumentError(f"cannot make {bins} bins from {float(low)} to {float(high)}")
+    inside = (rows >= low) & (rows <= high)
+    places = ((rows[inside] - low) / (high - low) * bins).astype(np.int64)
+    counts = xp.zeros((len(rows), bins), np.int32)
+    xp.add.at(counts, (inside.nonzero()[0], xp.minimum(places, bins - 1)), 1)
+    return counts.astype(rows.dtype)
+
+
 @fresh
 def histc(*, x: Floats, bins: Whole = 100, low: Real = 0, high: Real = 0) -> Array:
     """How many elements of `x` fall into each of some equal bins.
@@ -184,17 +199,13 @@ def histc(*, x: Floats, bins: Whole = 100, low: Real = 0, high: Real = 0) -> Arr
         low: Where the first starts.
         high: Where the last ends. If it equals `low`, the bins cover the range of `x`.
     """
-    xp = namespace(x)
-    if low == high:
-        low, high = _filled(x).min(), x.max()
-    if low == high:
-        low, high = low - 1, high + 1
-    if bins < 1 or not 0 < high - low < inf:
-        raise ArgumentError(f"cannot make {bins} bins from {float(low)} to {float(high)}")
-    places = ((x[(x >= low) & (x <= high)] - low) / (high - low) * bins).astype(np.int64)
-    counts = xp.zeros(bins, np.int32)
-    xp.add.at(counts, xp.minimum(places, bins - 1), 1)
-    return counts.astype(x.dtype)
+    return _counts(x.reshape(1, -1), bins, low, high).reshape(-1)
+
+
+@fresh
+def bhistc(*, x: Matrix, bins: Whole = 100, low: Real = 0, high: Real = 0) -> Array:
+    """As histc, with a row of counts for each row of `x`. All rows have the same `bins`, from `low` to `high`."""
+    return _counts(x, bins, low, high)
 
 
 def _extreme(x: Array, dim: int | None, largest: bool) -> Array:
@@ -225,7 +236,7 @@ def min(*, x: Elements, dim: Dim = _ALL) -> Array:
     return _extreme(x, dim, largest=False)
 
 
-@with_indices
+@pair
 def sort(*, x: Elements, dim: Dim = _LAST, descending: Flag = False) -> tuple[Array, Array]:
     """The elements of `x` in order, and their indices.
 
@@ -236,7 +247,7 @@ def sort(*, x: Elements, dim: Dim = _LAST, descending: Flag = False) -> tuple[Ar
     return _ranks(x, 1, _filled(x).shape[dim], dim, descending)
 
 
-@with_indices
+@pair
 def topk(
     *, x: Elements, k: Whole = 1, dim: Dim = _LAST, largest: Flag = False, sorted: Flag = False
 ) -> tuple[Array, Array]:
@@ -250,14 +261,25 @@ def topk(
     return _ranks(x, 1, k, dim, largest)
 
 
-@with_indices
+@pair
 def kthvalue(*, x: Elements, k: Whole, dim: Dim = _LAST) -> tuple[Array, Array]:
     """The `k`-th smallest element of `x` along `dim`, by default the last, and its index."""
     return _ranks(x, k, k, dim)
 
 
-@with_indices
+@pair
 def median(*, x: Elements, dim: Dim = _LAST) -> tuple[Array, Array]:
     """The middle element of `x` along `dim`, by default the last, and its index. Of two, it is the lower."""
     middle = (_filled(x).shape[dim] + 1) // 2
     return _ranks(x, middle, middle, dim)
+
+
+@pair
+def mode(*, x: Elements, dim: Dim = _LAST) -> tuple[Array, Array]:
+    """The commonest element of `x` along `dim`, by default the last, and its last index. Of several, the smallest."""
+    axis = dim % _filled(x).ndim
+    values, indices = (ops.to_device(part, "cpu") for part in _ranks(x, 1, x.shape[axis], axis))
+    places = np.indices(x.shape, sparse=True)[axis]
+    run_starts = np.maximum.accumulate(np.where(values != np.roll(values, 1, axis), places, 0), axis)
+    longest = np.expand_dims((places - run_starts).argmax(axis), axis)
+    return np.take_along_axis(values, longest, axis), np.take_along_axis(indices, longest, axis)

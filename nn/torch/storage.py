@@ -11,8 +11,8 @@ from typing import Any, ClassVar, TypeVar, cast, overload
 
 import numpy as np
 
-from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError
-from nn.ops.backend import Array, device_of, gpu_errors, is_cupy, to_device, zeros_on
+from nn.errors import ArgumentError, DeviceError, RangeError, ShapeError, TypeMismatchError
+from nn.ops.backend import Array, device_of, gpu_errors, is_cupy, namespace, to_device, zeros_on
 from nn.ops.sizes import Symbolic
 from nn.torch.printing import printed
 from nn.torch.types import KINDS, Kind, default_kind, is_number, kind_named, kind_of
@@ -53,6 +53,13 @@ def numbers_in(table: Any) -> Array:
     return array
 
 
+def copy_into(target: Array, values: Array) -> None:
+    """`target[...] = values`. NumPy reads overlapping values before it writes; on a GPU the order is undefined."""
+    if not isinstance(target, np.ndarray) and namespace(target).may_share_memory(target, values):
+        values = values.copy()
+    target[...] = values
+
+
 def with_arguments_of(parent: type, cls: type) -> str:
     """The docstring of a class, followed by the last paragraph of its parent's."""
     return "\n\n".join([str(cls.__doc__), str(parent.__doc__).split("\n\n")[-1]])
@@ -71,6 +78,7 @@ class Storage:
 
     Args:
         content: The number of elements, which are zeros, or a list or an array of them.
+        offset, size: With these, `content` is a storage, of which this one views `size` elements from `offset` on.
     """
 
     kind: ClassVar[Kind]
@@ -92,12 +100,22 @@ class Storage:
     def __new__(cls: builtins.type[S], *_: Any) -> S:
         return cast(S, object.__new__(default_kind().storage if cls is Storage else cls))
 
-    def __init__(self, content: Any = 0) -> None:
-        if is_number(content):
+    def __init__(self, content: Any = 0, offset: int | None = None, size: int | None = None) -> None:
+        if offset is not None:
+            self._view(content, offset, size)
+        elif is_number(content):
             self._hold(zeros_on(self.kind.device, _length(content), self.kind.dtype))
         else:
             values = content if is_cupy(content) else numbers_in(content)
             self._hold(to_device(values.astype(self.kind.dtype).reshape(-1), self.kind.device))
+
+    def _view(self, other: Any, offset: int, size: int | None) -> None:
+        if not isinstance(other, Storage) or other.kind is not self.kind:
+            raise TypeMismatchError(f"a {self.kind.storage_name} can only view another, got {type(other).__name__}")
+        start = position(offset, other.size(), "offset")
+        count = other.size() - start if size is None else position(size, other.size() - start, "size") + 1
+        self._hold(other.export()[start : start + count])
+        self._export = lambda: True
 
     @staticmethod
     def of(memory: Array, *, exported: bool = False) -> Storage:
@@ -201,7 +219,7 @@ class Storage:
         if source.size() != self._count:
             raise ShapeError(f"cannot copy a storage of {source.size()} elements into one of {self._count}")
         with np.errstate(all="ignore"):
-            self.writable()[...] = to_device(source.memory(), self.kind.device)
+            copy_into(self.writable(), to_device(source.memory(), self.kind.device))
         return self
 
     def clone(self) -> Storage:
@@ -223,6 +241,15 @@ class Storage:
         memory = to_device(self.memory(), "cpu") if kind.device == "cpu" else self.memory()
         with np.errstate(all="ignore"), gpu_errors():
             return Storage.of(to_device(memory.astype(kind.dtype, copy=False), kind.device))
+
+    def string(self, text: str | bytes | None = None) -> Any:
+        """The bytes of a Byte or Char storage as a string. Given `text`, it takes the bytes of that instead."""
+        if self.elementSize() != 1:
+            raise TypeMismatchError(f"a {self.kind.storage_name} holds no string")
+        if text is None:
+            return to_device(self.memory(), "cpu").tobytes().decode("utf-8", "surrogateescape")
+        data = text if isinstance(text, bytes) else text.encode("utf-8", "surrogateescape")
+        return self.resize(len(data)).copy(Storage.of(np.frombuffer(data, self.kind.dtype)))
 
     def totable(self) -> list[Any]:
         """The elements as a list."""

@@ -61,7 +61,7 @@ class Views(Layout):
 
     def select(self, dim: int, index: float) -> TensorOrNumber:
         """A view of the slice at `index`, without dimension `dim`. A vector's slice is a number."""
-        view = self._slice(dim, index)
+        view = self._slice(1 if len(self.shape) == 1 else dim, index)  # Lua ignores the dimension of a vector
         return cast("TensorOrNumber", view if len(self.shape) > 1 else view._number())
 
     def _slice(self: T, dim: int, index: float) -> T:

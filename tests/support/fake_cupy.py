@@ -15,14 +15,14 @@ UFUNCS = """
     abs absolute add arccos arcsin arctan arctan2 ceil cos cosh divide equal exp expm1 floor floor_divide fmax fmin
     fmod greater greater_equal isfinite isinf isnan less less_equal log log1p logaddexp logical_and logical_not
     logical_or matmul maximum minimum mod multiply negative not_equal power reciprocal remainder rint sign sin sinh
-    sqrt square subtract tan tanh trunc
+    sqrt square subtract tan tanh trunc bitwise_and bitwise_or bitwise_xor left_shift right_shift
 """.split()  # noqa: SIM905
 FUNCTIONS = """
     all any arange argmax argmin argsort ascontiguousarray atleast_1d atleast_2d bincount broadcast_to clip
     concatenate copyto count_nonzero cross cumprod cumsum diag diagonal dot einsum empty empty_like expand_dims eye
     flatnonzero flip full full_like linspace max mean min moveaxis nonzero ones ones_like outer pad prod ravel repeat
     reshape roll searchsorted sort split squeeze stack sum swapaxes take take_along_axis tensordot tile trace
-    transpose tril triu unique where zeros zeros_like
+    transpose tril triu unique where zeros zeros_like copy may_share_memory vdot
 """.split()  # noqa: SIM905
 METHODS = """
     all any argmax argmin astype clip copy cumprod cumsum diagonal dot fill flatten max mean min nonzero prod ravel

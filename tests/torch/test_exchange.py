@@ -165,3 +165,25 @@ def test_rebinding_is_silent_where_it_works(x):
     x += 1
     assert layer.weight.totable() == [[4, 4]]
     assert (old[1, 1], x[1, 1]) == (1, 2)
+
+
+def test_a_storage_views_part_of_another():
+    whole = torch.LongStorage([3, 4, 5, 6])
+    part = torch.LongStorage(whole, 2, 2)
+    part[1], whole[3] = 40, 50
+    assert (whole.totable(), part.totable()) == ([3, 40, 50, 6], [40, 50])
+
+
+def test_a_copy_between_overlapping_views_gives_the_cpus_result_on_the_gpu(cupy):
+    def shifted(copy):
+        x = torch.range(1, 6).cuda()
+        copy(x.narrow(1, 2, 5), x.narrow(1, 1, 5))
+        return x.totable()
+
+    assert shifted(lambda target, source: target.copy(source)) == [1, 1, 2, 3, 4, 5]
+    assert shifted(lambda target, source: target.assign(source.array)) == [1, 1, 2, 3, 4, 5]
+    square = torch.range(1, 4).view(2, 2).cuda()
+    assert square.copy(square.t()).totable() == [[1, 3], [2, 4]]
+    storage = torch.range(1, 4).cuda().storage()
+    torch.CudaStorage(storage, 2).copy(torch.CudaStorage(storage, 1, 3))
+    assert storage.totable() == [1, 1, 2, 3]

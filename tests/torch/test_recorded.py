@@ -96,7 +96,7 @@ def test_on_the_host(code):
 
 
 @pytest.mark.parametrize(
-    "code", [code for code in LINES if not any(w in code for w in ("tostring", "torch.type", "isTypeOf"))]
+    "code", [code for code in LINES if not any(w in code for w in ("tostring", "torch.type", "isTypeOf", "File", "Storage(x"))]
 )
 def test_on_the_gpu(code, cupy):
     for line in LINES[code]:

@@ -90,6 +90,55 @@ add(ALL, [[
    torch.bmm(c, d):baddbmm(2, 3, c, d) | torch.baddbmm(torch.bmm(c, d), 2, c, d)
 ]])
 
+-- Convolutions. `@` on a 3-D and a 4-D tensor sums over the planes.
+each({'Double', 'Float', 'Long'}, 'conv2 xcorr2', [[
+   torch.@(x, s:sub(1, 2)) | x:@(s:sub(1, 2), 'F') | torch.@(r, x, z, 'F') | torch.@(x, z) | torch.@(x, u)
+   torch.@(c, d:sub(1, 2, 1, 2)) | torch.@(c, d, 'F') | torch.@(c, d:view(2, 2, 2, 3)) | torch.@(c, d:view(2, 2, 2, 3), 'F')
+   torch.@(c, d:view(3, 2, 4))
+]])
+each({'Double', 'Long'}, 'conv3 xcorr3', [[
+   torch.@(c, x:view(2, 2, 3)) | torch.@(c, d, 'F') | torch.@(c:view(2, 2, 2, 3), x:view(2, 1, 2, 3), 'F')
+   torch.@(c:view(2, 2, 2, 3), d:view(3, 2, 2, 1, 2)) | torch.@(c:view(2, 2, 2, 3), d:view(3, 2, 2, 1, 2), 'F')
+]])
+
+-- Decompositions. The sign of an eigenvector is arbitrary, so those are compared without it.
+add(FLOATS, (([[
+   torch.gesv(x, s) | torch.gesv(u, s) | torch.gesv(r, p, x, s) | torch.gesv(z, s) | torch.gesv(u, s:zero())
+   torch.gels(v, z) | torch.gels(u, x) | torch.gels(y, s) | torch.inverse(s) | torch.inverse(r, s) | torch.inverse(x)
+   torch.inverse(s:zero()) | torch.trtrs(x, s) | torch.trtrs(x, s, 'L', 'T') | torch.trtrs(u, s, 'U', 'N', 'U')
+   torch.potrf(PD) | torch.potrf(torch.tril(PD), 'L') | torch.potrf(PD:neg()) | torch.potrs(y, torch.potrf(PD))
+   torch.potrs(u, torch.potrf(PD, 'L'), 'L') | torch.potri(torch.potrf(PD)) | torch.potri(torch.potrf(PD, 'L'), 'L')
+   torch.pstrf(PD) | torch.pstrf(PD, 'L') | torch.pstrf(s:fill(1))
+   e, w = torch.symeig(s); e | e, w = torch.symeig(s, 'V'); e, w:abs() | e, w = torch.symeig(s, 'V', 'L'); e, w:abs()
+   torch.eig(s) | e, w = torch.eig(PD, 'V'); e, w:abs() | e, w = torch.eig(s - s:t() + s:clone():eye(3), 'V'); e
+   e, w = torch.eig(s.new({{1, -2}, {3, 2}}), 'V'); e, w
+   a, e, w = torch.svd(x); a:abs(), e, w:abs() | a, e, w = torch.svd(z, 'A'); a:abs(), e, w:abs()
+   a, e, w = torch.svd(z); a * torch.diag(e) * w:t() | torch.qr(x) | torch.qr(z) | torch.geqrf(z) | torch.geqrf(x)
+   a, e = torch.geqrf(z); torch.orgqr(a, e) | a, e = torch.geqrf(s); torch.ormqr(a, e, x), torch.ormqr(a, e, x, 'L', 'T')
+   a, e = torch.geqrf(s); torch.ormqr(a, e, z, 'R'), torch.ormqr(a, e, z, 'R', 'T')
+]]):gsub('PD', '(x * x:t())')))
+add(ALL, [[
+   x:lshift(2) | x:rshift(2) | torch.lshift(p, 1) | x:clshift(y:fill(3)) | x:crshift(y:fill(1)) | torch.match(x, y)
+   r:match(c:clone(), d:clone(), 2) | torch.match(x, z) | x:mode() | torch.mode(r, l, x, 1)
+   e, w = x.new({{1, 2, 2, 2, 3, 2}, {5, 4, 4, 5, 9, 1}}):mode(); e
+]])
+add(FLOATS, 'x:bhistc(3) | torch.bhistc(x, 4, 0, 1) | c:bhistc()')
+
+-- Generators, files in memory and storages
+add(ONCE, (([[
+   GEN torch.rand(a, 3), torch.randn(a, 2), torch.randperm(a, 5), torch.initialSeed(a) | GEN torch.rand(r, a, 2)
+   GEN torch.uniform(a), torch.normal(a, 1, 2), torch.random(a), torch.random(a, 9), torch.bernoulli(a, 0.5)
+   GEN x:uniform(a, 1, 2), y:normal(a), u:random(a, 5), v:bernoulli(a), torch.multinomial(a, p, 2)
+   GEN torch.setRNGState(a, torch.getRNGState()); torch.rand(a, 2), torch.rand(2)
+   GEN torch.rand(a, 2); torch.rand(torch.deserialize(torch.serialize(a)), 2) | GEN torch.serializeToStorage(a):size()
+   f = torch.MemoryFile(); f:writeObject(u); f:writeObject(7); f:seek(1); f:readObject(), f:readObject(), f:position()
+   f = torch.MemoryFile('w'):binary(); f:writeObject(x); torch.MemoryFile(f:storage(), 'r'):binary():readObject()
+   f = torch.MemoryFile():binary(); f:writeObject(u); f:storage():size(), f:position()
+   f = torch.MemoryFile('w'); f:writeObject(u); f:seek(1); f:readObject() | torch.MemoryFile():readObject()
+   torch.deserializeFromStorage(torch.serializeToStorage(x)) | torch.CharStorage():string('ab'):string()
+   torch.CharStorage():string('ab'):totable()
+]]):gsub('GEN', 'a = torch.Generator(); torch.manualSeed(a, 3);')))
+
 -- Construction
 add(ALL, [[
    r:zeros(2, 3) | torch.ones(r, x:size()) | r:eye(2, 3) | r:range(2, 11, 3) | x:reshape(2, 6) | x:reshape(5)
@@ -137,7 +186,7 @@ add(ONCE, [=[
    torch.eye(2.5) | torch.randperm(4.5) | u:repeatTensor(2.5) | x:reshape(2.5, 6) | torch.linspace(0, 1, 3.5)
    c:view(24):chunk(2.5) | c:view(24):split(2.5) | c:view(24):split(7.5) | x:narrow(1, 1, 0.5) | torch.random(6.5)
 ]=])
-add({'Double', 'Long'}, 'u:select(1, 2) | u:select(1, 4) | x:select(1, 2):select(1, 3) | u:sub(2, 2):select(1, 1)')
+add({'Double', 'Long'}, 'u:select(1, 2) | u:select(1, 4) | u:select(2, 3) | x:select(1, 2):select(1, 3) | u:sub(2, 2):select(1, 1)')
 
 -- Random streams
 add(ALL, [[
