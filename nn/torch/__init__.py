@@ -216,11 +216,11 @@ if TYPE_CHECKING:  # `nn.io` binds these, since they read and write the file for
     from nn.io import load as load
     from nn.io import save as save
     from nn.io.building import Generator as Generator
-    from nn.io.loading import deserialize as deserialize
     from nn.io.memory import MemoryFile as MemoryFile
     from nn.io.memory import deserializeFromStorage as deserializeFromStorage
     from nn.io.memory import serializeToStorage as serializeToStorage
-    from nn.io.saving import serialize as serialize
+    from nn.io.serialization import deserialize as deserialize
+    from nn.io.serialization import serialize as serialize
 
 
 def setnumthreads(count: int) -> None:
