@@ -19,7 +19,7 @@ from nn.core.calls import UNFORESEEN, running, translated
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, entries, is_table, leaves, map_tensors, mapped, tensors
 from nn.core.objects import TorchObject
-from nn.core.recording import checked_modes, record, set_inference_mode
+from nn.core.recording import checked_modes, is_ported, record, set_inference_mode
 from nn.engine import Explanation, Plan
 from nn.errors import Error, printable
 from nn.ops import to_device
@@ -188,8 +188,7 @@ def _is_opaque(value: Any) -> bool:
     """
     if not isinstance(value, TorchObject):
         return not isinstance(value, (*_UNCHANGING, *_CODE, *_WATCHED))
-    methods = [getattr(value, name, None) for name in ("forward", "updateOutput")]
-    return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
+    return is_ported(value)
 
 
 def _run_copy(model: Module, input: Any, keep_training: Collection[str]) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nn.core.calls import running
@@ -13,6 +14,7 @@ from nn.errors import ArgumentError
 from nn.t7.traverse import copy_graph, walk
 from nn.torch import Storage, Tensor
 from nn.trace import Assumptions, Cell, Constant, Dimension, Graph, Placeholder, Recorder, Scope, Size, recording
+from nn.trace.ported import Tracer, assembled, refuse_state, tracing
 from nn.trace.size import size_of
 
 if TYPE_CHECKING:
@@ -79,6 +81,8 @@ def record(model: Module, example: Any, *, dynamic: bool = False, keep_training:
         static = _axes(learned.pinned | learned.fixed)
         if not (static or learned.equal):
             result.pinned, result.unchecked = frozenset(pinned), frozenset(unchecked)
+            if any(map(is_ported, walk(model))):
+                _finish_ported(result, _record_once(model, example, {}, keep_training, passes=2))
             return result
         symbols = {axis: symbol for axis, symbol in symbols.items() if symbol not in static}
         for pair in learned.equal:
@@ -87,17 +91,45 @@ def record(model: Module, example: Any, *, dynamic: bool = False, keep_training:
                 symbols = {k: min(first, second) if v in (first, second) else v for k, v in symbols.items()}
 
 
+def is_ported(value: Any) -> bool:
+    """Whether this is a module whose forward pass a user wrote as in Lua, with tensor methods, or in Lua itself."""
+    return isinstance(value, TorchObject) and overrides(value, "forward", "updateOutput")
+
+
+def overrides(module: TorchObject, *names: str) -> bool:
+    """Whether one of the named methods comes from outside this package."""
+    methods = [getattr(module, name, None) for name in names]
+    return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
+
+
+def _finish_ported(result: Recording, twice: Recording) -> None:
+    result.graph = assembled(result.graph)
+    outputs = iter(result.graph.outputs)
+    result.output = mapped(lambda leaf: next(outputs) if isinstance(leaf, Placeholder) else leaf, result.output)
+    refuse_state(twice.graph, first_inputs=twice.graph.inputs[: len(result.graph.inputs)])
+
+
+def _parameter_storages(model: Module) -> set[Storage]:
+    found: list[Tensor] = []
+    for module in walk(copy_graph(model, lambda value: value)):  # `parameters` makes the gradients that are missing
+        if hasattr(type(module), "own_parameters"):
+            listed = module.parameters()[0] if overrides(module, "parameters") else module.own_parameters()
+            found += tensors(listed)
+    return {tensor.layout()[0] for tensor in found}
+
+
 def _axes(dimensions: set[Dimension]) -> set[Axis]:
     return {(dimension.input, dimension.axis) for dimension in dimensions}
 
 
 def _record_once(
-    model: Module, example: Any, symbols: Mapping[Axis, Axis], keep_training: Collection[str]
+    model: Module, example: Any, symbols: Mapping[Axis, Axis], keep_training: Collection[str], passes: int = 1
 ) -> Recording:
     recorder, assumptions = Recorder(), Assumptions()
+    tracer = Tracer(recorder, _parameter_storages(model)) if any(map(is_ported, walk(model))) else None
     calls: list[tuple[Scope, Any]] = []
     copies: dict[int, Any] = {}
-    stand_in = copy_graph(model, _stand_in, copies)
+    stand_in = copy_graph(model, partial(_stand_in, earlier={} if tracer else None), copies)
     originals = {id(copies[id(value)]): value for value in walk(model) if isinstance(value, TorchObject)}
     open_modules: list[Any] = []
     keys: dict[tuple[int, int], Any] = {}
@@ -121,26 +153,39 @@ def _record_once(
         scope = recorder.scope = Scope(originals.get(id(module), module), key, recorder.scope)
         open_modules.append(module)
         try:
-            output = run()
+            with tracing(tracer if tracer and is_ported(module) else None):
+                output = run()
             calls.append((scope, map_tensors(lambda tensor: tensor.array, output)))
             return output
         finally:
             open_modules.pop()
             recorder.scope = scope.parent
 
-    input = map_tensors(placeholder, example)
-    with recording(recorder), running(observe, casts_input=True):
+    with recording(recorder), tracing(tracer), running(observe, casts_input=True):
         set_inference_mode(stand_in, keep_training)
-        result = stand_in.forward(mapped(lambda x: Cell.holding(x) if isinstance(x, Placeholder) else x, input))
+        for earlier_passes in range(passes):
+            if earlier_passes:
+                _forget_built_in_state(stand_in)
+            input = map_tensors(placeholder, example)
+            result = stand_in.forward(mapped(lambda x: Cell.holding(x) if isinstance(x, Placeholder) else x, input))
         output = map_tensors(lambda tensor: _as_placeholder(tensor.array), result)
     recorder.graph.outputs = [leaf for leaf in leaves(output) if isinstance(leaf, Placeholder)]
     _name_constants(recorder, originals.values())
+    for constant in recorder.constants.values() if tracer else ():
+        constant.trainable = tracer is not None and tracer.is_parameter(constant)
     return Recording(recorder.graph.pruned(), input, output, calls, recorder.read, assumptions)
 
 
-def _stand_in(value: Any) -> Any:
+def _forget_built_in_state(model: Module) -> None:
+    """The recurrent layers' state is no obstacle, since the exports know of it."""
+    for module in walk(model):
+        if getattr(getattr(type(module), "forget", None), "__module__", "").startswith("nn.contrib"):
+            module.forget()
+
+
+def _stand_in(value: Any, earlier: dict[Storage, list[Any]] | None) -> Any:
     if isinstance(value, Tensor):
-        return Cell.standing_for(value)
+        return Cell.standing_for(value, earlier)
     return value.borrowed() if isinstance(value, Storage) else value
 
 

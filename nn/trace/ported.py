@@ -5,14 +5,15 @@ Such code fills buffers piece by piece, reads numbers out of tensors, and may ke
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from nn import ops
 from nn.errors import ExportError
 from nn.ops import Array
 from nn.torch import Storage, Tensor
-from nn.torch.types import Kind
+from nn.torch.types import TRACER, Kind
 from nn.trace.cell import Cell, Unwritten, cell_class
 from nn.trace.graph import Graph, Node, Scope, substituted
 from nn.trace.placeholder import Constant, Placeholder
@@ -20,6 +21,17 @@ from nn.trace.recorder import Recorder
 from nn.trace.rewrite import Pattern, repeated, rewritten, rule
 from nn.trace.simplify import NO_OPS, evaluated, merge_reshapes, merge_transposes
 from nn.trace.size import Size, terms_of
+
+_STATEFUL = "meets what an earlier call left behind, and an export remembers nothing between calls"
+
+
+@contextmanager
+def tracing(tracer: Tracer | None) -> Iterator[None]:
+    token = TRACER.set(tracer)
+    try:
+        yield
+    finally:
+        TRACER.reset(token)
 
 
 class Tracer:
@@ -77,14 +89,18 @@ def assembled(graph: Graph) -> Graph:
     return graph
 
 
-def refuse_state(graph: Graph, earlier_inputs: Collection[Placeholder], earlier_nodes: Collection[Node]) -> None:
+def refuse_state(graph: Graph, first_inputs: Collection[Placeholder]) -> None:
     """Takes the graph of two passes with the second's outputs, which must owe nothing to the first's input."""
     graph = rewritten(graph, *_RULES)
-    if set(earlier_inputs).isdisjoint(_sources(graph)):
+    if set(first_inputs).isdisjoint(_sources(graph)):
         return
-    earlier = {node.scope for node in earlier_nodes}
-    last = next((node.scope for node in reversed(graph.nodes) if node.scope in earlier), None)
-    raise _located("keeps part of one call's input for the next call, and an export has no memory", last)
+    second_inputs, carried = set(graph.inputs) - set(first_inputs), set(first_inputs)
+    for node in graph.nodes:
+        if not second_inputs.isdisjoint(node.inputs) and not carried.isdisjoint(node.inputs):
+            raise _located(_STATEFUL, node.scope)
+        for values in second_inputs, carried:
+            values.update(() if values.isdisjoint(node.inputs) else node.outputs)
+    raise ExportError(_STATEFUL)
 
 
 def _located(message: str, scope: Scope | None) -> ExportError:

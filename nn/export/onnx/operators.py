@@ -23,6 +23,9 @@ writes = TABLE.writes
 _LONG = np.dtype(np.int64)
 _END = np.iinfo(np.int64).max
 _UNARY = {
+    "arccos": "Acos",
+    "arcsin": "Asin",
+    "arctan": "Atan",
     "cos": "Cos",
     "exp": "Exp",
     "floor": "Floor",
@@ -245,6 +248,11 @@ def _reduced(g: Builder, kind: str, x: Array, axes: Sequence[int], keepdims: boo
 @writes(*_REDUCTIONS)
 def _reduce(g: Builder, x: Array, axes: Any, keepdims: bool) -> str:
     return _reduced(g, _REDUCTIONS[g.node.op.name], x, checked_axes(axes, x.ndim), keepdims)
+
+
+@writes("cumsum")
+def _cumsum(g: Builder, x: Array, axis: int) -> str:
+    return g.add("CumSum", x, g.constant(axis))
 
 
 @writes("extreme")

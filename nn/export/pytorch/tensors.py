@@ -36,7 +36,7 @@ _MOST_PARTS = 4  # of one tensor, that are given names in one line
 # Elementwise
 
 
-@writes("cos", "exp", "floor", "log", "sign", "sin")
+@writes("arccos", "arcsin", "arctan", "cos", "exp", "floor", "log", "sign", "sin")
 def _function(w: Writer, x: Array) -> Code:
     return call(f"torch.{w.node.op.name}", x)
 
@@ -305,6 +305,11 @@ def _reduce(w: Writer, x: Array, axes: Any, keepdims: bool) -> Code:
 @writes("vector_norm", when=lambda p, eps, **_: not eps and 1 <= p < inf)
 def _vector_norm(w: Writer, x: Array, axis: int, p: float, **_: Any) -> Code:
     return call("torch.linalg.vector_norm", x, p, dim=axis, keepdim=True)
+
+
+@writes("cumsum")
+def _cumsum(w: Writer, x: Array, axis: int) -> Code:
+    return call("{}.cumsum", x, axis)
 
 
 @writes("extreme")

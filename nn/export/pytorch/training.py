@@ -13,6 +13,7 @@ from nn.contrib.style_transfer import NoiseFill, SpatialCircularPadding, TotalVa
 from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
 from nn.core.module import named_modules
+from nn.core.recording import is_ported, overrides
 from nn.export.names import word
 from nn.graph import ModuleFromCriterion
 from nn.modules import containers, simple, table, transfer
@@ -55,6 +56,11 @@ _GAPS = (
     _Gap((SpatialCircularPadding, NoiseFill), _INEXACT),
     _Gap(simple.Normalize, _INEXACT, lambda m: (m.p < 2 or m.p == inf) and m.eps > 1e-10),
     _Gap(table.PairwiseDistance, _INEXACT, lambda m: 1 < m.norm < 2),
+    _Gap(
+        Module,
+        "this model takes the derivative of its forward pass, whatever its own backward pass computes",
+        lambda m: is_ported(m) and overrides(m, "backward", "updateGradInput", "accGradParameters"),
+    ),
     _Gap(transfer.ELU, _INEXACT, lambda m: m.alpha < 0),
 )
 
