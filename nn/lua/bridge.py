@@ -111,7 +111,7 @@ class Bridge:
         self._serial = count()
         self._bytes, self._most_values, self._depth = 0, _VALUES_PER_COLLECTION, 0
         self._failure: BaseException | None = None
-        own = {
+        own: dict[str, Callable[..., Any]] = {
             "get": self._get,
             "set": tables.put,
             "keys": lambda holder: Array(tables.keys(holder)),
@@ -205,6 +205,10 @@ class Bridge:
         if sys.getrefcount(old) > sys.getrefcount(unheld):
             tables.replace_everywhere(old, new)
 
+    def held(self) -> list[Any]:
+        """The values that Lua may still use."""
+        return list(self._values.values())
+
     def _is_collection_due(self) -> bool:
         return self._bytes > _BYTES_PER_COLLECTION or len(self._values) > self._most_values
 
@@ -291,8 +295,8 @@ def _simplified(value: Any) -> Any:
     """What Lua sees in the place of a value that it has no notion of."""
     if isinstance(value, Placeholder):
         raise ExportError("takes a number out of a tensor, so what follows depends on the data")
-    if isinstance(value, Symbolic):
-        return int(value)  # Lua compares and counts with it, so the recording holds for this size alone
+    if isinstance(value, Symbolic):  # Lua compares and counts with it, so the recording holds for this size alone
+        return int(value)  # type: ignore[call-overload]
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, BooleanKey):
