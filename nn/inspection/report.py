@@ -192,7 +192,7 @@ def _obstacles(obstacles: list[Obstacle]) -> Iterator[str]:
     for obstacle in obstacles:
         groups.setdefault(f"{obstacle.typename}: {obstacle.reason}", []).append(obstacle)
     if groups:
-        yield "Not supported (--plugin loads your own port of a class):"
+        yield "Not supported (--lua FOLDER runs a class from its project's source, and --plugin loads your own port):"
     for what, group in groups.items():
         yield f"  {what}"
         yield f"    fields: {', '.join(group[0].fields) or 'none'}"
