@@ -67,3 +67,21 @@ def missing_package(package: str, extra: str, purpose: str) -> MissingPackageErr
 def printable(text: str) -> str:
     """Text from a file with its control characters spelled out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def error_message(error: Exception) -> str:
+    """Any failure in words."""
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, BrokenPipeError):
+        return "the output was closed before all of it was written"
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    if isinstance(error, RecursionError):
+        return "modules or tables are nested too deeply for this command, or contain themselves"
+    return (
+        f"unexpected {type(error).__name__}: {error}. A field in the file may be damaged; "
+        "set T7_TRACEBACK=1 to see where this arose"
+    )

@@ -15,12 +15,20 @@ from typing import Any
 import click
 
 from nn._version import __version__
-from nn.cli.console import drop_unwritable_streams, error_message, show_warning, tolerate_any_text, warn
+from nn.cli.console import drop_unwritable_streams, show_warning, tolerate_any_text, warn
 from nn.cli.options import LUA, PLUGIN
+from nn.errors import error_message
 
 __all__ = ["main"]
 
-_MODULES = {"inspect": "inspect", "run": "run", "verify": "verify", "convert": "convert", "capture": "verify"}
+_MODULES = {
+    "inspect": "inspect",
+    "diff": "inspect",
+    "run": "run",
+    "verify": "verify",
+    "convert": "convert",
+    "capture": "verify",
+}
 _UNUSABLE, _INTERRUPTED = 2, 130
 
 
@@ -84,7 +92,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, name="t7", params=[PLUGIN], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="t7 (torch7-nn) %(version)s")
 def main() -> None:
-    """Inspect, run, verify and convert Lua Torch7 models.
+    """Inspect, compare, run, verify and convert Lua Torch7 models.
 
     Start with `t7 inspect model.t7`. `t7 COMMAND --help` lists a command's options.
 

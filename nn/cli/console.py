@@ -5,16 +5,14 @@ from __future__ import annotations
 import io
 import json
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
-from nn.errors import Error, printable
+from nn.errors import printable
 
 if TYPE_CHECKING:
     from rich.text import Text
-
-T = TypeVar("T")
 
 
 def tolerate_any_text() -> None:
@@ -67,30 +65,17 @@ def say_styled(text: Text) -> None:
     print(rendered.get(), end="", flush=True)
 
 
-def progress(items: Sequence[T], description: str) -> Iterator[T]:
-    """The items, with a progress bar on the standard error if that is a terminal."""
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int], None]]:
+    """A bar on the standard error, if that is a terminal. It gives a function that counts one more of a total."""
     from rich import progress as bars
     from rich.console import Console
 
     screen = Console(stderr=True, markup=False, emoji=False, highlight=False)  # lines printed meanwhile pass through it
-    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
-    with bars.Progress(description, *columns, console=screen, disable=not screen.is_terminal, transient=True) as bar:
-        yield from bar.track(items)
-
-
-def error_message(error: Exception) -> str:
-    """Any failure in words."""
-    if isinstance(error, Error):
-        return str(error)
-    if isinstance(error, BrokenPipeError):
-        return "the output was closed before all of it was written"
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
-    if isinstance(error, MemoryError):
-        return f"out of memory. {error}".strip()
-    if isinstance(error, RecursionError):
-        return "modules or tables are nested too deeply for this command, or contain themselves"
-    return (
-        f"unexpected {type(error).__name__}: {error}. A field in the file may be damaged; "
-        "set T7_TRACEBACK=1 to see where this arose"
-    )
+    columns = description, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
+    is_shown, shares_screen = screen.is_terminal, sys.stdout.isatty()
+    with bars.Progress(
+        *columns, console=screen, disable=not is_shown, transient=True, redirect_stdout=shares_screen
+    ) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda total: bar.update(task, total=total, advance=1)

@@ -4,22 +4,36 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nn.cli.console import error_message, progress, say, warn
-from nn.cli.options import PATH, Reading, input_shape_option, keep_training_option, protect_inputs, reading_options
-from nn.errors import ArgumentError, MissingPackageError
+from nn.cli.console import progress_bar, say, warn
+from nn.cli.options import (
+    PATH,
+    Reading,
+    input_shape_option,
+    jobs_option,
+    keep_training_option,
+    protect_inputs,
+    reading_options,
+    user_code,
+)
+from nn.cli.workers import executor_for
+from nn.errors import ArgumentError
+from nn.export.batch import Outcome, Status, convert_file, convert_many
 from nn.export.checks import MismatchError
-from nn.export.conversion import SUFFIXES, Conversion, convert, files_written
-from nn.io.data import is_image, read_inputs
-from nn.io.images import ImageFormat
-from nn.io.networks import pick_network
-from nn.io.running import predict_fitted
+from nn.export.conversion import SUFFIXES, Conversion, files_written
 
 _DIFFERS, _UNUSABLE = 1, 2
+_NOT_CONVERTED: dict[Status, str] = {
+    "skipped": "skipped as already converted",
+    "data": "held no network",
+    "differs": "differed",
+    "failed": "could not be converted",
+}
 
 
 @click.command(short_help="Convert to ONNX, PyTorch, weights or stock Torch7, and check the result.")
@@ -55,6 +69,7 @@ _DIFFERS, _UNUSABLE = 1, 2
     metavar="FLOAT",
     help="The error allowed, as a share of the largest output.  [default: 1e-4, or 1e-8 in float64]",
 )
+@jobs_option
 @reading_options
 def convert_command(
     files: Sequence[Path],
@@ -62,6 +77,7 @@ def convert_command(
     suffix: str | None,
     inputs: Sequence[Path],
     static: bool,
+    jobs: int,
     reading: Reading,
     **options: Any,
 ) -> None:
@@ -74,63 +90,56 @@ def convert_command(
     .t7                      a model for Torch7 without other packages
 
     The input's shape is inferred unless --input or --input-shape gives it. If the results differ, nothing is
-    written. With several models, OUT is a folder.
+    written.
+
+    With several models, or a folder of them, OUT is a folder. Converting a folder again skips the files that were
+    converted with the same options and have not changed.
     """
     paths = [*files, output] if output else files
     if len(paths) < 2:
         raise click.UsageError("give a model and what to write, as in `t7 convert model.t7 model.onnx`")
     *models, output = paths
-    targets = _targets(models, output, suffix, inputs)
-
-    def converted(model: Path, target: Path) -> Conversion:
-        value = reading.file(model).value
-        if isinstance(value, str):  # which `convert` would take for a path
-            raise ArgumentError("the file holds only a string")
-        example = _example(pick_network(value, reading.key), inputs, options["keep_training"]) if inputs else None
-        return convert(value, target, example, key=reading.key, dynamic=not static, **options)
-
-    statuses: Counter[int] = Counter()
-    for model, target in progress(list(zip(models, targets)), "Converting"):
-        try:
-            result = converted(model, target)
-        except Exception as error:
-            differs = isinstance(error, MismatchError)
-            if isinstance(error, MissingPackageError) or (len(models) == 1 and not differs):
-                raise
-            statuses[_DIFFERS if differs else _UNUSABLE] += 1
-            warn(f"{model} was not converted: {error_message(error)}")
-        else:
-            _report(result)
-    if len(models) > 1:
-        failures = f": {statuses[_DIFFERS]} differed, {statuses[_UNUSABLE]} could not be converted" if statuses else ""
-        say(f"Converted {len(models) - statuses.total()} of {len(models)} files{failures}.")
-    if statuses:
-        raise SystemExit(max(statuses))
-
-
-def _targets(models: Sequence[Path], output: Path, suffix: str | None, inputs: Sequence[Path]) -> list[Path]:
-    """Where each model goes. All is settled before anything is written."""
+    options |= {"dynamic": not static, **asdict(reading)}
+    is_many = len(models) > 1 or models[0].is_dir()
     is_folder = output.is_dir() or not (output.suffix or output.exists())
-    if not is_folder and len(models) > 1:
+    if is_many and not is_folder:
         raise ArgumentError(f"with several models, OUT must be a folder, and {output} is not")
-    if not is_folder and suffix and output.suffix.lower() != f".{suffix}":
+    if is_many:
+        _convert_many(models, output, suffix or "onnx", jobs, inputs=inputs, depends_on=user_code(), **options)
+        return
+    model = models[0]
+    target = output / f"{model.stem}.{suffix or 'onnx'}" if is_folder else output
+    if suffix and target.suffix.lower() != f".{suffix}":
         raise ArgumentError(f"--format is for a folder of outputs; {output} names its own format")
-    targets = [output / f"{model.stem}.{suffix or 'onnx'}" for model in models] if is_folder else [output]
-    [(name, count)] = Counter(target.name.casefold() for target in targets).most_common(1)
-    if count > 1:
-        raise ArgumentError(f"{count} models would all be written as {name}; convert them one at a time")
-    protect_inputs([*models, *inputs], [path for target in targets for path in files_written(target)])
-    if not is_folder and output.suffix.lower() == ".t7" and output.exists():  # as from `t7 convert *.t7` without OUT
-        raise ArgumentError(f"{output} exists, and may be an original; delete it, or choose another output")
+    protect_inputs([model, *inputs], files_written(target))
     if is_folder:
         output.mkdir(parents=True, exist_ok=True)
-    return targets
+    elif output.suffix.lower() == ".t7" and output.exists():  # as from `t7 convert *.t7` without OUT
+        raise ArgumentError(f"{output} exists, and may be an original; delete it, or choose another output")
+    try:
+        _report(convert_file(model, target, inputs, options))
+    except MismatchError as error:
+        warn(f"{model} was not converted: {error}")
+        raise SystemExit(_DIFFERS) from None
 
 
-def _example(network: Any, inputs: Sequence[Path], keep_training: tuple[str, ...]) -> Any:
-    """The input in the form in which `t7 run` would give it to the model."""
-    given = read_inputs(inputs, ImageFormat().for_model(network))
-    return predict_fitted(network, given, is_image=all(map(is_image, inputs)), keep_training=keep_training).input
+def _convert_many(models: Sequence[Path], folder: Path, suffix: str, jobs: int, **options: Any) -> None:
+    def tell(outcome: Outcome, total: int) -> None:
+        if outcome.conversion:
+            _report(outcome.conversion)
+        elif outcome.error:
+            warn(f"{outcome.source} was not converted: {outcome.error}")
+        elif outcome.status == "data":
+            say(f"Left out {outcome.source}, which holds no network")
+        advance(total)
+
+    with executor_for(models, jobs) as executor, progress_bar("Converting") as advance:
+        outcomes = convert_many(models, folder, suffix, executor=executor, progress=tell, **options)
+    counts = Counter(outcome.status for outcome in outcomes)
+    rest = ", ".join(f"{counts[status]} {words}" for status, words in _NOT_CONVERTED.items() if counts[status])
+    say(f"Converted {counts['converted']} of {len(outcomes)} files{f': {rest}' if rest else ''}.")
+    if counts["failed"] or counts["differs"]:
+        raise SystemExit(_UNUSABLE if counts["failed"] else _DIFFERS)
 
 
 def _report(result: Conversion) -> None:

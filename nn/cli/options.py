@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
@@ -40,7 +40,7 @@ def numbers(text: str) -> tuple[float, ...]:
         raise click.BadParameter(f"{text!r} is not numbers joined by commas, such as 0.485,0.456,0.406") from None
 
 
-def _load_plugins(context: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
+def load_plugins(context: click.Context, option: click.Parameter | None, paths: Sequence[Path]) -> None:
     context.meta.setdefault("plugins", []).extend(paths)
     for path in paths:
         load_plugin(path)
@@ -52,19 +52,24 @@ PLUGIN = click.Option(
     metavar="FILE.py",
     multiple=True,
     expose_value=False,
-    callback=_load_plugins,
+    callback=load_plugins,
     help="Run a Python file of yours that registers classes. May be repeated.",
 )
 
 
-def _open_project(context: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
+def open_project(context: click.Context, option: click.Parameter | None, paths: Sequence[Path]) -> None:
     """Every file that the command goes on to read is built with the project's classes."""
+    context.meta["lua_paths"] = paths
     if paths:
         from nn.lua import Project
 
         project = context.meta["lua"] = Project(paths)
         context.with_resource(project.reading())
-        context.call_on_close(lambda: warn(f"Lua files run: {', '.join(map(str, project.files)) or 'none'}"))
+
+        @context.call_on_close
+        def tell() -> None:
+            if project.files or not context.meta.get("has_workers"):  # each of which tells of its own
+                warn(f"Lua files run: {', '.join(map(str, project.files)) or 'none'}")
 
 
 LUA = click.Option(
@@ -72,14 +77,20 @@ LUA = click.Option(
     type=PATH,
     multiple=True,
     expose_value=False,
-    callback=_open_project,
+    callback=open_project,
     help="A project's folder, in which the model's own Lua classes are found, or a Lua file to run. May be repeated.",
 )
 
 
+def user_code() -> list[Path]:
+    """What --plugin and --lua named."""
+    meta = click.get_current_context().meta
+    return [*meta["plugins"], *meta["lua_paths"]]
+
+
 def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuses an output that is a file which the command reads: one of the inputs, or a plugin."""
-    refuse_overwriting([*inputs, *click.get_current_context().meta["plugins"]], outputs)
+    """Refuses an output that is a file which the command reads: one of the inputs, or the user's code."""
+    refuse_overwriting([*inputs, *user_code()], outputs)
 
 
 def _option_group(name: str, cls: Any, *options: Decorator) -> Decorator:
@@ -160,6 +171,10 @@ input_shape_option = click.option(
     type=shape,
     multiple=True,
     help="The input's sizes, such as 1x3x224x224. Repeat it for a table of inputs.",
+)
+
+jobs_option = click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), default=1, metavar="N", help="Work on this many files at once."
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from nn.cli.console import error_message, progress, say, warn
+from nn.cli.console import progress_bar, say, warn
 from nn.cli.options import (
     PATH,
     Reading,
@@ -23,7 +23,15 @@ from nn.cli.options import (
 from nn.core import Module
 from nn.core.nested import summary
 from nn.core.unknown import expect_known_classes
-from nn.errors import ArgumentError, DeviceError, Error, MissingPackageError, ShapeError, UnsupportedError
+from nn.errors import (
+    ArgumentError,
+    DeviceError,
+    Error,
+    MissingPackageError,
+    ShapeError,
+    UnsupportedError,
+    error_message,
+)
 from nn.io.data import SUFFIXES, is_image, read_inputs, write_output
 from nn.io.images import ImageFormat
 from nn.io.networks import value_at
@@ -108,14 +116,16 @@ def run_command(
         say(run(jobs[0]))
         return
     failures = 0
-    for job in progress(jobs, "Running"):
-        try:
-            run(job)
-        except (DeviceError, MissingPackageError, UnsupportedError):
-            raise  # every other file would fail too
-        except (Error, OSError) as error:
-            failures += 1
-            warn(f"{job.inputs[0]} failed: {error_message(error)}")
+    with progress_bar("Running") as advance:
+        for job in jobs:
+            try:
+                run(job)
+            except (DeviceError, MissingPackageError, UnsupportedError):
+                raise  # every other file would fail too
+            except (Error, OSError) as error:
+                failures += 1
+                warn(f"{job.inputs[0]} failed: {error_message(error)}")
+            advance(len(jobs))
     say(f"Wrote {len(jobs) - failures} of {len(jobs)} outputs to {output}")
     if failures:
         raise ArgumentError(f"{failures} of {len(jobs)} inputs failed")

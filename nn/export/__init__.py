@@ -1,5 +1,6 @@
 """Migrating a model: to ONNX, to PyTorch, or its weights alone."""
 
+from nn.export.batch import Outcome, convert_many
 from nn.export.checks import MismatchError
 from nn.export.conversion import Conversion, convert
 from nn.export.onnx import to_onnx
@@ -9,7 +10,9 @@ from nn.export.weights import named_weights, to_weights
 __all__ = [
     "Conversion",
     "MismatchError",
+    "Outcome",
     "convert",
+    "convert_many",
     "named_weights",
     "to_onnx",
     "to_pytorch",

@@ -92,7 +92,7 @@ def _tree(place: Place, shown: dict[int, str], contents: Contents) -> Iterator[E
     if id(value) in shown:
         yield Entry(path, depth, key, f"the same as {shown[id(value)] or 'the whole'}")
         return
-    yield Entry(path, depth, key, _in_words(value, contents))
+    yield Entry(path, depth, key, in_words(value, contents))
     if not isinstance(value, HOLDERS):
         return
     shown[id(value)] = path
@@ -109,7 +109,7 @@ def _tree(place: Place, shown: dict[int, str], contents: Contents) -> Iterator[E
         yield Entry(path, depth + 1, "...", f"{count - len(pairs):,} more")
 
 
-def _in_words(value: Any, contents: Contents) -> str:
+def in_words(value: Any, contents: Contents) -> str:
     if isinstance(value, Tensor):
         kind = contents.saved_on_gpu.get(value, value.kind)
         return f"{kind.tensor_name} of {describe(value.shape)}" if value.shape else f"empty {kind.tensor_name}"

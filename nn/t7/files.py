@@ -6,6 +6,7 @@ import errno
 import mmap
 import os
 import weakref
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -78,7 +79,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
         raise FileNotFoundError(errno.ENOENT, f"there is no folder {target.parent}", os.fspath(path))
     beside = None if _is_special(target) else os.path.dirname(os.path.realpath(target))
     try:
-        with TemporaryDirectory(prefix=".t7-", dir=beside) as folder:
+        with TemporaryDirectory(prefix=_draft_prefix(target), dir=beside) as folder:
             yield Path(folder, target.name)
             with ExitStack() as renames:  # which wait until every file is on disk
                 for draft in sorted(Path(folder).iterdir()):
@@ -87,6 +88,21 @@ def replacing(path: FilePath) -> Iterator[Path]:
         if error.strerror and (error.filename is None or ".t7-" in str(error.filename)):
             error.filename = os.fspath(path)
         raise
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".t7-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+def discard_drafts(targets: Iterable[Path]) -> None:
+    """Removes the temporary folders for these paths, which a process leaves if it is killed outright."""
+    import shutil
+
+    prefixes = {target.with_name(_draft_prefix(target)) for target in targets}
+    for folder in {prefix.parent for prefix in prefixes}:
+        for draft in folder.glob(".t7-*-*"):
+            if draft.with_name(draft.name.rpartition("-")[0] + "-") in prefixes:
+                shutil.rmtree(draft, ignore_errors=True)
 
 
 def _is_special(path: Path) -> bool:

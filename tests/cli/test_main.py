@@ -22,7 +22,7 @@ class Twice(nn.Layer):
 
 def test_help_and_version():
     assert nn.__version__ in t7("--version")
-    for command in "inspect", "run", "verify", "convert", "capture":
+    for command in "inspect", "diff", "run", "verify", "convert", "capture":
         assert command in t7("--help")
         assert "--plugin" in t7(command, "--help")
     assert "No such command" in t7("console", status=2)
