@@ -28,6 +28,7 @@ _MODULES = {
     "verify": "verify",
     "convert": "convert",
     "capture": "verify",
+    "build": "build",
 }
 _UNUSABLE, _INTERRUPTED = 2, 130
 

@@ -89,8 +89,9 @@ def user_code() -> list[Path]:
 
 
 def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuses an output that is a file which the command reads: one of the inputs, or the user's code."""
-    refuse_overwriting([*inputs, *user_code()], outputs)
+    """Refuses an output that is a file which the command reads: one of the inputs, a plugin or a Lua file."""
+    meta = click.get_current_context().meta
+    refuse_overwriting([*inputs, *user_code(), *(meta["lua"].files if "lua" in meta else ())], outputs)
 
 
 def _option_group(name: str, cls: Any, *options: Decorator) -> Decorator:

@@ -6,6 +6,9 @@ own numbers is never waived. `test_waivers.py` fails on a pattern that waives no
 
 WAIVERS = {
     "clear_state": {
+        "rnn2/mask-*": "it clears the mask",
+        "rnn2/remembering-*": "it clears the remembered state",
+        "rnn2/startState-*": "it clears the start state",
         "container/MapTable-5": "clearState drops the spare copies, and so their entries in parameters()",
         "recurrent/remembering-*": "it clears the remembered state",
         "spatial/SpatialFractionalMaxPooling-5": "the saved regions are drawn anew, as in Lua",
@@ -13,6 +16,13 @@ WAIVERS = {
         "zoo/torchrnn-LSTM-remembering-*": "the saved output is its state",
     },
     "after_another_batch_size": {
+        "rnn2/L*RNN-*": "the other batch is the step before",
+        "rnn2/MuFuRu-*": "the other batch is the step before",
+        "rnn2/Rec[LG]*": "the other batch is the step before",
+        "rnn2/NCEModule-*": "Z is estimated from the other batch",
+        "rnn2/mask-LinearRNN-*": "the other batch uses up the mask",
+        "rnn2/mask-Rec*": "the other batch uses up the mask",
+        "rnn2/remembering-*": "it remembers the other batch",
         "recurrent/GRU-*": "the other batch is the step before",
         "recurrent/LSTM-*": "the other batch is the step before",
         "recurrent/LanguageModel-*": "it remembers the other batch",
@@ -25,11 +35,22 @@ WAIVERS = {
         "volumetric/VolumetricFractionalMaxPooling-5": "the saved regions are drawn anew, as in Lua",
         "zoo/torchrnn-LanguageModel-*": "it remembers the other batch",
     },
+    "cast": {
+        "rnn2/mask-Rec*": "a cast clears the mask, as in Lua",
+        "rnn2/remembering-*": "a cast makes a RecLSTM forget, as in Lua",
+        "rnn2/startState-*": "a cast clears the start state, as in Lua",
+    },
     "cupy_stand_in": {
+        "rnn2/mask-Rec*": "a cast clears the mask, as in Lua",
+        "rnn2/remembering-*": "a cast makes a RecLSTM forget, as in Lua",
+        "rnn2/startState-*": "a cast clears the start state, as in Lua",
         "container/DontCast-[134]": "its module stays on the host, and its input or its output is not cast",
         "recurrent/remembering-FastLSTM-*": "a cast makes an LSTM forget, as in Lua",
     },
     "predict_on_cupy_stand_in": {
+        "rnn2/mask-Rec*": "a cast clears the mask, as in Lua",
+        "rnn2/remembering-*": "a cast makes a RecLSTM forget, as in Lua",
+        "rnn2/startState-*": "a cast clears the start state, as in Lua",
         "container/DontCast-[134]": "its module stays on the host, and its input or its output is not cast",
     },
     "openvino": {
@@ -40,6 +61,12 @@ WAIVERS = {
         "simple/MaskedSelect-*": "the size of the output depends on the mask's values",
     },
     "numeric_gradient": {
+        "rnn2/NCEModule-*": "Z is estimated from the scores, and then taken for a constant",
+        "rnn2/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
+        "rnn2/drawn-*": "the gradient comes from a reward",
+        "rnn2/mask-Rec*": "the cast to double clears the mask",
+        "buffers/output-[FGV]*": "Lua takes the gradient from an output that a later layer has overwritten",
+        "rnn2/CategoricalEntropy-1": "it adds a penalty's gradient",
         "buffers/Affine*": "Lua takes the gradient from an input that the sum has overwritten",
         "buffers/InstanceNormalization-*": "Lua takes the gradient from an input that the sum has overwritten",
         "buffers/L2Normalize-*": "Lua takes the gradient from an input that the sum has overwritten",
@@ -70,6 +97,9 @@ WAIVERS = {
         "packages/texturenets-pyramid-*": "it begins with NoiseFill",
         "packages/waifu2x-GradWeight-*": "it scales the gradient",
         "recurrent/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
+        "random/graph-2": "an in-place layer overwrites a value that the backward pass needs",
+        "random/sequence-3": "an in-place layer overwrites a value that the backward pass needs",
+        "random/volume-1": "an in-place layer overwrites a value that the backward pass needs",
         "simple/Copy-3": "it rounds to float, which is coarser than the step",
         "simple/Dropout-7": "stochastic inference masks the output but not the gradient",
         "simple/GradientReversal-*": "it reverses the gradient",
@@ -92,6 +122,11 @@ WAIVERS = {
         "zoo/waifu2x-upconv-*": "InplaceClip01 passes the gradient where the input is clipped",
     },
     "numeric_parameter_gradient": {
+        "rnn2/NCEModule-*": "Z is estimated from the scores, and then taken for a constant",
+        "rnn2/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
+        "rnn2/mask-Rec*": "the cast to double clears the mask",
+        "buffers/output-*": "Lua takes the gradient from an output that a later layer has overwritten",
+        "rnn2/drawn-RecurrentAttention-*": "the gradient comes from a reward",
         "buffers/FastLSTM-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
         "buffers/InstanceNormalization-*": "Lua takes the weight's gradient from an input that the sum has overwritten",
         "buffers/Seq*": "Lua takes the weight's gradient from an input that the sum has overwritten",
@@ -106,6 +141,8 @@ WAIVERS = {
         "graph/in-place-*": "the in-place ReLU changes its sibling's input, and the gradient does not know",
         "overwritten/input-Cosine-1": "Lua mixes terms from before and after the in-place layer",
         "overwritten/input-Euclidean-2": "it goes forward again, on the overwritten input",
+        "random/sequence-3": "an in-place layer overwrites a value that the backward pass needs",
+        "random/volume-1": "an in-place layer overwrites a value that the backward pass needs",
         "recurrent/Sequencer-NormStabilizer-*": "it adds a penalty's gradient",
         "simple/Kmeans-*": "the output is a label, and the gradient that of the distances",
         "simple/LinearWeightNorm-4": "Lua's gradient ignores the floor under the norm",
@@ -117,6 +154,13 @@ WAIVERS = {
         "zoo/fns-model-*": "it ends in TotalVariation",
         "zoo/rnn-MaskZero-*": "the parameters' gradients are not masked",
         "zoo/waifu2x-upconv-*": "InplaceClip01 passes the gradient where the input is clipped",
+    },
+    "wrong_input": {
+        "simple/Copy-1": "its updateOutput is a stored function, which the recorder replaces, so Torch7 cannot run it",
+    },
+    "some_wrong_input_is_refused": {
+        "recurrent/CopyGrad-1": "it hands on whatever it is given",
+        "zoo/dpnn-ReverseTable-1": "it never looks at the table's entries",
     },
     "torchfile": {
         "container/GPU-*": "torchfile reads one of the two values that the class writes",
@@ -135,4 +179,27 @@ WAIVERS = {
         "gpu/cunn-used-1": "torchfile does not know CudaLongTensor",
         "zoo/waifu2x-upconv-*": "torchfile does not read the ASCII form",
     },
+}
+
+_ANY_TYPE = {"retyped": "a layer that computes nothing takes any type, which Lua's buffers refuse"}
+_NO_CAST = {"retyped": "Lua lets another type pass by accident, where other layers refuse it"}
+
+# The changes of test_wrong_input.py that only one of Torch7 and this package refuses: see docs/differences.md.
+OTHER_VERDICTS = {
+    "criterion/MarginRankingCriterion-1": _NO_CAST | {"lengthened": "Lua drops the surplus labels of one sample"},
+    "simple/Collapse-1": _ANY_TYPE,
+    "simple/Contiguous-1": _ANY_TYPE,
+    "simple/GradientReversal-1": _ANY_TYPE,
+    "simple/Index-1": {"retyped": "indices may have any type"},
+    "simple/Kmeans-1": _NO_CAST,
+    "simple/Replicate-1": _ANY_TYPE,
+    "simple/Reshape-1": _ANY_TYPE,
+    "simple/Squeeze-1": _ANY_TYPE,
+    "simple/Unsqueeze-1": _ANY_TYPE,
+    "simple/View-1": _ANY_TYPE,
+    "simple/ZeroGrad-1": _ANY_TYPE,
+    "spatial/PixelShuffle-1": _NO_CAST,
+    "spatial/SpatialReflectionPadding-1": {"narrowed": "Lua reads outside a map that is narrower than the padding"},
+    "table/CAddTensorTable-1": _NO_CAST,
+    "temporal/TemporalDynamicKMaxPooling-1": _NO_CAST,
 }
