@@ -28,6 +28,7 @@ MOVED: dict[str, str] = {
     "nn.contrib.texture_nets": "nn.contrib.style_transfer",
     "nn.criteria.classes": "nn.criteria.classification",
     "nn.criteria.pairs": "nn.criteria.embedding",
+    "nn.export.pytorch.running": "nn.export.pytorch.source",
     "nn.modules.containers.concat": "nn.modules.containers.branches",
     "nn.modules.containers.map_table": "nn.modules.containers.branches",
     "nn.modules.containers.monitors": "nn.modules.containers.decorators",

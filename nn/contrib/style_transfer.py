@@ -9,6 +9,7 @@ from nn import ops
 from nn.contrib.base import BufferedLayer
 from nn.core import ViewLayer, register
 from nn.core.conventions import default, expect_size
+from nn.core.nested import InputShape
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import flag, integer, number
 from nn.modules.windowed.base import MapLayer
@@ -142,6 +143,9 @@ class InstanceNormalization(BufferedLayer, MapLayer):
 
     def children(self) -> list[tuple[Any, Any]]:
         return []
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.nOutput, "height", "width"
 
     def compute(self, x: Array) -> Array:
         x, restore = self.maps(x)

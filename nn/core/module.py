@@ -11,7 +11,7 @@ from nn.core.buffers import emptied
 from nn.core.component import Component
 from nn.core.conventions import uniform_bound
 from nn.core.copies import borrowed_copy, detached
-from nn.core.nested import summary
+from nn.core.nested import InputShape, summary
 from nn.core.objects import StoredMethod, TorchObject, register
 from nn.core.parameters import flatten
 from nn.core.predict import predicted
@@ -95,6 +95,18 @@ class Module(Component):
         explanation = Explanation()
         predicted(self, input, keep_training, explanation)
         return explanation
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        """The input that this module takes, from which `convert` makes an example.
+
+        A tensor is a tuple of sizes, in which "batch", "time", "depth", "height" and "width" are free. A table is a
+        list. By default this is what the first module inside declares, or else `following`.
+
+        Args:
+            following: What the layers after this one take, or None if they do not say.
+        """
+        declared = (child.expected_input() for _, child in self.children() if isinstance(child, Module))
+        return next(filter(None, declared), following)
 
     # Backward
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from nn.torch import Tensor, as_tensor
 from nn.torch.layout import is_array
 
 TABLES = (list, tuple, dict)
+
+InputShape: TypeAlias = "tuple[int | str, ...] | list[InputShape] | None"
+"""A tuple of sizes for a tensor, a list for a table, and None for what is not known."""
 
 
 def is_table(value: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -16,14 +17,14 @@ from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, summary, tensors
 from nn.errors import ArgumentError, Error, ExportError
-from nn.export.examples import both_examples, untied_examples
 from nn.export.original import SEED, Arrays, forward, host_arrays
-from nn.export.program import Port, Program
-from nn.export.sizes import evaluated
+from nn.export.program import Port, Program, output_shapes
+from nn.export.sizes import evaluated, in_shapes, resized
 from nn.ops.generator import seeded
+from nn.ops.sizes import replaced
 from nn.testing.compare import Tolerance, compare, default_tolerance, host_array, is_informative, magnitude
 from nn.torch import Tensor
-from nn.trace import Graph, Node, Size
+from nn.trace import Dimension, Graph, Node, Size
 from nn.trace.graph import substituted
 from nn.trace.rewrite import rewritten
 from nn.trace.simplify import inline
@@ -32,7 +33,8 @@ Runner = Callable[[Any], Arrays]
 """From an input to the flat output."""
 
 _NUDGE = 1e-4  # far above rounding, and too little to move a fault to other elements
-_MOST_NUDGES = 8
+_MOST_NUDGES = _MOST_UNTIED = 8
+_STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)
 
 
 class MismatchError(ExportError):
@@ -96,9 +98,9 @@ def checked(program: Program, original: Module, run: Runner, tolerance: float | 
     """
     original = ExplicitState(original) if program.has_state else original
     expected = partial(forward, original, keep_training=program.keep_training)
-    examples = both_examples(program)
+    examples = [as_tensors(x) for x in (program.example, second_example(program)) if x is not None]
     checks = [_check(program, input, run, expected, tolerance) for input in examples]
-    for input in untied_examples(program):
+    for input in _untied_examples(program):
         try:
             _check(program, input, run, expected, tolerance)
         except MismatchError:
@@ -165,6 +167,63 @@ def _nudged(program: Program, input: Any) -> Iterator[Any]:
         return (host_array(x) * (1 + _NUDGE * random.random(x.shape))).astype(x.dtype) if x in reals else x
 
     return (as_tensors(map_tensors(nudge, input)) for _ in range(_MOST_NUDGES))
+
+
+# Inputs of other shapes
+
+
+def second_example(program: Program) -> Any:
+    """An input that differs from the example in every size that the export and the model let vary, if any does."""
+    lengths = {dimension: dimension.example for dimension in program.axis_names}
+    assumed = program.recording.assumptions.nonzero.values()
+
+    def is_valid(tried: dict[Dimension, int]) -> bool:
+        if min(tried.values()) < 1 or not all(evaluated(size, tried.__getitem__) for size in assumed):
+            return False
+        input = as_tensors(resized(program.example, program.graph.inputs, tried))
+        if not all(guard.holds([tensor.shape for tensor in tensors(input)]) for guard in program.guards):
+            return False
+        return bool(output_shapes(program.model, input, program.keep_training))
+
+    static = {size for port in program.inputs for size in port.value.shape if isinstance(size, int)}
+    for dimension in lengths:
+        # A length that no other axis has comes first, so that no two are equal by chance again.
+        taken = {length - dimension.example for length in (*static, *lengths.values())}
+        steps = sorted(_STEPS, key=taken.__contains__)
+        alike = [other for other in lengths if (other.axis, other.example) == (dimension.axis, dimension.example)]
+        tries = (
+            lengths | dict.fromkeys(group, dimension.example + step)
+            for group in ([[dimension], alike] if len(alike) > 1 else [alike])
+            for step in (*steps, dimension.example)
+        )
+        lengths = next(filter(is_valid, tries), lengths)
+    # Sizes that go together, or with the values in an input, may only be able to double.
+    for tried in lengths, {dimension: 2 * dimension.example for dimension in lengths}:
+        if any(length != dimension.example for dimension, length in tried.items()) and is_valid(tried):
+            with suppress(Error):
+                example = resized(program.example, program.graph.inputs, tried)
+                forward(program.model, example, program.keep_training)
+                return example
+    return None
+
+
+def _untied_examples(program: Program) -> Iterator[Any]:
+    """For each axis that the export ties to another, the example with that one alone longer."""
+    shapes = [tensor.shape for tensor in tensors(program.example)]
+    tied = [
+        (number, axis)
+        for number, port in enumerate(program.inputs)
+        for axis, size in enumerate(port.value.shape)
+        if isinstance(size, Size) and all((at.input, at.axis) != (number, axis) for at in size.dimensions())
+    ]
+    for number, axis in tied[:_MOST_UNTIED]:
+        longer = replaced(shapes[number], axis, shapes[number][axis] + 1)
+        input = as_tensors(in_shapes(program.example, [*shapes[:number], longer, *shapes[number + 1 :]]))
+        if output_shapes(program.model, input, program.keep_training):
+            yield input
+
+
+# Random layers
 
 
 def _with_draws_as_inputs(program: Program, draws: list[Node]) -> Program:

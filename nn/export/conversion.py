@@ -16,13 +16,11 @@ from nn.core import Module
 from nn.core.copies import borrowed_copy
 from nn.errors import ArgumentError, Error, printable
 from nn.export.checks import Check, MismatchError, Target, checked, runner_for
-from nn.export.examples import cast, example_for
-from nn.export.onnx.runtime import load_onnx
-from nn.export.onnx.writer import write_onnx
+from nn.export.inputs import cast, example_for
+from nn.export.onnx.writer import load_onnx, write_onnx
 from nn.export.original import forward
 from nn.export.program import Program
-from nn.export.pytorch.running import load_pytorch
-from nn.export.pytorch.source import write_pytorch
+from nn.export.pytorch.source import load_pytorch, write_pytorch
 from nn.export.weights import FORMATS, Weights, named_weights, refuse_breaking_pair, write_weights
 from nn.io.data import checked_suffix, refuse_expansion
 from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, value_at

@@ -14,10 +14,9 @@ from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, is_table, keyed_leaves, leaves, mapped, summary, tensors
 from nn.core.recording import Recording, record
-from nn.errors import ExportError, TypeMismatchError, UnsupportedError
-from nn.export.guards import Guard, guards_for
+from nn.errors import Error, ExportError, TypeMismatchError, UnsupportedError
 from nn.export.names import Names, identifier, word
-from nn.export.sizes import is_static, split_constant
+from nn.export.sizes import Guard, guards_for, is_static, split_constant
 from nn.ops.sizes import DataSize
 from nn.trace import Dimension, Graph, Placeholder, Size
 from nn.trace.size import Terms, terms_of
@@ -206,6 +205,14 @@ def recorded(model: Module, example: Any, keep_training: Collection[str], dynami
         refused = ExportError(error.message)
         refused.path, refused.advice = error.path, error.advice
         raise refused from error
+
+
+def output_shapes(model: Module, input: Any, keep_training: Collection[str]) -> list[tuple[int, ...]]:
+    """The shapes of the model's flat output, or none if it rejects the input."""
+    try:
+        return [value.shape for value in record(model, input, keep_training=keep_training).graph.outputs]
+    except Error:
+        return []
 
 
 def _is_tensor(leaf: Any) -> bool:

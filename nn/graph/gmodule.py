@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from nn import ops
 from nn.core import Container, Module, TorchObject, register
 from nn.core.buffers import stored
-from nn.core.nested import entries, entry, is_table, sequence, summary, table_like
+from nn.core.nested import InputShape, entries, entry, is_table, sequence, summary, table_like
 from nn.errors import ArgumentError, Error, ShapeError, printable
 from nn.graph.node import BUFFERS, Node, NodeData, checked_nodes, joined
 from nn.graph.structure import Graph, depth_first, inputs_of
@@ -64,6 +64,14 @@ class gModule(Container):
     def input_count(self) -> int:
         """`nInputs`, which older files lack."""
         return self.nInputs or len(inputs_of(self.innode))
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        if (self.nInputs or 1) == 1:
+            return _expected_after(self.innode) or super().expected_input(following)
+        selectors = [node for split in _readers(self.innode) for node in [split, *_readers(split)]]
+        found = {node.data.selectindex: _expected_after(node) for node in reversed(selectors) if node.data.selectindex}
+        parts = [found.get(place) for place in range(1, len(found) + 1)]
+        return parts if any(parts) else super().expected_input(following)
 
     def updateOutput(self, input: Any) -> Any:
         count = self.input_count()
@@ -185,6 +193,20 @@ def _check_wiring(inputs: list[Node], outputs: list[Node]) -> None:
 def _upstream(outputs: list[Node]) -> list[Node]:
     end = object()
     return depth_first(end, lambda node: outputs if node is end else inputs_of(node))[:-1]
+
+
+def _readers(node: Node) -> list[Node]:
+    return [item for key, item in entries(node.children_) if isinstance(key, int)]
+
+
+def _expected_after(start: Node) -> InputShape:
+    """What the first layer to declare it takes, following a node's output for as long as nothing else joins it."""
+    reached = [start]
+    for node in reached:
+        if node.data.module is not None and (found := node.data.module.expected_input()):
+            return found
+        reached += [reader for reader in _readers(node) if len(reader.data.mapindex) == 2 and reader not in reached]
+    return None
 
 
 def _sources(data: NodeData) -> list[NodeData]:

@@ -3,7 +3,7 @@
 import pytest
 
 import nn
-from nn.export.examples import second_example
+from nn.export.checks import second_example
 from nn.export.original import forward
 from nn.export.program import Program
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, map_arrays, only

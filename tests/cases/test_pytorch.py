@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 import nn
-from nn.export.examples import second_example
+from nn.export.checks import second_example
 from nn.export.original import forward
 from nn.export.program import Program
-from nn.export.pytorch.running import build_pytorch
-from nn.export.pytorch.source import Source
+from nn.export.pytorch.source import Source, build_pytorch
 from nn.export.pytorch.training import training_gaps
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, is_module, only
 

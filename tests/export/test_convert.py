@@ -11,7 +11,7 @@ import nn
 from nn.cli import main
 from nn.export import MismatchError, convert
 from nn.export.checks import checked
-from nn.export.examples import example_for
+from nn.export.inputs import example_for
 from nn.export.onnx.operators import TABLE
 from nn.export.original import forward
 from nn.export.program import Program

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import nn
-from nn.export.checks import MismatchError, checked
-from nn.export.examples import second_example
-from nn.export.onnx.runtime import load_onnx
+from nn.export.checks import MismatchError, checked, second_example
+from nn.export.onnx.writer import load_onnx
 from nn.export.program import Program
-from nn.export.pytorch.running import load_pytorch
+from nn.export.pytorch.source import load_pytorch
 from tests.cases.recorded import assert_close
 from tests.support.models import branches, chain, randn
 

@@ -17,7 +17,7 @@ from nn.contrib.recurrent.state import UNSET
 from nn.core import register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, expect_size
-from nn.core.nested import is_table
+from nn.core.nested import InputShape, is_table
 from nn.errors import ArgumentError, ShapeError, UnsupportedError, printable
 from nn.modules.arguments import flag, integer, number
 from nn.ops import Array
@@ -200,6 +200,9 @@ class RNN(SequenceLayer):
         return own if given is None else self._state(given, x)
 
     # Running
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return self.sequences_of(self.inputSize)
 
     def read(self, input: Any) -> Array:
         if is_table(input):

@@ -10,7 +10,7 @@ from nn import ops
 from nn.contrib.base import BufferedLayer
 from nn.contrib.recurrent.state import Stateful
 from nn.core.conventions import default, expect_rank, expect_size
-from nn.core.nested import is_table, sequence, summary
+from nn.core.nested import InputShape, is_table, sequence, summary
 from nn.errors import ShapeError
 from nn.ops import Array
 from nn.ops.recurrent import State, Weights, recur, recur_gradients
@@ -67,6 +67,9 @@ class SequenceLayer(BufferedLayer, Stateful):
 
     def batch_first(self) -> bool:
         raise NotImplementedError
+
+    def sequences_of(self, features: int) -> InputShape:
+        return ("batch", "time", features) if self.batch_first() else ("time", "batch", features)
 
     def swapped(self, x: Array) -> Array:
         """From the layer's layout to time x batch x features, or back."""
@@ -171,6 +174,9 @@ class StackedLayer(SequenceLayer):
     def _weights(self) -> Weights:
         (inputs, hidden), weight = self.sizes(), self.weight.array
         return Weights(ops.narrow(weight, 0, 0, inputs).T, ops.narrow(weight, 0, inputs, hidden).T, self.bias.array)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return self.sequences_of(self.sizes()[0])
 
     def read(self, input: Any) -> tuple[Array, list[Tensor]]:
         """The sequence with time first, and the parts of the state that the input gives."""

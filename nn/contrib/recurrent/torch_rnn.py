@@ -13,7 +13,7 @@ from nn.contrib.recurrent.sequences import StackedLayer
 from nn.contrib.recurrent.state import ExplicitState
 from nn.core import Layer, Module, register
 from nn.core.conventions import expect_rank
-from nn.core.nested import entries
+from nn.core.nested import InputShape, entries
 from nn.criteria.base import Loss, floating, of_any_type
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.containers import Sequential
@@ -113,6 +113,10 @@ class TemporalAdapter(Module):
         super().__init__()
         self.view_in, self.view_out = _view_pair()
         self.net = Sequential().add(self.view_in).add(module).add(self.view_out)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        step = super().expected_input(following)
+        return ("batch", "time", *step[1:]) if isinstance(step, tuple) and "time" not in step else step
 
     def updateOutput(self, input: Any) -> Any:
         _fit_views(input, 3, [self.view_in], [self.view_out])

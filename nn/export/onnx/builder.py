@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nn.export.constants import elements
-from nn.export.guards import Guard
-from nn.export.lowering import OpTable
+from nn.export.lowering import OpTable, elements
 from nn.export.names import Names, dotted_path, word
-from nn.export.sizes import Formula, Length, Shapes, is_static
+from nn.export.sizes import Formula, Guard, Length, Shapes, is_static
 from nn.trace import Constant, Graph, Node, Placeholder, Size
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nn.export.constants import elements
-from nn.export.lowering import adds_within_stride
+from nn.export.lowering import adds_within_stride, elements
 from nn.export.onnx.builder import Builder
 from nn.export.onnx.operators import writes
 from nn.export.sizes import is_static

@@ -1,8 +1,9 @@
-"""Turns the builder's plain values into ONNX's messages, and writes the file."""
+"""Turns the builder's plain values into ONNX's messages, writes the file, and runs it."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from nn._version import __version__
 from nn.errors import ArgumentError, ExportError
-from nn.export.constants import folded_for_inference
+from nn.export.lowering import folded_for_inference
 from nn.export.onnx import layers  # noqa: F401 (fills the table)
 from nn.export.onnx.builder import Builder, LoopBody, Operator
 from nn.export.onnx.operators import OPSET, TABLE
+from nn.export.original import Arrays
 from nn.export.program import Port, Program
 from nn.io.extras import required
+from nn.testing.ports import onnx_session
 from nn.trace.rewrite import rewritten
 from nn.trace.simplify import inline
 
@@ -103,3 +106,11 @@ def _external(onnx: Any, array: np.ndarray[Any, Any], path: Path) -> Any:
     for key, value in place.items():
         tensor.external_data.add(key=key, value=str(value))
     return tensor
+
+
+def load_onnx(path: Path) -> Callable[[Arrays], Arrays]:
+    """The model as a function from its flat inputs to its flat outputs."""
+    has_external_data = path.with_name(f"{path.name}.data").exists()
+    session = onnx_session(str(path) if has_external_data else path.read_bytes())  # it takes no path but UTF-8
+    names = [port.name for port in session.get_inputs()]
+    return lambda arrays: list(session.run(None, dict(zip(names, arrays))))

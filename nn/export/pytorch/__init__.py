@@ -1,8 +1,7 @@
 """A recorded graph as PyTorch source, and as the module that this source makes.
 
-`rewrites` prepares the graph. The table, in `tensors`, `layers` and `maps`, turns each node into `steps` of `code`.
-`groups` and `structure` gather those into blocks, `forward` and `classes` write each block, and `source` the
-whole file.
+`rewrites` prepares the graph. The table, in `tensors` and `layers`, turns each node into `steps` of `code`.
+`structure` gathers those into blocks, `classes` writes each block, and `source` the whole file.
 """
 
 from __future__ import annotations
@@ -14,8 +13,7 @@ from typing import Any
 
 from nn.core import Module
 from nn.export.program import Program
-from nn.export.pytorch.running import build_pytorch
-from nn.export.pytorch.source import write_pytorch
+from nn.export.pytorch.source import build_pytorch, write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.t7.files import replacing
 

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from nn import ops
-from nn.export.constants import folded_for_training
-from nn.export.pytorch import layers, maps, tensors  # noqa: F401 (they fill the table)
+from nn.export.lowering import folded_for_training
+from nn.export.pytorch import layers, tensors  # noqa: F401 (they fill the table)
 from nn.export.pytorch.steps import TABLE
 from nn.ops import Array
 from nn.ops.dispatch import Trait, op

@@ -1,32 +1,36 @@
-"""A program as the text of a Python module, and the weights that go with it."""
+"""A program as the text of a Python module with its weights, and as the torch.nn.Module that this text makes."""
 
 from __future__ import annotations
 
+import linecache
 import re
+import sys
 import textwrap
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partialmethod
 from hashlib import sha256
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from nn.core.nested import leaves
 from nn.errors import ArgumentError
-from nn.export.constants import elements
-from nn.export.guards import Guard
+from nn.export.lowering import elements
 from nn.export.names import Names
+from nn.export.original import Arrays
 from nn.export.program import Program
-from nn.export.pytorch.classes import Classes
+from nn.export.pytorch.classes import Classes, block, variable_names
 from nn.export.pytorch.code import INDENT, WIDTH, Code, Layer, binary, code, wrapped
-from nn.export.pytorch.forward import block, variable_names
 from nn.export.pytorch.helpers import helpers_for
 from nn.export.pytorch.rewrites import prepared
 from nn.export.pytorch.steps import Writer
 from nn.export.pytorch.structure import structured
 from nn.export.pytorch.training import freeze_untrained, training_gaps
-from nn.export.sizes import Formula, Length
+from nn.export.sizes import Formula, Guard, Length
 from nn.export.weights import SOURCE_HEADING, write_safetensors
+from nn.io.extras import required
 
 _LONGEST_OPERAND = 30  # two fit in a line
 _HEADING = f'"""{SOURCE_HEADING}"""'
@@ -156,3 +160,53 @@ def write_pytorch(program: Program, path: Path) -> list[str]:
     write_safetensors(source.weights(), path.with_suffix(".safetensors"), source.fingerprint)
     path.write_text(source.text(), encoding="utf-8", newline="\n")
     return training_gaps(program.model)
+
+
+def build_pytorch(program: Program) -> Any:
+    """The module in evaluation mode, with a copy of the weights."""
+    torch, source = required("torch", "Exporting to PyTorch"), Source(program)
+    with torch.random.fork_rng(devices=[]):  # the layers draw weights that are then overwritten
+        model = _imported(source.text(with_loader=False)).Model()
+    model.load_state_dict({name: torch.from_numpy(array.copy()) for name, array in source.weights().items()})
+    return model.eval()
+
+
+def load_pytorch(path: Path) -> Callable[[Arrays], Arrays]:
+    """What a written file's `load` gives, as a function of flat arrays. This leaves no __pycache__ behind."""
+    torch, module = required("torch", "Checking PyTorch source"), ModuleType("model")
+    module.__file__ = str(path)
+    exec(compile(path.read_text(encoding="utf-8"), module.__file__, "exec"), vars(module))
+    with torch.random.fork_rng(devices=[]):
+        model = module.load()
+
+    def run(arrays: Arrays) -> Arrays:
+        with torch.no_grad():
+            return [output.numpy() for output in leaves(model(*map(torch.from_numpy, arrays)))]
+
+    return run
+
+
+def _imported(text: str) -> Any:
+    """The text as a module, which tracebacks and TorchScript can read, and whose layers can be pickled."""
+    name = f"_converted_{sha256(text.encode()).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module, file = ModuleType(name), f"<{name}>"
+        linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+        exec(compile(text, file, "exec"), vars(module))
+        for cls in vars(module).values():
+            if isinstance(cls, type) and cls.__module__ == name and issubclass(cls, module.nn.Module):
+                cls.__reduce_ex__ = partialmethod(_reduced, text)  # type: ignore[assignment, method-assign]
+        sys.modules[name] = module
+    return sys.modules[name]
+
+
+def _reduced(layer: Any, text: str, protocol: int) -> Any:
+    """Another process cannot import the class, so a pickle holds its source."""
+    state = layer.__getstate__() if hasattr(layer, "__getstate__") else vars(layer)
+    return blank_layer, (text, type(layer).__name__), state
+
+
+def blank_layer(text: str, name: str) -> Any:
+    """Pickles refer to this function by name."""
+    cls = getattr(_imported(text), name)
+    return cls.__new__(cls)

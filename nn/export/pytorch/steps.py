@@ -11,9 +11,9 @@ from nn.errors import ExportError
 from nn.export.lowering import OpTable
 from nn.export.names import given_name, refusal
 from nn.export.pytorch.code import Code, Keyword, Layer, binary, call, call_with, code, joined
-from nn.export.pytorch.roles import lstm_roles
 from nn.export.sizes import Formula, Length, Shapes
 from nn.trace import Constant, Graph, Node, Placeholder, Scope, Size
+from nn.trace.rewrite import Pattern
 
 TABLE = OpTable("PyTorch")
 
@@ -214,3 +214,18 @@ def _main_type(values: list[Any]) -> np.dtype[Any]:
     floats = [x.dtype for x in values if x.dtype.kind == "f"]
     trained = [x.dtype for x in values if isinstance(x, Constant) and x.trainable]
     return np.dtype(trained[0] if trained else max(floats, key=lambda dtype: dtype.itemsize, default=np.float32))
+
+
+_I, _F, _O = (Pattern("sigmoid", name=gate) for gate in "ifo")
+_CELL = Pattern("add", name="c", a=Pattern("multiply", a=_F), b=Pattern("multiply", a=_I, b=Pattern("tanh", name="g")))
+_LSTM = Pattern("multiply", name="h", a=_O, b=Pattern("tanh", x=_CELL))
+
+
+def lstm_roles(graph: Graph) -> dict[Placeholder, str]:
+    producers, uses, roles = graph.producers(), graph.uses(), {}
+    for node in graph.nodes:
+        for letter, part in (_LSTM.match(node, producers, uses) or {}).items():
+            roles[part.outputs[0]] = letter
+            if letter in "ifog":
+                roles[part["x"]] = letter
+    return roles

@@ -11,7 +11,17 @@ from nn.core import Container, Layer, Module, register
 from nn.core.buffers import refilled, stored
 from nn.core.container import indented
 from nn.core.conventions import converted, expect_rank
-from nn.core.nested import entries, entry, expect_tensor, is_table, map_tensors, sequence, summary, table_like
+from nn.core.nested import (
+    InputShape,
+    entries,
+    entry,
+    expect_tensor,
+    is_table,
+    map_tensors,
+    sequence,
+    summary,
+    table_like,
+)
 from nn.errors import ArgumentError, Error, ShapeError
 from nn.modules.arguments import flag, integer
 from nn.modules.table.structure import joined
@@ -122,6 +132,10 @@ class ParallelTable(Branches):
     def __init__(self) -> None:
         super().__init__()
         self.output, self.gradInput = [], []
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        parts = [module.expected_input() for module in self.modules]
+        return parts if any(parts) else following
 
     def inputs(self, input: Any) -> list[Any]:
         if isinstance(input, Tensor) and input.dim() > 1:  # Lua's input[i] is then a row
@@ -248,6 +262,14 @@ class Parallel(Joining):
 
     def joined_dimension(self) -> int:
         return self.outputDimension
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        part = super().expected_input()
+        if not isinstance(part, tuple) and self.modules:
+            part = getattr(self.modules[0].output, "shape", None)
+        if not part:
+            return following
+        return (*part[: self.inputDimension - 1], len(self.modules), *part[self.inputDimension - 1 :])
 
     def inputs(self, input: Any) -> list[Any]:
         count = int(expect_tensor(input).size(self.inputDimension))

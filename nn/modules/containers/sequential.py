@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from nn.core import Container, Module, register
 from nn.core.container import indented
+from nn.core.nested import InputShape
 from nn.torch import Tensor
 from nn.torch.storage import position
 
@@ -46,6 +47,11 @@ class Sequential(Container):
         """Each module from the last to the first, with the input that it had."""
         for place in reversed(range(len(self.modules))):
             yield self.modules[place], self.modules[place - 1].output if place else input
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        for module in reversed(self.modules):
+            following = module.expected_input(following)
+        return following
 
     def updateOutput(self, input: Any) -> Any:
         for module in self.modules:

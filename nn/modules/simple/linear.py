@@ -8,7 +8,7 @@ from nn import ops
 from nn.core import Layer, Module, TableLayer, register
 from nn.core.buffers import emptied
 from nn.core.conventions import default, expect_rank, expect_size, scaled, uniform_bound
-from nn.core.nested import exactly
+from nn.core.nested import InputShape, exactly
 from nn.modules.arguments import flag, number
 from nn.modules.containers import ParallelTable, Sequential
 from nn.modules.simple.lookup import LookupTable
@@ -55,6 +55,9 @@ class Linear(Layer):
 
     def reset(self: L, stdv: float | None = None) -> L:
         return self.draw_parameters(stdv, self.weight.shape[1])
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.weight.shape[1]
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 1, 2)
@@ -289,6 +292,9 @@ class PartialLinear(Layer):
     def _rows(self) -> Array:
         expect_rank(self.untyped(self.partition), 1)
         return ops.zero_based(self.partition.array, int(self.outputsize), "column")
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.inputsize
 
     def compute(self, x: Array) -> Array:
         expect_rank(x, 2)

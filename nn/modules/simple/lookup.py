@@ -9,7 +9,7 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, on_device, scaled
-from nn.core.nested import as_tensors
+from nn.core.nested import InputShape, as_tensors
 from nn.errors import ArgumentError
 from nn.modules.arguments import integer, number, optional
 from nn.modules.buffered import Buffered
@@ -83,6 +83,9 @@ class LookupTable(Buffered):
         self.shouldScaleGradByFreq = True
         return self
 
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", "time"
+
     def read(self, input: Any) -> Array:
         """The 0-based rows."""
         x = self.untyped(input)
@@ -155,6 +158,9 @@ class OneHot(Layer):
     def __init__(self, outputSize: int) -> None:
         super().__init__()
         self.outputSize = integer(self, "outputSize", outputSize)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return ("batch",)
 
     def read(self, input: Any) -> Array:
         device = kind_named(self.type()).device

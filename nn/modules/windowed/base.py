@@ -8,6 +8,7 @@ from typing import ClassVar
 from nn import ops
 from nn.core import Layer
 from nn.core.conventions import as_batch, default, expect_rank, lua_text
+from nn.core.nested import InputShape
 from nn.errors import ArgumentError
 from nn.modules.arguments import number
 from nn.ops import Array, Shape, Window
@@ -45,6 +46,10 @@ class MapLayer(Layer):
 
     def listed(self, prefix: str, separator: str = ",") -> str:
         return separator.join(lua_text(self[name]) for name in self._argument_names(prefix))
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        axes = ("depth", "height", "width")[-len(self.axes) :]
+        return ("batch", self["nInputPlane"], *axes) if "nInputPlane" in self else following
 
     def maps(self, x: Array) -> tuple[Array, Restore]:
         """`x` as batch x planes x *axes, and the function that takes a result back to the layout of `x`."""
@@ -90,6 +95,12 @@ class Temporal(Windowed):
 
     def features_come_first(self) -> bool:
         return False
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        if "inputFrameSize" not in self:
+            return following
+        features = self["inputFrameSize"]
+        return ("batch", features, "time") if self.features_come_first() else ("batch", "time", features)
 
     def maps(self, x: Array) -> tuple[Array, Restore]:
         x, unbatch = super().maps(x)

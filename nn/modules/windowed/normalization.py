@@ -12,6 +12,7 @@ from nn import ops
 from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, expect_size
+from nn.core.nested import InputShape
 from nn.errors import ArgumentError
 from nn.modules import simple, table, transfer
 from nn.modules.arguments import expect_whole, flag, integer, number
@@ -114,6 +115,9 @@ class BatchNormalization(Layer):
     def _uses_batch(self, x: Array) -> bool:
         values = x.shape[0] if self.single_sample_uses_running_stats else x.size // x.shape[1]
         return bool(self.train) and values != 1
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.running_mean.nElement(), *("depth", "height", "width")[5 - self.nDim :]
 
     def compute(self, x: Array) -> Array:
         x, features = self._batch(x), (self.running_mean.nElement(),)

@@ -13,6 +13,7 @@ from nn.contrib.recurrent.rnn.layers import LazyDropout, LinearNoBias, MaskZero,
 from nn.contrib.recurrent.sequences import blank_rows
 from nn.core import Module, register
 from nn.core.conventions import default, expect_size
+from nn.core.nested import InputShape
 from nn.graph import gModule
 from nn.modules.arguments import flag, integer, number
 from nn.modules.simple import Add, CMul, Identity, Linear, Reshape
@@ -124,6 +125,9 @@ class Gated(Feedback):
 
     def __str__(self) -> str:
         return f"{self.typename()}({self.inputSize} -> {self.outputSize})"
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.inputSize
 
 
 @register

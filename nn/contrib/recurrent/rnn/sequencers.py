@@ -16,7 +16,7 @@ from nn.contrib.recurrent.state import Remembering, copied
 from nn.core import Container, Layer, Module, UnknownModule, register
 from nn.core.buffers import stored
 from nn.core.container import indented
-from nn.core.nested import is_table, map_tensors, sequence, summary
+from nn.core.nested import InputShape, is_table, map_tensors, sequence, summary
 from nn.errors import ShapeError, TypeMismatchError
 from nn.modules.arguments import integer
 from nn.modules.containers import Decorator
@@ -119,6 +119,10 @@ class Sequencer(Remembering, AbstractSequencer):
 
     def maxBPTTstep(self, rho: int) -> Sequencer:
         return self
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        step = super().expected_input(following)
+        return ("time", *step) if isinstance(step, tuple) and "time" not in step else step
 
     def updateOutput(self, input: Any) -> Any:
         if not self.hasMemory():
