@@ -19,6 +19,7 @@ PACKAGES = [
     "nn.contrib",
     "nn.torch",
     "nn.criteria",
+    "nn.export",
     "nn.inspection",
     "nn.io",
     "nn.modules",

@@ -38,7 +38,11 @@ _STEPS = (1, 2, 3, 4, 8, 16, 32, 64, -1, -2)
 
 
 class MismatchError(ExportError):
-    """What was written does not give the original's results."""
+    """What was written does not give the original's results.
+
+    Args:
+        message: What differs, and on which input.
+    """
 
 
 class Target(NamedTuple):
@@ -175,15 +179,15 @@ def _nudged(program: Program, input: Any) -> Iterator[Any]:
 def second_example(program: Program) -> Any:
     """An input that differs from the example in every size that the export and the model let vary, if any does."""
     lengths = {dimension: dimension.example for dimension in program.axis_names}
-    assumed = program.recording.assumptions.nonzero.values()
+    assumed, modes = program.recording.assumptions, program.keep_training
 
     def is_valid(tried: dict[Dimension, int]) -> bool:
-        if min(tried.values()) < 1 or not all(evaluated(size, tried.__getitem__) for size in assumed):
+        value = partial(evaluated, length=tried.__getitem__)
+        if min(tried.values()) < 1 or not all(map(value, assumed.nonzero.values())):
             return False
-        input = as_tensors(resized(program.example, program.graph.inputs, tried))
-        if not all(guard.holds([tensor.shape for tensor in tensors(input)]) for guard in program.guards):
+        if any(value(left) != value(right) for left, right in assumed.unchecked.values()):
             return False
-        return bool(output_shapes(program.model, input, program.keep_training))
+        return bool(output_shapes(program.model, resized(program.example, program.graph.inputs, tried), modes))
 
     static = {size for port in program.inputs for size in port.value.shape if isinstance(size, int)}
     for dimension in lengths:
@@ -202,7 +206,7 @@ def second_example(program: Program) -> Any:
         if any(length != dimension.example for dimension, length in tried.items()) and is_valid(tried):
             with suppress(Error):
                 example = resized(program.example, program.graph.inputs, tried)
-                forward(program.model, example, program.keep_training)
+                forward(program.model, example, modes)
                 return example
     return None
 

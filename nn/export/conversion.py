@@ -37,7 +37,13 @@ SUFFIXES = (*_TARGETS, *FORMATS, ".t7")
 
 @dataclass
 class Conversion:
-    """What `convert` wrote, how close that came to the original, and what its user should know."""
+    """What `convert` wrote, how close that came to the original, and what its user should know.
+
+    Args:
+        files: The output, and then any file of weights beside it.
+        checks: Each input that was tried, with its `error` and the error `allowed`.
+        notes: Sentences on the inputs and outputs, and on what the export takes for granted.
+    """
 
     files: list[Path] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
@@ -64,7 +70,18 @@ def convert(
     A model is run against the original on `example`, or on random input of `input_shapes` or of an inferred shape,
     and at a second shape. If it differs, this raises MismatchError and leaves `path` as it was.
 
-    `dtype` is "float32" or "float64". ONNX gets the first by default, and the others keep the model's own.
+    Args:
+        source: The path of a .t7 file, or what `nn.load` gave.
+        path: The file to write.
+        example: An input: an array, or a list or dict of them.
+        input_shapes: In place of an example, a shape for each input, such as [(1, 3, 224, 224)].
+        key: Which network or part of a checkpoint, such as "protos.rnn".
+        keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
+        explicit_state: Whether the recurrent state becomes further inputs and outputs.
+        dynamic: Whether sizes may differ from the example's, where the model lets them.
+        dtype: "float32" or "float64". ONNX gets the first by default, and the others keep the model's own.
+        positional: Whether weights get the names of convert_torch_to_pytorch, which count from 0.
+        tolerance: The error allowed, as a share of the largest output. By default 1e-4, or 1e-8 in float64.
     """
     path = Path(path)
     suffix = checked_suffix(path, SUFFIXES)

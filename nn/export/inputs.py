@@ -23,7 +23,7 @@ from nn.graph import gModule
 from nn.io.networks import dtype_of
 from nn.modules.containers import Parallel, ParallelTable
 from nn.testing.compare import host_array
-from nn.torch import Tensor
+from nn.torch import Tensor, as_tensor
 
 Sizes = tuple[Any, ...]
 
@@ -91,7 +91,8 @@ def _filled(guess: Any, **numbers: int) -> Any:
 
 def _blank(model: Module, guess: Any) -> Any:
     """Input without memory of its own, which is all that a recording needs."""
-    return _each(partial(np.broadcast_to, np.ones((), dtype_of(model))), _filled(guess, batch=BATCH))
+    dtype = dtype_of(model)
+    return _each(lambda sizes: as_tensor(np.ones([1] * len(sizes), dtype)).expand(*sizes), _filled(guess, batch=BATCH))
 
 
 def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:

@@ -141,21 +141,6 @@ class Guard(NamedTuple):
 
         return f"{spelled(self.left)} {'==' if self.equal else '!='} {spelled(self.right)}"
 
-    def holds(self, shapes: Sequence[Sequence[int]]) -> bool:
-        """Whether inputs of these shapes pass."""
-
-        def value(formula: Formula) -> int:
-            if isinstance(formula, Length):
-                return shapes[self.inputs.index(formula.value)][formula.axis]
-            if isinstance(formula, int):
-                return formula
-            left, right = value(formula.left), value(formula.right)
-            if formula.operator == "//":
-                return left // right
-            return {"+": left + right, "-": left - right, "*": left * right}[formula.operator]
-
-        return (value(self.left) == value(self.right)) == self.equal
-
 
 def guards_for(
     model: Module, example: Any, recording: Recording, keep_training: Collection[str], ids: Collection[Placeholder]
@@ -164,10 +149,10 @@ def guards_for(
     inputs, guards = recording.graph.inputs, []
     shapes = Shapes(inputs)
     for number, axis in sorted(recording.unchecked - recording.pinned):
-        size = inputs[number].shape[axis]
-        if not isinstance(size, Size):
-            guards.append(Guard(inputs, Length(inputs[number], axis), size))
-        elif (first := size.dimensions().pop()) and (first.input, first.axis) != (number, axis):
+        length = inputs[number].shape[axis]
+        if not isinstance(length, Size):
+            guards.append(Guard(inputs, Length(inputs[number], axis), length))
+        elif (first := length.dimensions().pop()) and (first.input, first.axis) != (number, axis):
             guards.append(Guard(inputs, Length(inputs[number], axis), Length(inputs[first.input], first.axis)))
     for left, right in recording.assumptions.unchecked.values():
         guards.append(Guard(inputs, shapes.formula(left, ()), shapes.formula(right, ())))

@@ -17,9 +17,10 @@ from nn.errors import ArgumentError
 from nn.graph.node import Node
 from nn.io.data import checked_suffix, named_arrays, refuse_expansion, write_npz
 from nn.io.extras import required
-from nn.io.networks import HOLDERS, check_nesting, kind_of_value, members, refusing_damage
+from nn.io.networks import check_nesting, kind_of_value, members, refusing_damage
 from nn.modules.simple import Linear
 from nn.t7.files import replacing
+from nn.t7.traverse import places
 from nn.torch import Storage, Tensor
 from nn.torch.layout import is_array
 
@@ -35,9 +36,12 @@ _BUFFERS = re.compile(r"_.*|f?grad[A-Z_].*|output|output_tensor|inShape|outShape
 def named_weights(value: Any, *, positional: bool = False) -> Weights:
     """The tensors in a model, a checkpoint or a data file, as read-only arrays, less gradients and activations.
 
-    A name is the path to the tensor, counting from 1: `protos.rnn.3.weight`. With `positional`, the names in a model
-    are those of convert_torch_to_pytorch, which count from 0. A layer's tensors come in the order weight, bias,
-    running_mean, running_var, and then the others by name.
+    A name is the path to the tensor, counting from 1: `protos.rnn.3.weight`. A layer's tensors come in the order
+    weight, bias, running_mean, running_var, and then the others by name.
+
+    Args:
+        value: A module, or anything else that `nn.load` gives.
+        positional: Whether to use the names of convert_torch_to_pytorch, which count from 0.
     """
     found = _by_position(value) if positional else _by_path(value)
     with refusing_damage():
@@ -53,15 +57,10 @@ def _array(value: Any) -> np.ndarray[Any, Any]:
 
 def _by_path(root: Any, skipped: Iterable[Any] = ()) -> Iterator[tuple[Keys, Any]]:
     """Depth first, so that layers come in their order. A table or a module that recurs is named where it is first."""
-    pending: list[tuple[Keys, Any]] = [((), root)]
-    seen = set(map(id, skipped))
-    while pending:
-        keys, value = pending.pop()
-        if isinstance(value, (Tensor, Storage)) or is_array(value):
-            yield keys, _array(value)
-        elif isinstance(value, HOLDERS) and id(value) not in seen:
-            seen.add(id(value))
-            pending += [((*keys, key), item) for key, item in reversed(_parts(value))]
+    left_out = set(map(id, skipped))
+    for place in places(root, lambda holder: [part for part in _parts(holder) if id(part[1]) not in left_out]):
+        if isinstance(place.value, (Tensor, Storage)) or is_array(place.value):
+            yield place.keys, _array(place.value)
 
 
 def _parts(holder: Any) -> list[tuple[Any, Any]]:
@@ -89,10 +88,8 @@ def _by_position(model: Any) -> Iterator[tuple[Keys, Any]]:
     if not isinstance(model, Module):
         raise ArgumentError(f"positional names are for the layers of a network, got {kind_of_value(model)}")
     check_nesting(model)
-    pending: list[tuple[Keys, Module]] = [((), model)]
-    while pending:
-        keys, layer = pending.pop()
-        pending += [((*keys, place), child) for place, child in reversed(list(enumerate(layer.modules)))]
+    for place in places(model, lambda layer: enumerate(layer.modules), repeats=True):
+        keys, layer = place.keys, place.value
         if isinstance(layer, Linear) and keys:
             keys = (*keys, 1)  # the converter put each behind a step that adds a batch axis
         for name in _POSITIONAL_FIELDS:
@@ -183,7 +180,13 @@ def refuse_breaking_pair(path: Path) -> None:
 
 
 def to_weights(value: Any, path: str | os.PathLike[str], *, positional: bool = False) -> None:
-    """Writes `named_weights(value)` to a .safetensors, .npz or .pth file."""
+    """Writes `named_weights(value)` to a .safetensors, .npz or .pth file.
+
+    Args:
+        value: A module, or anything else that `nn.load` gives.
+        path: The file, whose suffix names the format.
+        positional: Whether to use the names of convert_torch_to_pytorch, which count from 0.
+    """
     refuse_breaking_pair(Path(path))
     with replacing(path) as draft:
         write_weights(value, draft, positional)

@@ -203,7 +203,8 @@ def _expected_after(start: Node) -> InputShape:
     """What the first layer to declare it takes, following a node's output for as long as nothing else joins it."""
     reached = [start]
     for node in reached:
-        if node.data.module is not None and (found := node.data.module.expected_input()):
+        found: InputShape = node.data.module and node.data.module.expected_input()
+        if found:
             return found
         reached += [reader for reader in _readers(node) if len(reader.data.mapindex) == 2 and reader not in reached]
     return None

@@ -22,9 +22,16 @@ def to_onnx(
     dynamic: bool = True,
     external_data: bool | None = None,
 ) -> None:
-    """Writes `model`, in evaluate mode, as an ONNX file. Only the shapes and types of `example` are used.
+    """Writes `model`, in evaluate mode, as an ONNX file.
 
-    The weights go to `path` + ".data" if `external_data` is set, and by default if they are near 2 GB or more.
+    Args:
+        model: The network. It does not change.
+        example: An input: an array, or a list or dict of them. Only its shapes and types are used.
+        path: The file to write.
+        keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
+        explicit_state: Whether the recurrent state becomes further inputs and outputs.
+        dynamic: Whether sizes may differ from the example's, where the model lets them.
+        external_data: Whether the weights go to `path` + ".data". By default they do near 2 GB and past it.
     """
     with replacing(path) as draft:
         write_onnx(Program(model, example, keep_training, explicit_state, dynamic), draft, external_data)

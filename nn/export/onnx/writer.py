@@ -87,7 +87,7 @@ def _node(onnx: Any, operator: Operator) -> Any:
 
 
 def _subgraph(onnx: Any, body: LoopBody) -> Any:
-    scalars = [(onnx.TensorProto.INT64, []), (onnx.TensorProto.BOOL, [])]  # the step's number, and whether to go on
+    scalars: list[Any] = [(onnx.TensorProto.INT64, []), (onnx.TensorProto.BOOL, [])]  # the step, and whether to go on
     types = scalars + [(onnx.helper.np_dtype_to_tensor_dtype(body.dtype), [None, None])] * len(body.outputs)
     inputs = [onnx.helper.make_tensor_value_info(name, *kind) for name, kind in zip(body.inputs, types)]
     outputs = [onnx.helper.make_tensor_value_info(name, *kind) for name, kind in zip(body.outputs, types[1:])]

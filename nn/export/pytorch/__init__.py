@@ -28,8 +28,15 @@ def to_pytorch(
 ) -> Any:
     """`model` as a trainable torch.nn.Module in evaluation mode, with a copy of the weights.
 
-    Only the shapes and types of `example` are used. The module's docstring describes its inputs and outputs.
+    The module's docstring describes its inputs and outputs.
     A layer that Torch7 trains in a way that PyTorch's does not gives a warning.
+
+    Args:
+        model: The network. It does not change.
+        example: An input: an array, or a list or dict of them. Only its shapes and types are used.
+        keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
+        explicit_state: Whether the recurrent state becomes further inputs and outputs.
+        dynamic: Whether sizes may differ from the example's, where the model lets them.
     """
     module = build_pytorch(Program(model, example, keep_training, explicit_state, dynamic))
     for gap in training_gaps(model):
@@ -46,6 +53,15 @@ def to_pytorch_source(
     explicit_state: bool = False,
     dynamic: bool = True,
 ) -> None:
-    """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it."""
+    """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it.
+
+    Args:
+        model: The network. It does not change.
+        example: An input: an array, or a list or dict of them. Only its shapes and types are used.
+        path: The .py file to write.
+        keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
+        explicit_state: Whether the recurrent state becomes further inputs and outputs.
+        dynamic: Whether sizes may differ from the example's, where the model lets them.
+    """
     with replacing(path) as draft:
         write_pytorch(Program(model, example, keep_training, explicit_state, dynamic), draft)
