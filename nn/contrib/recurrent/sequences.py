@@ -10,7 +10,7 @@ from nn import ops
 from nn.contrib.recurrent.state import Stateful
 from nn.core import Layer
 from nn.core.conventions import default, expect_rank, expect_size
-from nn.core.nested import is_table, sequence, summary
+from nn.core.nested import InputShape, is_table, sequence, summary
 from nn.errors import ShapeError
 from nn.ops import Array
 from nn.ops.recurrent import Current, State, Weights, recur, recur_gradients
@@ -78,6 +78,9 @@ class SequenceLayer(RecurrentLayer, Stateful):
 
     def batch_first(self) -> bool:
         raise NotImplementedError
+
+    def sequences_of(self, features: int) -> InputShape:
+        return ("batch", "time", features) if self.batch_first() else ("time", "batch", features)
 
     def swapped(self, x: Array) -> Array:
         """From the layer's layout to time x batch x features, or back."""
@@ -187,6 +190,9 @@ class StackedLayer(StackedCell, SequenceLayer):
 
     def _as_cell(self, x: Array) -> Array:
         return self.swapped(x) if self.cell_follows_input else x
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return self.sequences_of(self.sizes()[0])
 
     def read(self, input: Any) -> tuple[Array, list[Tensor]]:
         """The sequence with time first, and the parts of the state that the input gives."""
