@@ -10,7 +10,7 @@ import numpy as np
 from nn import ops
 from nn.core import Layer, TorchObject, register
 from nn.core.conventions import default, expect_rank, expect_size, on_device
-from nn.core.nested import exactly, sequence, summary
+from nn.core.nested import InputShape, exactly, sequence, summary
 from nn.criteria.base import Loss, floating
 from nn.errors import ExportError, ShapeError
 from nn.modules.arguments import integer
@@ -100,6 +100,9 @@ class NCEModule(Layer):
 
     def _is_softmax(self) -> bool:
         return self.train is False and bool(self.normalized)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return [("batch", self.weight.shape[1]), ("batch",)]
 
     def read(self, input: Any) -> tuple[Array, Array]:
         x, targets = sequence(input, 2)[:2]

@@ -18,7 +18,7 @@ from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.container import indented
 from nn.core.conventions import default, expect_rank
-from nn.core.nested import as_tensors, entries, entry, is_table, sequence, summary, table_like
+from nn.core.nested import InputShape, as_tensors, entries, entry, is_table, sequence, summary, table_like
 from nn.errors import Error, ShapeError, UnsupportedError
 from nn.modules.arguments import integer
 from nn.modules.simple import Add, Linear
@@ -235,6 +235,9 @@ class LinearRNN(Recurrence):
         super().__init__(sequential(JoinTable(1, 1), linear, default(transfer, Sigmoid())), self.outputsize, 1)
         self.seqlen = self.rho
 
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.inputsize
+
     def __str__(self) -> str:
         return f"{self.typename()}({self.inputsize} -> {self.outputsize})"
 
@@ -260,6 +263,9 @@ class LookupRNN(Recurrence):
         step = sequential(paths, default(merge, CAddTable()), default(transfer, Sigmoid()))
         super().__init__(step, self.outputsize, 0)
         self.seqlen = self.rho
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return ("batch",)
 
     def __str__(self) -> str:
         return f"{self.typename()}({self.nindex} -> {self.outputsize})"

@@ -20,7 +20,7 @@ from nn.contrib.recurrent.state import Remembering, copied
 from nn.core import Container, Layer, Module, UnknownModule, register
 from nn.core.buffers import stored
 from nn.core.container import indented
-from nn.core.nested import is_table, map_tensors, sequence, summary
+from nn.core.nested import InputShape, is_table, map_tensors, sequence, summary
 from nn.errors import ShapeError, TypeMismatchError, UnsupportedError
 from nn.modules.arguments import flag, integer
 from nn.modules.containers import Decorator
@@ -124,6 +124,10 @@ class Sequencer(Remembering, AbstractSequencer):
 
     def maxBPTTstep(self, rho: int) -> Sequencer:
         return self
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        step = super().expected_input(following)
+        return ("time", *step) if isinstance(step, tuple) and "time" not in step else step
 
     def updateOutput(self, input: Any) -> Any:
         if not self.hasMemory():
