@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nn.contrib import to_stock
-from nn.core import Module
+from nn.core import Module, UnknownModule
 from nn.core.copies import borrowed_copy
-from nn.errors import ArgumentError, Error, printable
+from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.export.checks import Check, MismatchError, Target, checked, runner_for
 from nn.export.inputs import cast, example_for
 from nn.export.onnx.writer import load_onnx, write_onnx
@@ -26,6 +26,7 @@ from nn.io.data import checked_suffix, refuse_expansion
 from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, value_at
 from nn.io.serialization import load, save
 from nn.t7.files import refuse_overwriting, replacing
+from nn.t7.traverse import walk
 from nn.torch.types import kind_of
 
 _TARGETS = {
@@ -160,6 +161,8 @@ def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
     stock, result = to_stock(value), Conversion()
     save(path, stock.value)
     written = load(path)
+    if _count_unknown(written) > _count_unknown(stock.value):
+        raise FormatError("a layer does not read back as its class, so its fields may be damaged")
     for lead, counts in ("Replaced by stock classes", stock.replaced), ("Still needs the package of", stock.kept):
         if counts:
             result.notes.append(f"{lead}: {', '.join(f'{printable(name)} ({n})' for name, n in counts.items())}.")
@@ -175,6 +178,10 @@ def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
         result.checks += checked(program, network, run, trial.tolerance)
     result.notes.append(_read_back(named_weights(written), named_weights(stock.value)))
     return result
+
+
+def _count_unknown(value: Any) -> int:
+    return sum(isinstance(item, UnknownModule) for item in walk(value))
 
 
 def _to_weights(value: Any, path: Path, positional: bool, dtype: Any, split_rnn: bool) -> Conversion:

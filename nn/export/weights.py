@@ -39,8 +39,8 @@ def named_weights(value: Any, *, positional: bool = False, split_rnn: bool = Fal
     """The tensors in a model, a checkpoint or a data file, as read-only arrays, less gradients and activations.
 
     A name is the path to the tensor, counting from 1: `protos.rnn.3.weight`. A layer's tensors come in the order
-    weight, bias, running_mean, running_var, and then the others by name. Data without any tensor gives an array for each
-    list of numbers.
+    weight, bias, running_mean, running_var, and then the others by name. Data without any tensor gives an array for
+    each list of numbers.
 
     Args:
         value: A module, or anything else that `nn.load` gives.

@@ -84,6 +84,7 @@ class Remembering(Module):
         return super().evaluate()
 
     def prepare_inference(self) -> None:
+        super().prepare_inference()
         if not self.hasMemory():
             self.forget()
         self.remember("both" if self.hasMemory() else "neither").train = False
