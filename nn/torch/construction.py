@@ -12,6 +12,10 @@ from nn.ops.sizes import describe, replaced
 from nn.torch.arguments import Elements, Matrix, Number, Sizes, Tensors, Whole
 from nn.torch.operation import constructor, fresh, progression
 
+__all__ = [
+    "cat", "diag", "eye", "linspace", "logspace", "ones", "range", "repeatTensor", "reshape", "tril", "triu", "zeros",
+]  # fmt: skip
+
 
 @constructor
 def zeros(*, sizes: Sizes) -> Array:

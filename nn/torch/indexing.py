@@ -19,6 +19,11 @@ from nn.torch.storage import LongStorage, position
 from nn.torch.types import is_number
 from nn.torch.views import Views
 
+__all__ = [
+    "gather", "index", "indexAdd", "indexCopy", "indexFill", "maskedCopy", "maskedFill", "maskedSelect", "nonzero",
+    "scatter",
+]  # fmt: skip
+
 if TYPE_CHECKING:
     from nn.torch.tensors import TensorOrNumber
 

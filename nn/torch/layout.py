@@ -14,6 +14,8 @@ from nn.ops.sizes import Shape, describe
 from nn.torch.storage import LongStorage, Storage, position, whole
 from nn.torch.types import Kind, kind_of
 
+__all__ = ["as_tensor"]
+
 if TYPE_CHECKING:
     from nn.torch.tensors import Tensor
 

@@ -11,6 +11,8 @@ from nn.torch.arguments import Batch, Dim, Elements, Matrix, Paired, Real, Vecto
 from nn.torch.operation import fresh, in_place, into, scalar
 from nn.torch.reductions import wide
 
+__all__ = ["addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cross", "dot", "ger", "mm", "mv"]
+
 
 def _product(a: Array, b: Array) -> Array:
     if a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-min(b.ndim, 2)]:

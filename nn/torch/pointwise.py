@@ -11,6 +11,14 @@ from nn.ops.backend import Array, namespace
 from nn.torch.arguments import Elements, Floats, Operand, Paired, Real
 from nn.torch.operation import comparison, in_place
 
+__all__ = [
+    "abs", "acos", "add", "addcdiv", "addcmul", "asin", "atan", "atan2", "bitand", "bitor", "bitxor", "cbitand",
+    "cbitor", "cbitxor", "cdiv", "ceil", "cfmod", "cinv", "clamp", "cmax", "cmin", "cmod", "cmul", "cos", "cosh",
+    "cpow", "cremainder", "csub", "div", "eq", "exp", "floor", "fmod", "frac", "ge", "gt", "le", "lerp", "log", "log1p",
+    "lt", "mod", "mul", "ne", "neg", "pow", "remainder", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt",
+    "tan", "tanh", "trunc",
+]  # fmt: skip
+
 
 def _fmod(x: Array, y: Any) -> Array:
     if x.dtype.kind != "f" and (y == 0).any():

@@ -14,6 +14,11 @@ from nn.ops.sizes import describe
 from nn.torch.arguments import Dim, Elements, Flag, Floats, Matrix, Number, Paired, Real, Whole
 from nn.torch.operation import extremum, fresh, in_place, predicate, reduction, scalar, tensor_or_scalar, with_indices
 
+__all__ = [
+    "all", "any", "cumprod", "cumsum", "dist", "equal", "histc", "kthvalue", "max", "mean", "median", "min", "norm",
+    "prod", "renorm", "sort", "std", "sum", "topk", "trace", "var",
+]  # fmt: skip
+
 _ALL: Any = None  # the default dimension of a reduction
 _LAST = -1  # and of an order
 

@@ -18,6 +18,11 @@ from nn.torch.layout import TensorLike, as_tensor
 from nn.torch.operation import Elementwise, constructor, fresh
 from nn.torch.storage import whole
 
+__all__ = [
+    "bernoulli", "cauchy", "exponential", "geometric", "getRNGState", "initialSeed", "logNormal", "manualSeed",
+    "multinomial", "normal", "rand", "randn", "random", "randperm", "seed", "setRNGState", "uniform",
+]  # fmt: skip
+
 if TYPE_CHECKING:
     from nn.torch.tensors import Tensor
 

@@ -17,6 +17,12 @@ from nn.ops.sizes import Symbolic
 from nn.torch.printing import printed
 from nn.torch.types import KINDS, Kind, default_kind, is_number, kind_named, kind_of
 
+__all__ = [
+    "ByteStorage", "CharStorage", "CudaByteStorage", "CudaCharStorage", "CudaDoubleStorage", "CudaHalfStorage",
+    "CudaIntStorage", "CudaLongStorage", "CudaShortStorage", "CudaStorage", "DoubleStorage", "FloatStorage",
+    "HalfStorage", "IntStorage", "LongStorage", "ShortStorage", "Storage", "isStorage",
+]  # fmt: skip
+
 S = TypeVar("S", bound="Storage")
 _FIRST_READ = threading.RLock()
 

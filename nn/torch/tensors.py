@@ -17,6 +17,13 @@ from nn.torch.printing import printed
 from nn.torch.storage import LongStorage, Storage, numbers_in, with_arguments_of
 from nn.torch.types import KINDS, default_kind, is_number, kind_named, kind_of
 
+__all__ = [
+    "ByteTensor", "CharTensor", "CudaByteTensor", "CudaCharTensor", "CudaDoubleTensor", "CudaHalfTensor",
+    "CudaIntTensor", "CudaLongTensor", "CudaShortTensor", "CudaTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "Tensor", "chunk", "expand", "expandAs", "fill", "isTensor", "isTypeOf",
+    "numel", "permute", "split", "squeeze", "totable", "type", "typename", "view", "viewAs", "zero",
+]  # fmt: skip
+
 T = TypeVar("T", bound="Tensor")
 
 _LUA_TYPES = {"nil": builtins.type(None), "boolean": bool, "string": (str, bytes), "table": (list, tuple, Mapping)}

@@ -10,6 +10,8 @@ import numpy as np
 from nn.errors import ArgumentError, TypeMismatchError, printable
 from nn.ops.backend import Device
 
+__all__ = ["getdefaulttensortype", "setdefaulttensortype"]
+
 if TYPE_CHECKING:
     from nn.torch.storage import Storage
     from nn.torch.tensors import Tensor
