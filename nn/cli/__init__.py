@@ -15,12 +15,21 @@ from typing import Any
 import click
 
 from nn._version import __version__
-from nn.cli.console import drop_unwritable_streams, error_message, show_warning, tolerate_any_text, warn
-from nn.cli.options import PLUGIN
+from nn.cli.console import drop_unwritable_streams, show_warning, tolerate_any_text, warn
+from nn.cli.options import LUA, PLUGIN
+from nn.errors import error_message
 
 __all__ = ["main"]
 
-_MODULES = {"inspect": "inspect", "run": "run", "verify": "verify", "convert": "convert", "capture": "verify"}
+_MODULES = {
+    "inspect": "inspect",
+    "diff": "inspect",
+    "run": "run",
+    "verify": "verify",
+    "convert": "convert",
+    "capture": "verify",
+    "build": "build",
+}
 _UNUSABLE, _INTERRUPTED = 2, 130
 
 
@@ -63,7 +72,7 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"nn.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command")
         command.name = cmd_name
         if PLUGIN not in command.params:
-            command.params.append(PLUGIN)
+            command.params += [PLUGIN, LUA]
         return command
 
     def main(self, *arguments: Any, **options: Any) -> Any:
@@ -84,7 +93,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, name="t7", params=[PLUGIN], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="t7 (torch7-nn) %(version)s")
 def main() -> None:
-    """Inspect, run, verify and convert Lua Torch7 models.
+    """Inspect, compare, run, verify and convert Lua Torch7 models.
 
     Start with `t7 inspect model.t7`. `t7 COMMAND --help` lists a command's options.
 

@@ -16,6 +16,7 @@ from nn.contrib.dpnn import (
 )
 from nn.contrib.inn import SpatialConstDiagonal, SpatialSymmetricPadding
 from nn.contrib.legacy import L2Normalize, Rectifier, SpatialConvolutionCUDA, SpatialMaxPoolingCUDA
+from nn.contrib.nce import NCECriterion, NCEModule
 from nn.contrib.nnx import (
     SpatialClassifier,
     SpatialDownSampling,
@@ -25,6 +26,15 @@ from nn.contrib.nnx import (
     SpatialReSampling,
     SpatialReSamplingEx,
     SpatialUpSampling,
+)
+from nn.contrib.reinforce import (
+    BinaryClassReward,
+    CategoricalEntropy,
+    ReinforceBernoulli,
+    ReinforceCategorical,
+    ReinforceGamma,
+    ReinforceNormal,
+    VRClassReward,
 )
 from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
 from nn.contrib.stock import StockCopy, to_stock
@@ -40,11 +50,13 @@ from nn.contrib.style_transfer import (
 )
 
 __all__ = [
-    "AffineGridGeneratorBHWD", "AffineTransformMatrixGenerator", "ArgMax", "BilinearSamplerBHWD", "Clip",
-    "DataParallelTable", "FireModule", "GenNoise", "GramMatrix", "Inception", "InstanceNormalization", "L2Normalize",
-    "NoiseFill", "Rectifier", "ReverseTable", "Serial", "ShaveImage", "SpatialCircularPadding", "SpatialClassifier",
-    "SpatialConstDiagonal", "SpatialConvolutionCUDA", "SpatialDownSampling", "SpatialFeatNormalization",
-    "SpatialLinear", "SpatialMaxPoolingCUDA", "SpatialNormalization", "SpatialPadding", "SpatialReSampling",
-    "SpatialReSamplingEx", "SpatialRegionDropout", "SpatialSymmetricPadding", "SpatialUniformCrop", "SpatialUpSampling",
-    "StockCopy", "TVLoss", "TotalDropout", "TotalVariation", "cudnn", "inn", "to_stock", "w2nn",
+    "AffineGridGeneratorBHWD", "AffineTransformMatrixGenerator", "ArgMax", "BilinearSamplerBHWD", "BinaryClassReward",
+    "CategoricalEntropy", "Clip", "DataParallelTable", "FireModule", "GenNoise", "GramMatrix", "Inception",
+    "InstanceNormalization", "L2Normalize", "NCECriterion", "NCEModule", "NoiseFill", "Rectifier", "ReinforceBernoulli",
+    "ReinforceCategorical", "ReinforceGamma", "ReinforceNormal", "ReverseTable", "Serial", "ShaveImage",
+    "SpatialCircularPadding", "SpatialClassifier", "SpatialConstDiagonal", "SpatialConvolutionCUDA",
+    "SpatialDownSampling", "SpatialFeatNormalization", "SpatialLinear", "SpatialMaxPoolingCUDA", "SpatialNormalization",
+    "SpatialPadding", "SpatialReSampling", "SpatialReSamplingEx", "SpatialRegionDropout", "SpatialSymmetricPadding",
+    "SpatialUniformCrop", "SpatialUpSampling", "StockCopy", "TVLoss", "TotalDropout", "TotalVariation", "VRClassReward",
+    "cudnn", "inn", "to_stock", "w2nn",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from contextvars import ContextVar
 from inspect import get_annotations, getattr_static, isdatadescriptor
 from typing import Any, ClassVar, NoReturn, TypeVar, overload
 
@@ -22,7 +22,7 @@ from nn.torch.types import Kind, kind_of
 T = TypeVar("T", bound="TorchObject")
 
 # Torch7's methods, other than those in camel case. A field of such a name hides the method in Lua too.
-_TORCH7_METHODS = {
+TORCH7_METHODS = {
     "add", "apply", "backward", "ceil", "clone", "cuda", "double", "empty", "evaluate", "flatten", "float", "floor",
     "forget", "forward", "get", "insert", "parameters", "remember", "remove", "renorm", "replace", "reset", "resize",
     "sample", "share", "size", "training", "type",
@@ -232,19 +232,32 @@ def _is_method(cls: type, name: str) -> bool:
     return not name.startswith("__") and callable(getattr(cls, name, None))
 
 
-@cache
+def _kept_on_class(find: Callable[[type], frozenset[str]]) -> Callable[[type], frozenset[str]]:
+    """As `functools.cache`, which would keep a Lua project's classes alive, and with them its models."""
+    key = f"_{find.__name__}__"
+
+    def names(cls: type) -> frozenset[str]:
+        if key not in cls.__dict__:
+            setattr(cls, key, find(cls))
+        found: frozenset[str] = cls.__dict__[key]
+        return found
+
+    return names
+
+
+@_kept_on_class
 def _taken_names(cls: type) -> frozenset[str]:
     declared = [name for base in cls.__mro__ for name, hint in get_annotations(base).items() if "ClassVar" in str(hint)]
     bound = [name for name in dir(cls) if hasattr(type(getattr_static(cls, name)), "__get__")]
     return frozenset([*keyword.kwlist, *declared, *bound])
 
 
-@cache
+@_kept_on_class
 def _helper_names(cls: type) -> frozenset[str]:
     """The taken names of a module or criterion that are not Torch7's, and so are free for a user's fields."""
     if not hasattr(cls, "forward"):
         return frozenset()
-    names = _taken_names(cls) - _TORCH7_METHODS - _DECLARATIONS
+    names = _taken_names(cls) - TORCH7_METHODS - _DECLARATIONS
     return frozenset(
         name
         for name in names
@@ -272,6 +285,8 @@ def attribute_name(cls: type, key: Any) -> Any:
 C = TypeVar("C", bound=type[TorchObject])
 
 CLASSES: dict[str, list[type[TorchObject]]] = {}
+OWN_CLASSES: ContextVar[Callable[[str, Any], Any] | None] = ContextVar("own_classes", default=None)
+"""Has the last word while a file is read with a project's Lua. It is given the name and the registered class."""
 
 
 @overload
@@ -302,4 +317,6 @@ def register(name: Any, /, *aliases: str) -> Any:
 def class_for(name: str, fields: Mapping[Any, Any]) -> type[TorchObject] | None:
     # The built-in classes are registered on first use, which may be after a user's own.
     candidates = sorted(CLASSES.get(name, []), key=lambda cls: cls.__module__.startswith("nn."))
-    return next((cls for cls in candidates if cls.claims(fields)), None)
+    registered = next((cls for cls in candidates if cls.claims(fields)), None)
+    own = OWN_CLASSES.get()
+    return own(name, registered) if own else registered

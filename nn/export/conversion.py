@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nn.contrib import to_stock
-from nn.core import Module
+from nn.core import Module, UnknownModule
 from nn.core.copies import borrowed_copy
-from nn.errors import ArgumentError, Error, printable
+from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.export.checks import Check, MismatchError, Target, checked, runner_for
 from nn.export.inputs import cast, example_for
 from nn.export.onnx.writer import load_onnx, write_onnx
@@ -26,6 +26,7 @@ from nn.io.data import checked_suffix, refuse_expansion
 from nn.io.networks import check_nesting, dtype_of, find_networks, pick_network, refusing_damage, value_at
 from nn.io.serialization import load, save
 from nn.t7.files import refuse_overwriting, replacing
+from nn.t7.traverse import walk
 from nn.torch.types import kind_of
 
 _TARGETS = {
@@ -62,6 +63,7 @@ def convert(
     dynamic: bool = True,
     dtype: Any = None,
     positional: bool = False,
+    split_rnn: bool = False,
     tolerance: float | None = None,
 ) -> Conversion:
     """Writes a .t7 file, or what was loaded from one, in the format that the suffix of `path` names, and checks it.
@@ -81,12 +83,14 @@ def convert(
         dynamic: Whether sizes may differ from the example's, where the model lets them.
         dtype: "float32" or "float64". ONNX gets the first by default, and the others keep the model's own.
         positional: Whether weights get the names of convert_torch_to_pytorch, which count from 0.
+        split_rnn: For weights alone, whether a cudnn recurrent layer's flat weight becomes named matrices.
         tolerance: The error allowed, as a share of the largest output. By default 1e-4, or 1e-8 in float64.
     """
     path = Path(path)
     suffix = checked_suffix(path, SUFFIXES)
     for option, given, formats in [
         ("positional", positional, [*FORMATS]),
+        ("split RNN", split_rnn, [*FORMATS]),
         ("explicit state", explicit_state, [*_TARGETS]),
         ("dtype", dtype is not None, [*_TARGETS, *FORMATS]),
     ]:
@@ -108,7 +112,10 @@ def convert(
             result = _to_program(pick_network(source, key), draft, trial, dtype)
         else:
             value = pick_network(source, key) if positional else value_at(source, key or "")
-            result = _to_t7(value, draft, trial) if suffix == ".t7" else _to_weights(value, draft, positional, dtype)
+            if suffix == ".t7":
+                result = _to_t7(value, draft, trial)
+            else:
+                result = _to_weights(value, draft, positional, dtype, split_rnn)
         result.files = sorted((path.with_name(file.name) for file in draft.parent.iterdir()), key=path.__ne__)
     return result
 
@@ -154,6 +161,8 @@ def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
     stock, result = to_stock(value), Conversion()
     save(path, stock.value)
     written = load(path)
+    if _count_unknown(written) > _count_unknown(stock.value):
+        raise FormatError("a layer does not read back as its class, so its fields may be damaged")
     for lead, counts in ("Replaced by stock classes", stock.replaced), ("Still needs the package of", stock.kept):
         if counts:
             result.notes.append(f"{lead}: {', '.join(f'{printable(name)} ({n})' for name, n in counts.items())}.")
@@ -171,8 +180,12 @@ def _to_t7(value: Any, path: Path, trial: _Trial) -> Conversion:
     return result
 
 
-def _to_weights(value: Any, path: Path, positional: bool, dtype: Any) -> Conversion:
-    weights = write_weights(value, path, positional, dtype)
+def _count_unknown(value: Any) -> int:
+    return sum(isinstance(item, UnknownModule) for item in walk(value))
+
+
+def _to_weights(value: Any, path: Path, positional: bool, dtype: Any, split_rnn: bool) -> Conversion:
+    weights = write_weights(value, path, positional, dtype, split_rnn)
     return Conversion(notes=[_read_back(FORMATS[path.suffix.lower()].read(path), weights)])
 
 

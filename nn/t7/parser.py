@@ -15,7 +15,7 @@ import numpy as np
 from nn.errors import Error
 from nn.ops.sizes import describe
 from nn.t7.decoders import BinaryDecoder, TextDecoder
-from nn.t7.encoding import MAX_DEPTH, UNINDEXED_FUNCTION, Item, items_of, lua_number, raw_item
+from nn.t7.encoding import MAX_DEPTH, OWN_LAYOUTS, UNINDEXED_FUNCTION, Item, items_of, lua_number, raw_item
 from nn.t7.paths import excerpt, step
 from nn.t7.source import ParseError
 from nn.t7.values import BOOLEAN, FUNCTIONS, NIL, NUMBER, OBJECT, STRING, TABLE, BooleanKey, Function, Record, Table
@@ -176,12 +176,13 @@ class Parser:
         saved = KINDS_BY_CLASS.get(name)
         if saved is None:
             return self._record(index, name, version)
-        return self._storage(index, saved) if name == saved.storage_name else self._tensor(index, saved)
+        return self._storage(index, saved) if name.endswith("Storage") else self._tensor(index, saved)
 
     def _record(self, index: int, name: str, version: int) -> _Nested:
         record = self._objects[index] = Record(name, version, [])
         self.last_class = name
-        items, value = items_of(name, version), None
+        own = OWN_LAYOUTS.get()
+        items, value = (own and own(name, version)) or items_of(name, version), None
         while True:
             try:
                 item = items.send(value)
@@ -232,7 +233,7 @@ class Parser:
             return None
         if tag == OBJECT:
             index = self._int()
-            if index not in self._objects and self._class()[0] == saved.storage_name:
+            if index not in self._objects and _storage_kind(self._class()[0]) is saved:
                 return self._storage(index, saved)
             known = self._objects.get(index)
             if isinstance(known, Storage) and known.kind is self._on_host(saved):
@@ -265,3 +266,7 @@ class Parser:
             tensor = kind.tensor.over(storage, offset, shape, strides)
         self._remember(index, tensor, saved)
         return tensor
+
+
+def _storage_kind(name: str) -> Kind | None:
+    return KINDS_BY_CLASS.get(name) if name.endswith("Storage") else None

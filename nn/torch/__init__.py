@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from nn.ops import threads
 from nn.torch.construction import *
 from nn.torch.indexing import *
+from nn.torch.lapack import *
 from nn.torch.layout import *
 from nn.torch.linalg import *
 from nn.torch.pointwise import *
@@ -14,9 +15,13 @@ from nn.torch.storage import *
 from nn.torch.tensors import *
 from nn.torch.types import *
 
-if TYPE_CHECKING:  # `nn.io` binds these, since they build modules.
+if TYPE_CHECKING:  # `nn.io` binds these, since they read and write the file format.
     from nn.io import load as load
     from nn.io import save as save
+    from nn.io.building import Generator as Generator
+    from nn.io.memory import MemoryFile as MemoryFile
+    from nn.io.memory import deserializeFromStorage as deserializeFromStorage
+    from nn.io.memory import serializeToStorage as serializeToStorage
     from nn.io.serialization import deserialize as deserialize
     from nn.io.serialization import serialize as serialize
 
@@ -48,7 +53,8 @@ _PYTORCH_NAMES = {
 
 if not TYPE_CHECKING:  # to a type checker, a misspelt name stays an error
     __all__ = [name for name, value in globals().items() if callable(value)]
-    __all__ += ["deserialize", "load", "save", "serialize"]
+    __all__ += ["Generator", "MemoryFile", "load", "save"]
+    __all__ += ["deserialize", "deserializeFromStorage", "serialize", "serializeToStorage"]
 
     def __getattr__(name):
         advice = f", since it is Torch7's library; write {_PYTORCH_NAMES[name]}" if name in _PYTORCH_NAMES else ""
