@@ -14,6 +14,10 @@ from nn.torch.arguments import Elements, Matrix, Number, Sizes, Tensors, Whole
 from nn.torch.operation import constructor, fresh, progression
 from nn.torch.traced import namespace
 
+__all__ = [
+    "cat", "diag", "eye", "linspace", "logspace", "ones", "range", "repeatTensor", "reshape", "tril", "triu", "zeros",
+]  # fmt: skip
+
 
 @constructor
 def zeros(*, sizes: Sizes) -> Array:
