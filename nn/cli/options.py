@@ -14,6 +14,7 @@ import click
 from nn.cli.console import warn
 from nn.core import Module
 from nn.core.recording import MODE_GROUPS
+from nn.image.scaling import MODES
 from nn.io.extras import load_plugin
 from nn.io.images import ImageFormat
 from nn.io.networks import pick_network
@@ -31,6 +32,10 @@ def shape(text: str) -> tuple[int, ...]:
     if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
         raise click.BadParameter(f"{text!r} is not positive sizes joined by x, such as 32x32")
     return tuple(map(int, sizes))
+
+
+def image_size(text: str) -> tuple[int, ...] | str:
+    return text if text.startswith(("^", "*")) else shape(text)
 
 
 def numbers(text: str) -> tuple[float, ...]:
@@ -140,7 +145,25 @@ image_options = _option_group(
     "images",
     ImageFormat,
     click.option(
-        "--resize", type=shape, metavar="WIDTHxHEIGHT", help="Images: resize them. One number gives a square."
+        "--resize",
+        type=image_size,
+        metavar="WIDTHxHEIGHT",
+        help="Images: resize them. One number gives a square. Lua's ^256 and *2/3 work too.",
+    ),
+    click.option(
+        "--shorter-side", type=click.IntRange(1), metavar="N", help="Images: resize them so that the shorter side is N."
+    ),
+    click.option(
+        "--filter",
+        type=click.Choice([*MODES, "pillow"]),
+        help="Images: resize with this mode of Lua's image.scale, or with Pillow's bilinear filter."
+        "  [default: pillow for WIDTHxHEIGHT, otherwise bilinear]",
+    ),
+    click.option("--crop", type=shape, metavar="WIDTHxHEIGHT", help="Images: keep this much of the centre."),
+    click.option(
+        "--crop-rounding",
+        type=click.Choice(["up", "down"]),
+        help="Images: round the crop's corner up as fb.resnet.torch does, or down as image.crop does.  [default: up]",
     ),
     click.option(
         "--channels",

@@ -85,14 +85,14 @@ def run_command(
 
     \b
     t7 run model.t7 x.npy -o y.npy
-    t7 run model.t7 cat.jpg --resize 224 -o scores.npy
+    t7 run model.t7 cat.jpg --shorter-side 256 --filter bicubic --crop 224 -o scores.npy
     t7 run model.t7 photos/ -o painted/ --format png
     """
     jobs = plan_jobs(model, inputs, output, suffix)
     read = [model, *(path for job in jobs for path in job.inputs)]
     protect_inputs(read, [path for job in jobs for path in job.possible_outputs()])
     if images != ImageFormat() and not any(is_image(path) for job in jobs for path in (*job.inputs, job.output)):
-        raise ArgumentError("--resize, --channels, --bgr, --scale, --mean and --std apply only to images")
+        raise ArgumentError("--resize, --crop, --channels, --bgr, --scale, --mean and --std apply only to images")
     written_as = images if output_range is None else images.with_range(output_range)
     network = reading.network(model, device)
     images = images.for_model(network)

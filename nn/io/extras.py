@@ -18,7 +18,6 @@ from nn.t7.files import FilePath
 _PROVIDERS = {
     "onnx": ("onnx", "onnx"),
     "onnxruntime": ("onnxruntime", "onnx"),
-    "PIL": ("pillow", "image"),
     "pytest": ("pytest", "test"),
     "safetensors": ("safetensors", "pytorch"),
     "torch": ("torch", "pytorch"),
