@@ -11,6 +11,7 @@ from nn.modules.simple import *
 from nn.modules.table import *
 from nn.modules.transfer import *
 from nn.modules.windowed import *
+from nn.optim import confusion  # noqa: F401 (it registers its class)
 from nn.training import *
 
 nngraph = graph

@@ -70,3 +70,12 @@ def test_fine_tune(run):
     tuned = nn.load("tuned.t7")
     np.testing.assert_array_equal(tuned.predict(samples).argmax(1) + 1, labels)
     assert tuned.get(8).weight.equal(nn.load(LENET).get(8).weight)
+
+
+def test_classify_gives_luas_scores(run, capsys):
+    pytest.importorskip("PIL")
+    run("classify.py", FIXTURES / "classifier.t7", FIXTURES / "photo.jpg", "--top", 10)
+    classes, probabilities = np.array([line.split()[1:] for line in capsys.readouterr().out.splitlines()]).T
+    want = read_with_torchfile(FIXTURES / "examples.ref.t7")["probabilities"]
+    assert classes.tolist() == [f"{index + 1}:" for index in np.argsort(-want)]
+    np.testing.assert_allclose(probabilities.astype(float), -np.sort(-want), atol=2e-6)

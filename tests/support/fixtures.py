@@ -4,9 +4,7 @@ import lzma
 import tempfile
 from pathlib import Path
 
-import torchfile
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
+from tests.cases.recorded import FIXTURES, read_with_torchfile
 
 
 def recording(name):
@@ -14,4 +12,4 @@ def recording(name):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "recording.t7")
         path.write_bytes(lzma.decompress((FIXTURES / name).read_bytes()))
-        return torchfile.load(path, utf8_decode_strings=True)
+        return read_with_torchfile(path)
