@@ -127,6 +127,8 @@ class Sequencer(Remembering, AbstractSequencer):
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         step = super().expected_input(following)
+        if isinstance(step, list):  # steps that are tables do not stack, so the sequence is a list of them
+            return [step, step]
         return ("time", *step) if isinstance(step, tuple) and "time" not in step else step
 
     def updateOutput(self, input: Any) -> Any:
