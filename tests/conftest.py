@@ -39,10 +39,11 @@ def _torch_defaults():
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    """The strict stand-in, installed as CuPy."""
+    """The stand-in, installed as CuPy. It cannot run our CUDA kernels, so they are off."""
     module = fake_cupy.make_module()
     monkeypatch.setitem(sys.modules, "cupy", module)
-    return module
+    monkeypatch.setenv("TORCH7_NN_FAST", "0")
+    return nn.ops.backend.cupy()
 
 
 @pytest.fixture(params=["stand_in", pytest.param("real", marks=pytest.mark.gpu)])

@@ -61,7 +61,7 @@ from nn.ops.linalg import linear, matmul
 from nn.ops.markers import embedding, instance_norm, scale_gradient
 from nn.ops.normalize import batch_norm, channel_moments, local_response_norm, other_axes, vector_norm
 from nn.ops.pool import avg_pool, max_pool, max_unpool
-from nn.ops.random import bernoulli, dropout, normal, uniform
+from nn.ops.random import bernoulli, draw_masks_on_gpu, dropout, normal, uniform
 from nn.ops.reduce import reduce_max, reduce_max_bp, reduce_mean, reduce_min, reduce_sum, top_indices
 from nn.ops.regions import adaptive_avg_pool, adaptive_max_pool, fractional_max_pool
 from nn.ops.resample import pixel_shuffle, resize_linear, upsample_nearest
@@ -89,15 +89,15 @@ from nn.ops.window import Window
 __all__ = [
     "Array", "Device", "Shape", "Window", "absolute", "adaptive_avg_pool", "adaptive_max_pool", "add", "along_channels",
     "arange", "avg_pool", "batch_norm", "bernoulli", "cast", "channel_moments", "clip", "composite", "concat", "conv",
-    "conv_transpose", "cos", "describe", "device_of", "divide", "dropout", "elu", "embedding", "equal", "example",
-    "exp", "expand", "extreme", "flip", "floor", "fractional_max_pool", "full", "full_like", "gather", "glu", "greater",
-    "greater_equal", "hard_shrink", "hard_tanh", "instance_norm", "leaky_relu", "linear", "local_response_norm", "log",
-    "log_sigmoid", "log_softmax", "logical_and", "logical_not", "logical_or", "masked", "matmul", "max_pool",
-    "max_unpool", "maximum", "minimum", "multiply", "namespace", "narrow", "negative", "normal", "one_hot",
-    "other_axes", "pad", "pixel_shuffle", "power", "prelu", "reduce_max", "reduce_max_bp", "reduce_mean", "reduce_min",
-    "reduce_sum", "relu", "replaced", "reshape", "resize_linear", "same_shape", "same_size", "scale_gradient",
-    "scatter", "scatter_add", "segment_sum", "select", "shaped_like", "sigmoid", "sign", "sin", "soft_shrink",
-    "softmax", "softplus", "softsign", "sqrt", "stack", "subtract", "swap_axes", "take", "tanh", "tanh_shrink",
-    "to_device", "top_indices", "transpose", "uniform", "unsqueeze", "upsample_nearest", "vector_norm", "where",
-    "zero_based",
+    "conv_transpose", "cos", "describe", "device_of", "divide", "draw_masks_on_gpu", "dropout", "elu", "embedding",
+    "equal", "example", "exp", "expand", "extreme", "flip", "floor", "fractional_max_pool", "full", "full_like",
+    "gather", "glu", "greater", "greater_equal", "hard_shrink", "hard_tanh", "instance_norm", "leaky_relu", "linear",
+    "local_response_norm", "log", "log_sigmoid", "log_softmax", "logical_and", "logical_not", "logical_or", "masked",
+    "matmul", "max_pool", "max_unpool", "maximum", "minimum", "multiply", "namespace", "narrow", "negative", "normal",
+    "one_hot", "other_axes", "pad", "pixel_shuffle", "power", "prelu", "reduce_max", "reduce_max_bp", "reduce_mean",
+    "reduce_min", "reduce_sum", "relu", "replaced", "reshape", "resize_linear", "same_shape", "same_size",
+    "scale_gradient", "scatter", "scatter_add", "segment_sum", "select", "shaped_like", "sigmoid", "sign", "sin",
+    "soft_shrink", "softmax", "softplus", "softsign", "sqrt", "stack", "subtract", "swap_axes", "take", "tanh",
+    "tanh_shrink", "to_device", "top_indices", "transpose", "uniform", "unsqueeze", "upsample_nearest", "vector_norm",
+    "where", "zero_based",
 ]  # fmt: skip

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -24,7 +25,7 @@ class Abstract:
 
 
 def cupy() -> Any:
-    """The CuPy module, or an error that says which of CuPy, a driver and a GPU is missing."""
+    """The CuPy module, or an error that says which of CuPy, a driver, a GPU and the CUDA Toolkit is missing."""
     try:
         import cupy
     except ImportError as error:
@@ -41,7 +42,27 @@ def cupy() -> Any:
         ) from error
     if count == 0:
         raise DeviceError("CuPy is installed but finds no GPU")
+    _check_installation(cupy)
     return cupy
+
+
+@lru_cache(maxsize=1)
+def _check_installation(cupy: Any) -> None:
+    """CuPy loads each part of the toolkit on first use, which would be in the middle of some layer."""
+    if np.lib.NumpyVersion(cupy.__version__) < "13.4.0":  # its zeros_like can make an array that overruns its memory
+        raise DeviceError(f"Cuda tensors need CuPy 13.4 or later, and this is {cupy.__version__}: upgrade it with pip")
+    try:
+        cupy.cuda.nvrtc.getVersion()
+        cupy.cuda.cublas  # noqa: B018 (loads it)
+        cupy.ones(1, np.float16)  # its kernel includes the toolkit's headers
+    except Exception as error:  # each release and each missing part has its own kind
+        if isinstance(error, MemoryError) or hasattr(error, "status"):  # from CUDA itself, so the toolkit is there
+            raise gpu_error(error) or error from error
+        major = cupy.cuda.runtime.runtimeGetVersion() // 1000
+        raise DeviceError(
+            f"CuPy finds a GPU, but not the CUDA Toolkit's libraries or headers ({error}). "
+            f'Run `pip install --upgrade "cupy-cuda{major}x[ctk]"`, or install CUDA Toolkit {major} and set CUDA_PATH.'
+        ) from error
 
 
 def gpu_error(error: Exception) -> DeviceError | None:

@@ -9,16 +9,18 @@ from typing import Any
 from nn.ops.backend import Array, device_of, namespace
 from nn.ops.dispatch import Spec, op
 from nn.ops.linalg import WORTH_A_THREAD, product
-from nn.ops.shape import along_channels
+from nn.ops.shape import along_channels, pad
 from nn.ops.sizes import Shape
 from nn.ops.threads import for_each, holds_blas, pool_size, shares
 from nn.ops.window import Window, gather_patches, scatter_patches
 
-_BLOCK_BYTES = {"cpu": 1 << 20, "cuda": 1 << 29}
+WORKING_BYTES = 1 << 29
+"""What the patches, products and padded input of one block may take, give or take a factor of two."""
+_CACHED_BYTES = 1 << 20
 _FEWEST_COLUMNS = 384  # BLAS repacks the weights for every block, which thinner blocks would not repay
 
-Block = tuple[slice, slice]
-"""Some samples, and some rows of their windows."""
+Block = tuple[slice, ...]
+"""Some samples, and a range of their windows along each spatial axis."""
 
 
 def _threads(x: Array) -> int:
@@ -33,30 +35,77 @@ def _run(task: Callable[[Any], None], items: list[Any], x: Array) -> None:
             task(item)
 
 
-def _block_count(x: Array, depth: int, windows: int) -> int:
-    """How many blocks make patches of `depth` elements fit the cache, and give each thread as many."""
-    count = windows // max(_BLOCK_BYTES[device_of(x)] // (depth * x.itemsize), _FEWEST_COLUMNS)
-    return count + -count % _threads(x) if count > 1 else 1
+def _fewest_blocks(grid: Shape, channels: int, outputs: int, window: Window, like: Array) -> int:
+    """How many blocks keep within `WORKING_BYTES`, for a `grid` of samples x *windows."""
+    elements = channels * (prod(window.kernel) + prod(window.stride)) + outputs  # for each window
+    return int(-(-prod(grid) * elements * like.itemsize // WORKING_BYTES))
 
 
-def _blocks(patches: Array, rank: int) -> list[Block]:
-    samples, rows, depth = len(patches), patches.shape[2 + rank], prod(patches.shape[1 : 2 + rank])
-    count = _block_count(patches, depth, patches.size // depth)
+def _cached_blocks(like: Array, depth: int, windows: int) -> int:
+    """How many blocks make patches of `depth` elements fit the CPU's cache, and give each thread as many."""
+    if device_of(like) != "cpu":
+        return 1
+    count = windows // max(_CACHED_BYTES // (depth * like.itemsize), _FEWEST_COLUMNS)
+    return count + -count % pool_size() if count > 1 else 1
+
+
+def _whole(size: Shape) -> Block:
+    return tuple([slice(0, length) for length in size])
+
+
+def _split(grid: Shape, count: int) -> list[Block]:
+    """At least `count` blocks if there are as many windows, each a run of consecutive ones."""
+    size, rest = grid[0], grid[1:]
+    if count <= size or not rest:
+        return [(part, *_whole(rest)) for part in shares(size, count)]
+    parts = _split(rest, -(-count // max(size, 1)))
+    return [(slice(i, i + 1), *part) for i in range(size) for part in parts]
+
+
+def _blocks(x: Array, y: Array, window: Window) -> list[Block]:
+    grid = (len(y), *y.shape[2:])
+    count = _cached_blocks(x, x.shape[1] * prod(window.kernel), prod(grid))
     if count > 1 and not holds_blas():
         count //= 4  # its threads share each block, and meet after it
-    if count <= samples:
-        return [(part, slice(None)) for part in shares(samples, count)]
-    return [(slice(i, i + 1), part) for i in range(samples) for part in shares(rows, -(-count // samples))]
+    return _split(grid, max(count, _fewest_blocks(grid, x.shape[1], y.shape[1], window, x)))
 
 
-def _matrices(maps: Array, block: Block, groups: int, rank: int = 0) -> Array:
-    """A block of maps, or of patches with `rank` kernel axes, as groups x the rest of a group x windows.
+def _part(maps: Array, block: Block) -> Array:
+    return maps[(block[0], slice(None), *block[1:])]
+
+
+def _reach(block: Block, window: Window, size: Shape) -> tuple[Block, list[tuple[int, int]]]:
+    """The part of maps of `size` that a block's windows cover, and the padding before and after it along each axis."""
+    region, widths = [block[0]], []
+    for part, length, stride, padding, extent in zip(block[1:], size, window.stride, window.padding, window.extent):
+        start, span = part.start * stride - padding, (part.stop - part.start - 1) * stride + extent
+        first, last = (min(max(place, 0), length) for place in (start, start + span))
+        before = min(max(-start, 0), span)
+        region.append(slice(first, last))
+        widths.append((before, span - before - (last - first)))
+    return tuple(region), widths
+
+
+def _unpadded(window: Window) -> Window:
+    return Window(window.kernel, window.stride, (0,) * window.rank, window.dilation)
+
+
+def _columns(x: Array, y: Array, block: Block, window: Window, groups: int) -> Array:
+    """The patches for a block of `y`, as `_matrices`. Only the part of `x` that they cover is padded."""
+    if block[1:] == _whole(y.shape[2:]):
+        return _matrices(gather_patches(x[block[0]], window), groups, window.rank)
+    region, widths = _reach(block, window, x.shape[2:])
+    part = pad(_part(x, region), [(0, 0), (0, 0), *widths]) if any(map(any, widths)) else _part(x, region)
+    return _matrices(gather_patches(part, _unpadded(window)), groups, window.rank)
+
+
+def _matrices(maps: Array, groups: int, rank: int = 0) -> Array:
+    """Maps, or patches with `rank` kernel axes, as groups x the rest of a group x windows.
 
     Samples go side by side, so that small maps still make wide matrices.
     """
-    part = maps[(block[0], *[slice(None)] * (1 + rank), block[1])]
-    part = part.transpose(*range(1, 2 + rank), 0, *range(2 + rank, part.ndim))
-    matrices = part.reshape(groups, prod(part.shape[: 1 + rank]) // groups, -1)
+    moved = maps.transpose(*range(1, 2 + rank), 0, *range(2 + rank, maps.ndim))
+    matrices = moved.reshape(groups, prod(moved.shape[: 1 + rank]) // groups, -1)
     for_blas = matrices.strides[2] == maps.itemsize and matrices.strides[1] >= matrices.shape[2] * maps.itemsize
     return matrices if for_blas else namespace(maps).ascontiguousarray(matrices)
 
@@ -75,12 +124,11 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
         window: The kernel's size, stride, padding and dilation.
         groups: How many equal blocks the channels fall into, each with its own filters.
     """
-    patches = gather_patches(x, window)
     filters = weight.reshape(groups, len(weight) // groups, -1)
-    y = namespace(x).empty((len(x), len(weight), *patches.shape[2 + window.rank :]), x.dtype)
+    y = namespace(x).empty((len(x), len(weight), *window.output_size(x.shape[2:])), x.dtype)
 
     def multiply(block: Block) -> None:
-        columns, target = _matrices(patches, block, groups, window.rank), y[block[0], :, block[1]]
+        columns, target = _columns(x, y, block, window, groups), _part(y, block)
         if len(target) == 1:
             product(filters, columns, target.reshape(*filters.shape[:2], -1))  # still a view
         else:
@@ -88,7 +136,7 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
         if bias is not None:
             target += along_channels(bias, y.ndim)
 
-    _run(multiply, _blocks(patches, window.rank), x)
+    _run(multiply, _blocks(x, y, window), x)
     return y
 
 
@@ -104,14 +152,26 @@ def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape,
         if mirrored.output_size(grad.shape[2:]) == tuple(size):
             return conv(grad, turned.reshape(channels, -1, *window.kernel), None, mirrored, groups)
 
+    grid = (len(grad), *grad.shape[2:])
+    fewest = _fewest_blocks(grid, channels, len(weight), window, grad)
+    if fewest > len(grad) and prod(grid[1:]) > 1:  # even one sample is too large
+        result = xp.zeros((len(grad), channels, *size), grad.dtype)
+        for block in _split(grid, fewest):
+            region, widths = _reach(block, window, size)
+            target = _part(result, region)
+            spans = tuple(length + sum(pair) for length, pair in zip(target.shape[2:], widths))
+            inside = [slice(before, span - after) for span, (before, after) in zip(spans, widths)]
+            target += conv_input_gradient(_part(grad, block), weight, _unpadded(window), spans, groups)[(..., *inside)]
+        return result
+
     result = xp.empty((len(grad), channels, *size), grad.dtype)
     parts = _channel_parts(grad, channels, groups, work=grad.size * channels * taps)
-    count = _block_count(grad, channels * taps // len(parts), grad.size // len(weight))
+    count = max(_cached_blocks(grad, channels * taps // len(parts), prod(grid)), fewest)
 
     def scatter(task: tuple[slice, slice]) -> None:
         samples, part = task
         filters = weight[:, part].reshape(groups, len(weight) // groups, -1).swapaxes(1, 2)
-        matrices = _matrices(grad, (samples, slice(None)), groups)
+        matrices = _matrices(grad[samples], groups)
         if groups == 1 and 8 * grad.shape[-1] <= weight[:, part].shape[1]:
             # The same product with channels last in memory, which gives NumPy longer runs to add than short rows do.
             columns = product(matrices[0].T, filters[0].T).T
@@ -129,14 +189,15 @@ def conv_weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1)
     result = namespace(x).empty((grad.shape[1], x.shape[1] // groups, *window.kernel), x.dtype)
 
     def accumulate(part: slice) -> None:
-        patches = gather_patches(x[:, part], window)
+        maps = x[:, part]
         total = result[:, part].reshape(groups, len(result) // groups, -1)  # still a view
-        for number, block in enumerate(_blocks(patches, window.rank)):
-            factors = _matrices(grad, block, groups), _matrices(patches, block, groups, window.rank).swapaxes(1, 2)
+        for number, block in enumerate(_blocks(maps, grad, window)):
+            rows, columns = _matrices(_part(grad, block), groups), _columns(maps, grad, block, window, groups)
             if number:
-                total += product(*factors)
+                total += product(rows, columns.swapaxes(1, 2))
             else:
-                product(*factors, total)
+                product(rows, columns.swapaxes(1, 2), total)
+            del rows, columns  # before the next are made
 
     _run(accumulate, _channel_parts(x, x.shape[1], groups, work=grad.size * result[0].size), x)
     return result

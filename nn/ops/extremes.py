@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nn.ops import fast
+from nn.ops import cuda, fast
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import Spec, op
 from nn.ops.elementwise import where
@@ -46,6 +46,11 @@ def extreme(x: Array, axis: int, largest: bool = True) -> tuple[Array, Array]:
         largest: Whether the largest elements are wanted, or the smallest.
     """
     xp = namespace(x)
+    if cuda.takes(x):
+        shape = replaced(x.shape, axis, 1)
+        values, indices = xp.empty(shape, x.dtype), xp.empty(shape, np.int64)
+        cuda.extreme(x, axis, largest, values, indices, origin=0)
+        return values, indices
     if xp is np and x.shape[axis] <= _SHORT_AXIS and x.size > 64 * x.shape[axis]:
         slices = np.split(x, x.shape[axis], axis)
         values = slices[0].copy()
@@ -66,6 +71,9 @@ def spread(values: Array, indices: Array, axis: int, out: Array, origin: int = 0
 
     The indices count from `origin`, and the caller answers for their range.
     """
+    if cuda.takes(out, values):
+        cuda.spread(values, indices, axis, out, origin)
+        return
     if not _is_plain(out, values, indices):
         out[...] = 0
         out[index_grid(indices - origin, axis)] = values
@@ -92,6 +100,9 @@ def spread(values: Array, indices: Array, axis: int, out: Array, origin: int = 0
 
 def extreme_into(x: Array, axis: int, largest: bool, values: Array, indices: Array) -> None:
     """`extreme` on all threads, written to the given arrays, with the indices counted from 1 as Lua keeps them."""
+    if cuda.takes(x):
+        cuda.extreme(x, axis, largest, values, indices, origin=1)
+        return
     if not _is_plain(x, values, indices):
         values[...], places = extreme(x, axis, largest)
         indices[...] = places + 1

@@ -6,6 +6,7 @@ from math import inf, prod
 
 import numpy as np
 
+from nn.ops import cuda
 from nn.ops.backend import Array
 from nn.ops.dispatch import composite
 from nn.ops.elementwise import absolute, power, sqrt
@@ -59,6 +60,8 @@ def batch_norm(
         momentum: Says that the statistics are running ones, which an exported layer goes on updating when it is
             trained. It has no effect on the result.
     """
+    if cuda.takes_channels(x, mean, variance, weight, bias):
+        return cuda.batch_norm(x, mean, variance, weight, bias, eps)
     gain = (1 if weight is None else weight) / sqrt(variance + eps)
     y = x - along_channels(mean, x.ndim)
     y *= along_channels(gain, x.ndim)

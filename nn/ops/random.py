@@ -5,10 +5,28 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from nn.ops.backend import Array, Device, to_device
+import numpy as np
+
+from nn.ops import cuda
+from nn.ops.backend import Array, Device, cupy, to_device
 from nn.ops.dispatch import Spec, composite, op
 from nn.ops.generator import GENERATOR
 from nn.ops.sizes import Shape
+
+_masks_on_gpu = False
+
+
+def draw_masks_on_gpu(enabled: bool = True) -> None:
+    """Chooses where the masks of dropout, and other results of `bernoulli`, are drawn for a model on the GPU.
+
+    By default the host draws Lua's CPU numbers and copies them over. The GPU draws other numbers, and copies nothing.
+    `manualSeed` repeats either.
+
+    Args:
+        enabled: Whether the GPU draws them.
+    """
+    global _masks_on_gpu
+    _masks_on_gpu = enabled
 
 
 def _drawn(shape: Shape, dtype: Any, device: Device, **_: Any) -> Spec:
@@ -51,6 +69,10 @@ def bernoulli(shape: Shape, p: float, dtype: Any, device: Device) -> Array:
         dtype: The result's element type.
         device: "cpu" or "cuda".
     """
+    if _masks_on_gpu and device == "cuda" and 0 <= p <= 1 and prod(shape):
+        mask = cupy().empty(shape, dtype if np.dtype(dtype).char in cuda.TYPES else np.float32)
+        cuda.bernoulli(mask, p, key=GENERATOR.words(2).tolist())
+        return mask.astype(dtype, copy=False)
     return to_device(GENERATOR.bernoulli(prod(shape), p).astype(dtype).reshape(shape), device)
 
 

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from nn.ops import cuda
 from nn.ops.activation import sigmoid
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import RECORDER, Spec, composite, op
@@ -104,11 +105,11 @@ def _gru(a: Array, state: State, w: Weights, *, reset_first: bool) -> tuple[Stat
     return ((1 - z) * n + z * h,), pullback
 
 
+_LSTM_GATES = {"lstm": "ifgo", "lstm_ifog": "ifog"}  # the second is torch-rnn's order, which `scan` is never given
 _CELLS: dict[str, Callable[[Array, State, Weights], tuple[State, Pullback]]] = {
     "tanh": partial(_plain, rectified=False),
     "relu": partial(_plain, rectified=True),
-    "lstm": partial(_lstm, order="ifgo"),
-    "lstm_ifog": partial(_lstm, order="ifog"),  # torch-rnn's order, which `scan` is never given
+    **{cell: partial(_lstm, order=order) for cell, order in _LSTM_GATES.items()},
     "gru": partial(_gru, reset_first=False),
     "gru_reset_first": partial(_gru, reset_first=True),
 }
@@ -131,6 +132,8 @@ def _cleared(state: State, blank: Array | None, time: int) -> State:
 
 
 def _history(cell: str, x: Array, state: State, w: Weights, blank: Array | None) -> State:
+    if cell in _LSTM_GATES and (fused := cuda.lstm(x, state, w, _LSTM_GATES[cell], blank)):
+        return fused
     history = tuple(namespace(x).empty((x.shape[0], *part.shape), x.dtype) for part in state)
     for time, (parts, _) in enumerate(_steps(cell, x, state, w, blank)):
         for steps, part in zip(history, parts):
@@ -157,6 +160,8 @@ def scan_peephole(
     x: Array, state: State, weight_ih: Array, weight_hh: Array, bias_ih: Array, peepholes: Array
 ) -> State:
     """`scan` of an LSTM whose gates i, f and o also add a block of `peepholes` times c; for o, the new c."""
+    if fused := cuda.lstm(x, state, Weights(weight_ih, weight_hh, bias_ih), "ifgo", peepholes=peepholes):
+        return fused[0], fused[0][-1], fused[1][-1]
     (h, c), (to_i, to_f, to_o), xp = state, _blocks(peepholes, 3), namespace(x)
     outputs = []
     for drive in _drive(x, weight_ih, bias_ih):

@@ -5,6 +5,7 @@ import itertools
 import pickle
 import sys
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -207,6 +208,37 @@ def test_missing_cupy_driver_or_gpu(stand_in, monkeypatch, count, message):
         with pytest.raises(nn.DeviceError, match=message):
             call()
     assert (model.predict(X) == want).all()
+
+
+# The messages are those of CuPy 13.4.0 and 14.0.1 on a machine without the toolkit.
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("CuPy failed to load libnvrtc.so.12: OSError: libnvrtc.so.12: cannot open shared object file"),
+        ImportError('Failure finding "libcublasLt.so.13 or libcublasLt.so.12": No such file'),
+    ],
+)
+def test_missing_toolkit(stand_in, monkeypatch, error):
+    monkeypatch.setitem(sys.modules, "cupy", fresh := fake_cupy.make_module())
+    fresh.cuda.nvrtc.getVersion = Mock(side_effect=error)
+    model = mlp()
+    with pytest.raises(nn.DeviceError, match=r"not the CUDA Toolkit's .*\.so\.12.*cupy-cuda12x\[ctk\]"):
+        model.cuda()
+    assert model.type() == "torch.DoubleTensor"
+
+
+def test_a_full_gpu_is_not_taken_for_a_missing_toolkit(stand_in, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy.make_module())
+    gpu.allocations_left = 0
+    with pytest.raises(nn.DeviceError, match=r"^the GPU is out of memory"):
+        torch.ones(1).cuda()
+
+
+def test_an_old_cupy_is_refused(stand_in, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", old := fake_cupy.make_module())
+    old.__version__ = "13.3.0"
+    with pytest.raises(nn.DeviceError, match=r"13\.4 or later, and this is 13\.3\.0"):
+        torch.ones(1).cuda()
 
 
 def test_large_work_takes_few_calls_and_no_threads(stand_in, monkeypatch):

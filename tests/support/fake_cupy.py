@@ -1,51 +1,23 @@
-"""A strict stand-in for CuPy 13 and 14, on NumPy arrays.
+"""A stand-in for CuPy on NumPy arrays, for what utils/host_cupy cannot do.
 
-It refuses what either version refuses, and offers only functions, methods and keywords that both have. Where CuPy
-would silently give an arbitrary result, it fails the test.
+It needs no compiler, tells where the host waits, can run out of memory, and fails a test where a GPU would silently
+give an arbitrary result. It runs no kernels, and knows nothing of what a release of CuPy accepts.
 """
 
 import operator
 import sys
 import types
+from functools import cache
 
 import numpy as np
 import pytest
 
-UFUNCS = """
-    abs absolute add arccos arcsin arctan arctan2 ceil cos cosh divide equal exp expm1 floor floor_divide fmax fmin
-    fmod greater greater_equal isfinite isinf isnan less less_equal log log1p logaddexp logical_and logical_not
-    logical_or matmul maximum minimum mod multiply negative not_equal power reciprocal remainder rint sign sin sinh
-    sqrt square subtract tan tanh trunc
-""".split()  # noqa: SIM905
-FUNCTIONS = """
-    all any arange argmax argmin argsort ascontiguousarray atleast_1d atleast_2d bincount broadcast_to clip
-    concatenate copyto count_nonzero cross cumprod cumsum diag diagonal dot einsum empty empty_like expand_dims eye
-    flatnonzero flip full full_like linspace max mean min moveaxis nonzero ones ones_like outer pad prod ravel repeat
-    reshape roll searchsorted sort split squeeze stack sum swapaxes take take_along_axis tensordot tile trace
-    transpose tril triu unique where zeros zeros_like
-""".split()  # noqa: SIM905
-METHODS = """
-    all any argmax argmin astype clip copy cumprod cumsum diagonal dot fill flatten max mean min nonzero prod ravel
-    repeat reshape squeeze std sum swapaxes take transpose var view
-""".split()  # noqa: SIM905
 ATTRIBUTES = ["dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"]
 BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
 OPERATORS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"]
 OPERATORS += [prefix + name for name in BINARY for prefix in ("", "r", "i")]
 
-KEYWORDS = {"axis", "dtype", "keepdims", "out"}
-OWN_KEYWORDS = {
-    "zeros_like": {"shape"},
-    "argsort": {"kind"},
-    "astype": {"copy", "order"},
-    "bincount": {"minlength"},
-    "searchsorted": {"side"},
-    "std": {"ddof"},
-    "unique": {"return_counts", "return_inverse"},
-    "var": {"ddof"},
-}
 SIZED_BY_ELEMENTS = {"bincount", "flatnonzero", "nonzero", "unique"}
-ATOMIC_TYPES = {"int32", "uint32", "uint64", "float16", "float32", "float64"}  # CuPy 14 adds int64
 
 
 class OutOfMemoryError(MemoryError):
@@ -99,14 +71,8 @@ def wrapped(value):
 
 def lifted(name, function):
     """A function on NumPy's arrays as one on ours."""
-    function = AMENDED.get(name, function)
-    keywords, elementwise = KEYWORDS | OWN_KEYWORDS.get(name, set()), name in UFUNCS or name in OPERATORS
 
     def call(*args, **kwargs):
-        if kwargs.keys() - keywords:
-            raise TypeError(f"CuPy's {name} does not take {kwargs.keys() - keywords}")
-        if elementwise and any(isinstance(arg, (list, tuple)) for arg in args):
-            raise TypeError("Unsupported type <class 'list'>")
         if name in SIZED_BY_ELEMENTS:
             synchronise()
         args, kwargs = unwrapped(args), {key: unwrapped(value) for key, value in kwargs.items()}
@@ -147,16 +113,7 @@ def getitem(x, key):
 
 
 def setitem(x, key, value):
-    if isinstance(value, (list, tuple)):
-        raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
     target = getitem(x, key)
-    if isinstance(value, np.ndarray) and np.may_share_memory(target, value):
-        shifted = (target.shape, target.strides) == (
-            value.shape,
-            value.strides,
-        ) and target.ctypes.data != value.ctypes.data
-        if shifted and target.flags.c_contiguous:
-            pytest.fail("CuPy would hand these overlapping ranges to memcpy")
     if not any(isinstance(part, np.ndarray) for part in subscripts([key])):
         x[key] = value
         return
@@ -165,34 +122,6 @@ def setitem(x, key, value):
     x[key] = wanted
     if not np.array_equal(x[key], wanted, equal_nan=True):
         pytest.fail("CuPy would store any one of the values that have the same index")
-
-
-def add_at(x, key, value):
-    if x.dtype.name not in ATOMIC_TYPES:
-        raise TypeError("cupy.add.at only supports int32, float16, float32, float64, uint32, uint64, as data type")
-    np.add.at(x, key, value)
-
-
-def argsort(x, axis=-1, kind=None):
-    if kind not in (None, "stable"):
-        raise ValueError("kind can only be None or 'stable'")
-    return np.argsort(x, axis, kind="stable")
-
-
-def repeat(x, repeats, axis=None):
-    if isinstance(repeats, np.ndarray):
-        raise ValueError("cupy.ndaray cannot be specified as `repeats` argument.")
-    return np.repeat(x, repeats, axis)
-
-
-AMENDED = {
-    "argmax": arg_extreme(np.argmax),
-    "argmin": arg_extreme(np.argmin),
-    "argsort": argsort,
-    "repeat": repeat,
-    "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0),  # NaN gives 0 in CuPy 13
-    "where": lambda condition, a, b: np.where(condition, a, b),
-}
 
 
 def synchronising(function):
@@ -224,6 +153,7 @@ class ndarray:
     __int__ = synchronising(int)
     __getitem__ = lifted("getitem", getitem)
     __setitem__ = lifted("setitem", setitem)
+    argmax, argmin = lifted("argmax", arg_extreme(np.argmax)), lifted("argmin", arg_extreme(np.argmin))
 
     @property
     def T(self):
@@ -249,8 +179,9 @@ class ndarray:
 
 for name in ATTRIBUTES:
     setattr(ndarray, name, property(operator.attrgetter(f"_array.{name}")))
-for name in METHODS:
-    setattr(ndarray, name, lifted(name, getattr(np.ndarray, name)))
+for name, method in vars(np.ndarray).items():
+    if callable(method) and not name.startswith("_") and not hasattr(ndarray, name):
+        setattr(ndarray, name, lifted(name, method))
 for name in OPERATORS:
     setattr(ndarray, f"__{name}__", lifted(name, getattr(np.ndarray, f"__{name}__")))
 
@@ -281,14 +212,21 @@ def from_dlpack(producer):
     return ndarray(np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=seen)))
 
 
+@cache
+def function(name):
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return lifted(name, getattr(np, name))
+
+
 def make_module():
     gpu.reset()
     cupy, namespace = types.ModuleType("cupy"), types.SimpleNamespace
-    for name in UFUNCS + FUNCTIONS:
-        setattr(cupy, name, lifted(name, getattr(np, name)))
-    cupy.add.at = lifted("at", add_at)
+    cupy.__getattr__, cupy.__version__ = function, "14.0.1"
+    cupy.add.at = lifted("at", np.add.at)
     cupy.ndarray, cupy.asarray, cupy.asnumpy, cupy.from_dlpack = ndarray, asarray, ndarray.get, from_dlpack
     cupy.inf, cupy.nan = np.inf, np.nan
     cupy.lib = namespace(stride_tricks=namespace(as_strided=lifted("as_strided", np.lib.stride_tricks.as_strided)))
-    cupy.cuda = namespace(runtime=namespace(getDeviceCount=lambda: 1, deviceSynchronize=synchronise))
+    runtime = namespace(getDeviceCount=lambda: 1, runtimeGetVersion=lambda: 12040, deviceSynchronize=synchronise)
+    cupy.cuda = namespace(runtime=runtime, nvrtc=namespace(getVersion=lambda: (12, 4)), cublas=None)
     return cupy

@@ -23,7 +23,7 @@ from nn.modules.windowed.base import MapLayer
 from nn.modules.windowed.map_convolution import SpatialConvolutionMap
 from nn.modules.windowed.resizing import SpatialZeroPadding
 from nn.modules.windowed.spatial_convolution import SpatialConvolution
-from nn.ops import Array
+from nn.ops import Array, cuda
 from nn.ops.normalize import channel_sums, local_response_norm_gradient
 from nn.torch import Tensor, as_tensor
 
@@ -125,6 +125,13 @@ class BatchNormalization(Layer):
         running_var = self.array("running_var", features)
         if not self._uses_batch(x):
             return ops.batch_norm(x, self.running_mean.array, running_var, weight, bias, self.eps, self.momentum)
+        if cuda.takes_channels(x, self.running_mean.array, self.running_var.array, weight, bias):
+            for name in "save_mean", "save_std":
+                if type(getattr(self, name, None)) is not type(self.running_mean):
+                    self[name] = self.running_mean.new()
+                self[name].resize(features)
+            statistics = [self[name].writable() for name in ("running_mean", "running_var", "save_mean", "save_std")]
+            return cuda.batch_norm_training(x, weight, bias, statistics, self.eps, self.momentum)
         mean, variance = ops.channel_moments(x)
         count = ops.example(x.size // x.shape[1])
         for running, seen in (self.running_mean, mean), (self.running_var, variance * (count / (count - 1))):
@@ -143,6 +150,13 @@ class BatchNormalization(Layer):
             mean, scale = self.running_mean.array, 1 / ops.sqrt(self.running_var.array + self.eps)
         return x - ops.along_channels(mean, x.ndim), scale
 
+    def _gradients_on_gpu(self, x: Array, grad: Array, for_input: bool) -> tuple[Array, Array, Array] | None:
+        """Those for the weight, the bias and the input from one kernel, if it takes this batch."""
+        if not (cuda.takes(x, grad) and self._uses_batch(x)):
+            return None
+        vectors = self.recall("save_mean"), self.recall("save_std"), self.array("weight")
+        return cuda.batch_norm_gradients(x, grad, *vectors, for_input) if cuda.takes_channels(x, *vectors) else None
+
     def output_shape(self, input: Any, x: Array) -> Array:
         return self._batch(x)
 
@@ -152,6 +166,8 @@ class BatchNormalization(Layer):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         x = self._batch(x)
+        if gradients := self._gradients_on_gpu(x, grad, for_input=True):
+            return gradients[2]
         result, scale = self._centred(x)
         gain = ops.along_channels(scale if self.weight is None else scale * self.weight.array, x.ndim)
         if not self._uses_batch(x):
@@ -164,7 +180,10 @@ class BatchNormalization(Layer):
         return result
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
-        centred, scale = self._centred(self._batch(x))
+        x = self._batch(x)
+        if gradients := self._gradients_on_gpu(x, grad, for_input=False):
+            return {"weight": gradients[0], "bias": gradients[1]}
+        centred, scale = self._centred(x)
         return {"weight": channel_sums(grad, centred) * scale, "bias": channel_sums(grad)}
 
     def __str__(self) -> str:
