@@ -12,9 +12,11 @@ import numpy as np
 from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
+from nn.core.module import named_modules
 from nn.core.nested import entries, is_table
 from nn.core.objects import StoredMethod
 from nn.core.recording import record
+from nn.core.unknown import children_that_run
 from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.graph import gModule
 from nn.inspection.report import Entry, Layer, Network, Obstacle, Report, Upgrade
@@ -92,7 +94,7 @@ def _tree(place: Place, shown: dict[int, str], contents: Contents) -> Iterator[E
     if id(value) in shown:
         yield Entry(path, depth, key, f"the same as {shown[id(value)] or 'the whole'}")
         return
-    yield Entry(path, depth, key, _in_words(value, contents))
+    yield Entry(path, depth, key, in_words(value, contents))
     if not isinstance(value, HOLDERS):
         return
     shown[id(value)] = path
@@ -109,7 +111,7 @@ def _tree(place: Place, shown: dict[int, str], contents: Contents) -> Iterator[E
         yield Entry(path, depth + 1, "...", f"{count - len(pairs):,} more")
 
 
-def _in_words(value: Any, contents: Contents) -> str:
+def in_words(value: Any, contents: Contents) -> str:
     if isinstance(value, Tensor):
         kind = contents.saved_on_gpu.get(value, value.kind)
         return f"{kind.tensor_name} of {describe(value.shape)}" if value.shape else f"empty {kind.tensor_name}"
@@ -153,7 +155,7 @@ def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[i
     try:
         with refusing_damage():
             check_nesting(root)
-            can_run = not any(map(_cannot_forward, modules))
+            can_run = not any(_cannot_forward(module) for _, module in named_modules(root, children_that_run))
             if can_run:  # then, as Lua counts: without fixed kernels, or weights that are computed from others
                 with suppress(Exception):
                     weights = [tensor for tensor in root.parameters()[0] if isinstance(tensor, Tensor)]

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from nn.core import TorchObject, UnknownModule
+from nn.core.component import Component
 from nn.core.objects import class_for
 from nn.errors import Error, FormatError
 from nn.io.networks import holders_in, path_of
+from nn.ops import generator
 from nn.t7 import Record, Table
 from nn.t7.parser import Contents
 from nn.t7.paths import excerpt
+from nn.t7.traverse import replace_everywhere
 
 Notes = list[tuple[TorchObject, str]]
 _MODULE_FIELDS = ("output", "gradInput", "modules", "_type", "train", "weight")
@@ -41,16 +44,39 @@ def build(contents: Contents, name: str) -> tuple[Any, Notes]:
     root = _substitute(made, contents)
     objects = [(record, made[id(record)]) for record in contents.records if id(record) in made]
     notes: Notes = []
-    try:
-        for record, item in objects:
-            item.restore(record)
-        with np.errstate(all="ignore"):
-            for record, item in objects:  # noqa: B007 (it is named in the refusal)
-                if isinstance(item, TorchObject):
-                    notes += [(item, note) for note in item.upgrade()]
-    except Exception as error:
-        raise _damaged(name, record, root, item, error) from error
-    return root, notes
+    misfits: dict[int, UnknownModule] = {}
+    with np.errstate(all="ignore"):
+        for stage in _restore, _upgrade:
+            for record, item in objects:
+                try:
+                    notes += [(item, note) for note in stage(item, record)] if id(item) not in misfits else []
+                except Exception as error:
+                    if not _is_built_in(item):
+                        raise _damaged(name, record, root, item, error) from error
+                    unknown = misfits[id(item)] = UnknownModule.in_place_of(record, _cause(error))
+                    notes.append((unknown, f"loads as an unknown class, since {_cause(error)}"))
+    return _replaced(root, misfits), notes
+
+
+def _restore(item: Any, record: Record) -> Iterable[str]:
+    item.restore(record)
+    return ()
+
+
+def _upgrade(item: Any, record: Record) -> Iterable[str]:
+    return item.upgrade() if isinstance(item, TorchObject) else ()
+
+
+def _is_built_in(item: Any) -> bool:
+    """Whether this is one of our modules or criteria, whose name a project may have used for a class of its own."""
+    return isinstance(item, Component) and type(item).__module__.startswith("nn.")
+
+
+def _replaced(root: Any, misfits: dict[int, UnknownModule]) -> Any:
+    """Puts each stand-in wherever the object with that id is held."""
+    if misfits:
+        replace_everywhere([root, *misfits.values()], lambda value: misfits.get(id(value), value))
+    return misfits.get(id(root), root)
 
 
 def _substitute(made: dict[int, Any], contents: Contents) -> Any:
@@ -89,7 +115,7 @@ def _lists(contents: Contents) -> dict[int, Any]:
 
 
 def _has_fields(record: Record) -> bool:
-    return bool(record.payload) and isinstance(record.payload[-1], Table) and record.name not in _TDS_CLASSES
+    return bool(record.payload) and isinstance(record.payload[-1], Table) and record.name not in _RAW_CLASSES
 
 
 def _run_by_modules(contents: Contents) -> set[int]:
@@ -104,8 +130,8 @@ def _run_by_modules(contents: Contents) -> set[int]:
 
 def _class_of(record: Record, is_run: bool) -> Any:
     """The class to build, or None for the record to stay as it is."""
-    if record.name in _TDS_CLASSES:
-        return _TDS_CLASSES[record.name]
+    if record.name in _RAW_CLASSES:
+        return _RAW_CLASSES[record.name]
     cls = class_for(record.name, record.fields)
     if not _has_fields(record):
         if cls and cls.restore.__module__.startswith("nn."):  # only a user's own `restore` could make sense of it
@@ -114,16 +140,19 @@ def _class_of(record: Record, is_run: bool) -> Any:
     return cls or (UnknownModule if is_run or any(name in record for name in _MODULE_FIELDS) else None)
 
 
+def _cause(error: Exception) -> str:
+    return excerpt(str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}", 300)
+
+
 def _damaged(name: str, record: Record, root: Any, value: Any, error: Exception) -> FormatError:
     path = next((path_of(place) for place in holders_in(root) if place.value is value), "")
-    cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return FormatError(
         f"{name}: the {excerpt(record.name)}{f' at {path}' if path else ''} has missing or damaged fields "
-        f"({excerpt(cause, 300)}). nn.t7.load reads the file's plain values without building modules"
+        f"({_cause(error)}). nn.t7.load reads the file's plain values without building modules"
     )
 
 
-# The containers of the tds package, which hold data outside Lua's memory limit
+# Classes whose records are not a table of fields. The tds package's containers hold data outside Lua's memory limit.
 
 
 class Hash(Table):
@@ -153,4 +182,23 @@ class Vec(list[Any]):
         return Record(self.lua_name, 0, [len(self), *self])
 
 
-_TDS_CLASSES: dict[str, type[Hash | Vec]] = {"tds.Hash": Hash, "tds_hash": Hash, "tds.Vec": Vec, "tds_vec": Vec}
+class Generator(generator.Generator):
+    """A random stream of its own, as in `torch.manualSeed(generator, 1)` and `torch.rand(generator, 3)`."""
+
+    lua_name = "torch.Generator"
+
+    def restore(self, record: Record) -> None:
+        super().__init__()
+        self.from_bytes(record.payload[0].memory().tobytes())
+
+    def to_record(self) -> Record:
+        return Record(self.lua_name, 1, [np.frombuffer(self.to_bytes(), np.uint8)])
+
+
+_RAW_CLASSES: dict[str, type] = {
+    "tds.Hash": Hash,
+    "tds_hash": Hash,
+    "tds.Vec": Vec,
+    "tds_vec": Vec,
+    "torch.Generator": Generator,
+}
