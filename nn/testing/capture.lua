@@ -86,13 +86,20 @@ local function onRows(m)
       return updateOutput(self, input)
    end
 end
+local function wholeWindows(m)
+   if m.ceil_mode or (m.padT or 0) + (m.padW or 0) + (m.padH or 0) > 0 then
+      fail('an average over volumes with padding or ceil() needs cudnn')
+   end
+end
 local STAND_INS = {
    SpatialConvolution = ungrouped, SpatialFullConvolution = ungrouped, VolumetricConvolution = ungrouped,
-   SpatialDilatedConvolution = ungrouped,
+   SpatialDilatedConvolution = ungrouped, VolumetricFullConvolution = ungrouped,
    SoftMax = onRows, LogSoftMax = onRows, SpatialSoftMax = same, SpatialLogSoftMax = same,
    BatchNormalization = same, SpatialBatchNormalization = same, VolumetricBatchNormalization = same,
    SpatialMaxPooling = same, SpatialCrossMapLRN = function(m) m.k = m.k or m.K end,
    SpatialAveragePooling = function(m) m.divide, m.count_include_pad = true, true end,
+   VolumetricMaxPooling = function(m) torch.setmetatable(m, 'nn.VolumetricMaxPooling') end,
+   VolumetricAveragePooling = wholeWindows,
    ReLU = function(m) m.threshold, m.val = 0, 0 end, Tanh = same, Sigmoid = same,
 }
 
@@ -108,16 +115,21 @@ local function declareDataParallelTable()
 end
 
 -- Reads a binary or text file. Where cutorch or cudnn is missing, their CPU counterparts take their place.
-local function load(path)
+-- So do nn's classes for a model that is to leave the GPU. cudnn.convert would not do: it stops an average from
+-- counting its padding, and passes over graphs.
+local function load(path, leavesGpu)
    local file = io.open(path, 'rb') or fail('cannot open %s', path)
    local isText = (file:read(2) or ''):match('^%d%s')
    file:close()
    local factory, mends, replaced = torch.factory, {}, {}
    torch.factory = function(name)
-      if factory(name) then return factory(name) end
+      local isGpuOnly = leavesGpu and name:find('^cudnn%.') and not name:find('Criterion$')
+      if factory(name) and not isGpuOnly then return factory(name) end
       local mend = STAND_INS[name:match('^cudnn%.(.+)')]
       local other = mend and name:gsub('^cudnn', 'nn') or not name:find('Half') and name:find('^torch%.Cuda') and onHost(name)
+      if name == 'cudnn.VolumetricMaxPooling' then other = 'nn.Module' end  -- nn's own reader would unset ceil_mode
       if not (other and factory(other)) then
+         if factory(name) then fail('%s holds a %s, which runs only on a GPU: leave out --type', path, name) end
          fail('%s holds a %s: give the package or file that defines it with --require', path, name)
       end
       replaced[mend and 'cudnn' or 'cutorch'] = true
@@ -131,7 +143,10 @@ local function load(path)
    torch.factory = factory
    if not ok then fail('cannot read %s: %s', path, tostring(value)) end
    if replaced.cutorch then note('This Torch7 has no cutorch, so the model ran on the CPU.') end
-   if replaced.cudnn then note("This Torch7 has no cudnn, so nn's classes stood in for its layers.") end
+   if replaced.cudnn then
+      note("%s, so nn's classes stood in for its layers.",
+         cudnn and 'cudnn runs only on a GPU' or 'This Torch7 has no cudnn')
+   end
    for object, mend in pairs(mends) do mend(object) end
    return value
 end
@@ -320,6 +335,9 @@ end
 -- DataParallelTable runs its replicas in other threads, out of sight. The first one computes the same.
 local function runFirstReplica(module)
    module.replicated = true
+   for _, method in ipairs{'type', 'training', 'evaluate', 'zeroGradParameters'} do
+      module[method] = nn.Container[method]  -- cunn's own visit every GPU, and refuse a type of the CPU
+   end
    for _, method in ipairs{'updateOutput', 'updateGradInput', 'accGradParameters', 'backward'} do
       module[method] = function(self, ...)
          local first = self.modules[1]
@@ -382,18 +400,19 @@ local function main(options)
       local ok, problem = pcall(name:match('%.lua$') and dofile or require, name)
       if not ok then fail('cannot load %s: %s', name, tostring(problem)) end
    end
+   nn.DataParallelTable.deserializeNGPUs = 1  -- or cunn asks for as many GPUs as the model was saved on
 
-   local model, key = findModel(load(options.model), options.key)
+   local leavesGpu = options.type and not options.type:find('Cuda')
+   local model, key = findModel(load(options.model, leavesGpu), options.key)
+   for _, module in ipairs(listModules(model, {}, {})) do
+      if torch.typename(module) == 'nn.DataParallelTable' then runFirstReplica(module) end
+   end
    if options.type then
       if not torch.getconstructortable(options.type) then fail('--type cuda needs cutorch and cunn') end
-      if cudnn and cudnn.convert and not options.type:find('Cuda') then cudnn.convert(model, nn) end
       model:type(options.type)
    end
    if options.mode ~= 'saved' then model[options.mode](model) end
    local modules = listModules(model, {}, {})
-   for _, module in ipairs(modules) do
-      if torch.typename(module) == 'nn.DataParallelTable' then runFirstReplica(module) end
-   end
 
    local tensorType = options.type or typeOf(modules)
    torch.manualSeed(options.seed)
