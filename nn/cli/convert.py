@@ -129,7 +129,10 @@ def _convert_many(models: Sequence[Path], folder: Path, suffix: str, jobs: int, 
         if outcome.conversion:
             _report(outcome.conversion)
         elif outcome.error:
-            warn(f"{outcome.source} was not converted: {outcome.error}")
+            cause, _, advice = outcome.error.partition("\n\n")
+            if advice and outcome.source not in models:  # pages of it, which a whole archive would repeat
+                advice = "Convert it alone for advice."
+            warn(f"{outcome.source} was not converted: {cause}\n{advice}".rstrip())
         elif outcome.status == "data":
             say(f"Left out {outcome.source}, which holds no network")
         advance(total)

@@ -103,6 +103,14 @@ def test_a_folder_converts_and_a_second_time_is_skipped():
     assert "Converted 2 of 2" in t7("convert", "in/a.t7", "in/data.t7", "out", "--format", "npz")
 
 
+@pytest.mark.slow
+def test_advice_on_porting_is_not_repeated_for_a_whole_folder():
+    os.mkdir("theirs")
+    nn.save("theirs/a.t7", with_class("their.Layer"))
+    printed = t7("convert", "theirs", "out", status=2)
+    assert "their.Layer" in printed and "Convert it alone" in printed and "nn.register" not in printed
+
+
 def test_what_makes_a_file_convert_again():
     def again(**options):
         return statuses("in/run", "out", "npz", **options) == {"in/run/model": "converted"}
