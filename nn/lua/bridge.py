@@ -43,7 +43,11 @@ _QUOTE = ord("'")
 
 
 class LuaError(Error):
-    """A project's Lua code failed, or could not be found. The message gives the file and line."""
+    """A project's Lua code failed, or could not be found.
+
+    Args:
+        message: What went wrong, after the file and line.
+    """
 
 
 class Copying(partial[Any]):
@@ -55,7 +59,12 @@ class Array(list[Any]):
 
 
 class LuaValue:
-    """A Lua function, or a table with a metatable, such as a class. Call it, or index it with brackets."""
+    """A Lua function, or a table with a metatable, such as a class. Call it, or index it with brackets.
+
+    Args:
+        bridge: The Lua state that holds it. Only a `Project` makes these.
+        closure: A Lua function that returns the value.
+    """
 
     def __init__(self, bridge: Bridge, closure: Any) -> None:
         self._bridge, self._closure = bridge, closure

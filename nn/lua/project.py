@@ -138,16 +138,20 @@ class Project:
 
     # What Lua's names stand for
 
-    def _own_class(self, name: str) -> type | None:
-        if name not in self._classes.defined and name in self._sources.classes:
-            is_underway = any(outline.path in self._running for outline in self._sources.classes[name])
-            self._run_once(None if is_underway else self._sources.class_file(name))
-        return self._classes.defined.get(name)
+    def _class(self, name: str, built_in: type | None) -> type | None:
+        """The project's class, after running its file if need be, or else the built-in one."""
+        if name in self._classes.defined:
+            return self._classes.defined[name]
+        outlines = self._sources.classes.get(name)
+        if not outlines or (built_in and self._sources.is_ported(name)):
+            return built_in
+        if any(outline.path in self._running for outline in outlines):
+            return None  # it may be asking whether it still has to define the class
+        self._run_once(self._sources.class_file(name))
+        return self._classes.defined.get(name, built_in)
 
     def _find_class(self, name: str) -> int | None:
-        cls = self._own_class(name)
-        if cls is None and not any(outline.path in self._running for outline in self._sources.classes.get(name, ())):
-            cls = library.find_class(name)
+        cls = self._class(name, library.find_class(name))
         return None if cls is None else self._classes.number(cls)
 
     def _find_member(self, name: str) -> Any:
@@ -185,7 +189,7 @@ class Project:
             return built_in
         with self._bridge.lock:
             try:
-                cls = self._own_class(name) or built_in
+                cls = self._class(name, built_in)
             except Error:
                 if any(outline.classes[name] for outline in self._sources.classes[name]):
                     raise
@@ -194,7 +198,7 @@ class Project:
             return cls and self._classes.current(cls)
 
     def _layout(self, name: str, version: int) -> Items | None:
-        cls: Any = self.class_for(name, None)
+        cls: Any = self.class_for(name, library.find_class(name))
         return self._classes.layout(cls, version) if cls and cls.restore.__module__ == "lua" else None
 
     @contextmanager

@@ -23,6 +23,7 @@ _SIGN_OF_A_SCRIPT = re.compile(
     r"torch\.CmdLine|lapp|arg|torch\.save|optim\.\w+|.*:(backward|updateParameters|train)|main"
 )
 _HARMLESS_CALLS = {"require", "torch.class", "include", "assert", "pcall", "type", "and", "or", "not", "if", "return"}
+_PORTED_ROCK = re.compile(r"(dpnn|rnn|nnx|inn|stnbhwd)-.*")
 _STOCK_ROOTS = ("nn.Module", "nn.gModule", "cudnn.SpatialConvolution", "torch.Tester")
 
 
@@ -142,6 +143,12 @@ class Sources:
                 found[name].append(outline)
         return dict(found)
 
+    def is_ported(self, name: str) -> bool:
+        """Whether the class comes from one of the packages that are built in, whose files do not run one by one."""
+        folders = [outline.path.parent for outline in self.classes[name]]
+        specs = [[*folder.glob("*.rockspec"), *folder.glob("rocks/*.rockspec")] for folder in folders]
+        return all(any(_PORTED_ROCK.fullmatch(spec.name) for spec in found) for found in specs)
+
     def class_file(self, name: str) -> Path | None:
         outlines = self.classes.get(name, [])
         libraries = [outline for outline in outlines if not outline.sign_of_a_script()]
@@ -152,10 +159,17 @@ class Sources:
             )
         return _only(name, libraries)
 
+    @cached_property
+    def _function_mentions(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path, text in self._texts.items():
+            for name in set(re.findall(r"(?<!local )function\s+(\w+)\s*\(", text)):
+                found[name].append(path)
+        return found
+
     def function_file(self, name: str) -> Path | None:
         """The file that defines a global function, if running it does nothing but define."""
-        mention = re.compile(rf"function\s+{re.escape(name)}\b")
-        outlines = [Outline(path, text) for path, text in self._texts.items() if mention.search(text)]
+        outlines = [Outline(path, self._texts[path]) for path in self._function_mentions.get(name, ())]
         return _only(name, [outline for outline in outlines if name in outline.functions and outline.only_defines()])
 
 

@@ -149,8 +149,8 @@ def _attempt(source: Source, encoding: Encoding, mapped: MappedFile | None, keep
             attempt.damage = ParseError(
                 f"{unread} trailing bytes are left unread after the first value",
                 attempt.reached,
-                "The file holds several objects, a class with its own `write` method (see nn.t7.layout), or the "
-                "format of a Torch7 before its release. allow_trailing=True (--allow-trailing) accepts the first value",
+                "The file holds several objects, a class with its own `write` method (see --lua or nn.t7.layout), "
+                "or the format of a Torch7 before its release. allow_trailing=True (--allow-trailing) accepts the first value",
             )
     except ParseError as damage:
         attempt.damage = damage.with_traceback(None)  # which would keep the partial contents in memory
@@ -167,7 +167,8 @@ def _refusal(source: Source, attempt: _Attempt) -> FormatError:
     may_have_own_layout = not damage.advice or (isinstance(damage, Truncated) and not is_stock)
     if attempt.last_class and may_have_own_layout:
         name = excerpt(attempt.last_class)
-        advice += f". Or a class, such as the last one read ({name}), has its own `write` method: see nn.t7.layout"
+        advice += f". Or a class, such as the last one read ({name}), has its own `write` method: "
+        advice += "name its project with lua= (--lua), or see nn.t7.layout"
     if attempt.encoding.mode == "ascii" and damage.offset - source.start < 16:
         advice += ". It may also be plain text that merely begins like an ASCII .t7"
     place = f"byte {damage.offset}, in {attempt.where}" if attempt.where else f"byte {damage.offset}"

@@ -54,6 +54,16 @@ def test_comments_scripts_and_copies_of_nn_are_no_rivals(write, rival):
     assert nn.load(saved_as("nn.Mine"), lua=write("Mine.lua", constant(1)).parent).forward(X) == 1
 
 
+def test_a_package_that_is_built_in_gives_only_its_other_classes(write):
+    folder = write("Layers.lua", constant(1, "nn.Tanh")).parent
+    write("Mine.lua", constant(2))
+    tanh = nn.torch.serialize(nn.Tanh())
+    assert nn.load(tanh, lua=folder).forward(X) == 1
+    write("rocks/dpnn-scm-1.rockspec", "")
+    assert type(nn.load(tanh, lua=folder)) is nn.Tanh
+    assert nn.load(saved_as("nn.Mine"), lua=folder).forward(X) == 2
+
+
 def test_a_class_in_the_training_script(write):
     script = write("train.lua", constant(1) + "local cmd = torch.CmdLine()")
     with pytest.raises(LuaError, match=r"train\.lua, which is not run because it is a script"):
