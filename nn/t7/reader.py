@@ -150,7 +150,8 @@ def _attempt(source: Source, encoding: Encoding, mapped: MappedFile | None, keep
                 f"{unread} trailing bytes are left unread after the first value",
                 attempt.reached,
                 "The file holds several objects, a class with its own `write` method (see --lua or nn.t7.layout), "
-                "or the format of a Torch7 before its release. allow_trailing=True (--allow-trailing) accepts the first value",
+                "or the format of a Torch7 before its release. "
+                "allow_trailing=True (--allow-trailing) accepts the first value",
             )
     except ParseError as damage:
         attempt.damage = damage.with_traceback(None)  # which would keep the partial contents in memory

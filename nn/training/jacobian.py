@@ -9,6 +9,7 @@ import numpy as np
 
 from nn import torch
 from nn.core import Module
+from nn.core.calls import running
 from nn.core.conventions import default
 from nn.core.nested import is_table
 from nn.ops import Array, to_device
@@ -59,6 +60,7 @@ class JacobianChecks:
         """A view of the elements of an input, or of its gradient, that count as variables."""
         return as_tensor(input)
 
+    @running()
     def forward(self, module: Module, input: Any, param: Any = None, perturbation: float | None = 1e-6) -> Tensor:
         """The Jacobian by central differences."""
         input, step = as_tensor(input), default(perturbation, 1e-6)
@@ -75,6 +77,7 @@ class JacobianChecks:
             rows.append((outputs[1] - outputs[0]) / (2 * step))
         return _matrix(np.array(rows))
 
+    @running()
     def backward(self, module: Module, input: Any, param: Any = None, dparam: Any = None) -> Tensor:
         """The Jacobian by the module's backward pass."""
         columns = []
@@ -88,6 +91,7 @@ class JacobianChecks:
         jacobian = self.forward(module, input, param, perturbation)
         return _matrix(_flat(param)[:, None] - to_device(jacobian.array, "cpu"))
 
+    @running()
     def backwardUpdate(self, module: Module, input: Any, param: Any) -> Tensor:
         """The same by `accUpdateGradParameters`."""
         originals, columns = [(weight, weight.clone()) for weight in module.parameters()[0]], []
