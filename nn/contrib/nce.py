@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import log, sqrt
+from math import log, prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -129,7 +129,7 @@ class NCEModule(Layer):
         if RECORDER.get() is not None:
             raise ExportError("draws noise, which cannot be recorded: set `normalized` to get the softmax")
         shape, device = self._noise_shape(features), ops.device_of(features)
-        self.keep("sampleidx", ops.to_device(self.aliasmultinomial.draw_indices(np.prod(shape)) + 1, device))
+        self.keep("sampleidx", ops.to_device(self.aliasmultinomial.draw_indices(prod(shape)) + 1, device))
         targets, noise = self._classes(x)
         of_targets = ops.exp((features * weight[targets]).sum(axis=1) + bias[targets])
         of_noise = ops.exp((weight[noise] @ features[:, :, None])[:, :, 0] + bias[noise])

@@ -31,7 +31,10 @@ _TINY = 1e-8  # what Lua adds to a divisor
 class Reinforce(Layer):
     """Draws an action in training, or if it is `stochastic`, and otherwise gives the action's mean."""
 
-    scratch_fields = ("_reward", "__reward", "_uniform", "_div", "_input", "_index", "_stdev", "__stdev", "_stdev2")
+    scratch_fields = (
+        *("_reward", "__reward", "_uniform", "_div", "_input", "_index", "_stdev", "__stdev", "_stdev2"),
+        *("_scale", "__scale", "_logOutput", "_logScale"),
+    )
     reward: Tensor | None = None
     stochastic = False
 
@@ -178,7 +181,6 @@ class ReinforceGamma(_TwoParameters):
         stochastic: Whether to draw in evaluate mode too, instead of giving the mean, which is x scale.
     """
 
-    scratch_fields = (*Reinforce.scratch_fields, "_scale", "__scale", "_logOutput", "_logScale")
     scale: Any = None
 
     def __init__(self, scale: Any = None, stochastic: bool | None = False) -> None:

@@ -144,9 +144,11 @@ class _Trial(NamedTuple):
 def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conversion:
     refuse_expansion(named_weights(original).values(), original)
     model, notes, target = original, [], _TARGETS[path.suffix.lower()]
-    if dtype is not None and dtype != dtype_of(original):
+    parameters = [tensor for module in original.listModules() for tensor in module.own_parameters().values()]
+    types = {dtype_of(original), *(tensor.dtype for tensor in parameters)}
+    if dtype is not None and types != {np.dtype(dtype)}:
         model = borrowed_copy(original).type(kind_of(dtype, "cpu").tensor_name)
-        notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
+        notes.append(f"The model is {' and '.join(sorted(map(str, types)))}, and its export {dtype_of(model)}.")
     program = trial.program(model)
     caveats = target.write(program, path)
     checks = checked(program, original, runner_for(program, path, target), trial.tolerance)

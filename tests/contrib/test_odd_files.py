@@ -75,3 +75,11 @@ def test_a_flat_rnn_weight_is_split_on_request(tmp_path):
     with np.load(tmp_path / "model.npz") as file:
         assert_close(dict(file), {f"1.{name}": np.array(x) for name, x in model.get(1).named_weights().items()}, 0)
     assert list(nn.export.named_weights(model)) == ["1.weight"]
+
+
+def test_a_model_of_mixed_types_converts_to_one(tmp_path):
+    pytest.importorskip("onnxruntime")
+    model = nn.Sequential().add(nn.SpatialConvolution(1, 1, 1, 1).float()).add(nn.SpatialConvolution(1, 1, 2, 2))
+    model._type = None  # as in a file from before that field
+    result = nn.export.convert(model, tmp_path / "model.onnx")
+    assert "The model is float32 and float64, and its export float32." in result.notes

@@ -48,7 +48,8 @@ class RecurrentAttention(Container):
         self.modules = [self.checked(rnn), self.checked(action)]
         self._wrap_modules()
         self.nStep, self.hiddenSize = integer(self, "nStep", nStep), list(hiddenSize)
-        self.output, self.gradHidden, self.forwardActions = [], [], False
+        self.output, self.forwardActions = [], False
+        self.gradHidden: list[Any] = []
         self.actions: list[Any] = []
 
     def _wrap_modules(self) -> None:

@@ -139,6 +139,9 @@ class MaskZeroCriterion(_Wrapping):
     def field_kind(self, name: Any, kind: Any) -> Any:
         return None if name == "zeroMask" else super().field_kind(name, kind)
 
+    def transient_fields(self) -> tuple[str, ...]:
+        return (*super().transient_fields(), "zeroMask")
+
     def setZeroMask(self, zeroMask: Any) -> None:
         """Takes a mask with an entry for each sample, or False."""
         self.zeroMask = as_mask(zeroMask)

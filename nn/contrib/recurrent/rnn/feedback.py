@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -356,14 +356,15 @@ class Recurrent(Feedback):
 
     def scan(self, input: Any, time: int, batch: ops.Shape) -> list[Array]:
         weight, size = self.feedbackModule.weight.array, self.feedbackModule.weight.shape[0]
-        rows = self.feedbackModule.typed(self.inputModule.updateOutput(input))
+        typed = cast(Linear, self.feedbackModule).typed
+        rows = typed(self.inputModule.updateOutput(input))
         drive = ops.reshape(rows, (time, *(batch or (1,)), size))
         zeros = ops.full_like(drive, 0, (size,))
         bias, start = (zeros if m.bias is None else m.bias.array for m in (self.feedbackModule, self.startModule))
         previous, started = self._start()
         state = ops.full_like(drive, 0, drive.shape[1:])
         if previous is not None:
-            given = ops.shaped_like(self.feedbackModule.typed(previous), state.shape)
+            given = ops.shaped_like(typed(previous), state.shape)
             state = given if started is None else ops.where(started, given, state)
         if previous is None or started is not None:
             first = first_step(time, drive)

@@ -382,8 +382,6 @@ class LookupTableMaskZero(LookupTable):
         nOutput: The length of each vector.
     """
 
-    scratch_fields = (*LookupTable.scratch_fields, "__input")
-
     def __init__(self, nIndex: int, nOutput: int) -> None:
         super().__init__(integer(self, "nIndex", nIndex) + 1, nOutput)
 

@@ -269,11 +269,11 @@ class BiSequencer(_TwoWay, Decorator):
         return "fwdSeq" not in self
 
     def getForward(self) -> Module:
-        forward: Module = self.get(1).get(1).get(1)
+        forward: Module = self.modules[0].modules[0].modules[0]
         return forward
 
     def getBackward(self) -> Module:
-        reversing = self.get(1).get(1).get(2)
+        reversing = self.modules[0].modules[0].modules[1]
         backward: Module = reversing.getModule() if self._is_torch_rnn() else reversing.get(2)
         return backward
 
@@ -287,7 +287,7 @@ class BiSequencer(_TwoWay, Decorator):
     def __str__(self) -> str:
         if not self._is_torch_rnn():
             return super().__str__()
-        parts = {"forward:": self.getForward(), "backward:": self.getBackward(), "merge:": self.get(1).get(2)}
+        parts = {"forward:": self.getForward(), "backward:": self.getBackward(), "merge:": self.modules[0].modules[1]}
         lines = [f"  {title:10}{indented(part, '    |    ')}" for title, part in parts.items()]
         return "\n".join([f"{self.typename()} {{", *lines, "}"])
 
@@ -308,7 +308,7 @@ class ReverseUnreverse(Decorator):
         super().__init__(sequential(ReverseSequence(), sequencer, ReverseSequence()))
 
     def getModule(self) -> Module:
-        module: Module = self.get(1).get(2)
+        module: Module = self.modules[0].modules[1]
         return module
 
     def setZeroMask(self, zeroMask: Any) -> None:
