@@ -14,7 +14,7 @@ from nn.ops.pool import max_pool_values
 from nn.torch import Tensor
 from nn.trace import Constant, Graph, Node, Placeholder
 from nn.trace.graph import flattened
-from nn.trace.rewrite import Pattern, repeated, rewritten, rule
+from nn.trace.rewrite import Pattern, is_number, repeated, rewritten, rule
 from nn.trace.simplify import drop_same_shape, evaluated, inline, is_constant, merge_reshapes
 
 Shared = MutableMapping[Any, Any]
@@ -32,7 +32,7 @@ _rewritten = partial(rewritten, keep_random=True)
 def optimised(graph: Graph, shared: Shared) -> Graph:
     recipes: Recipes = {}
     graph = _rewritten(graph, inline("dropout"), rule()(partial(_fold, recipes)))
-    graph = _rewritten(graph, merge_reshapes, drop_same_shape, _sink_reshape, _sink_reshapes)
+    graph = _rewritten(graph, as_matrix, merge_reshapes, drop_same_shape, _sink_reshape, _sink_reshapes)
     graph = _rewritten(graph, rule("max_pool", "extreme")(partial(_drop_indices, graph.uses())))
     ranked = _ranked(graph)
     graph = _rewritten(graph, _start_chain, _fuse_batch_norm, _fuse_residual, _fuse_activation)
@@ -60,6 +60,13 @@ def _fold(recipes: Recipes, node: Node) -> Any:
     return constants
 
 
+@rule("linear", x=lambda x: x.ndim != 2 and x.size > 0)
+def as_matrix(node: Node) -> Any:
+    """Batch norm and PReLU go along axis 1, which holds the outputs of a linear layer only in a matrix."""
+    x = node["x"]
+    return ops.reshape(repeated(node, x=x.reshape(-1, x.shape[-1])), node.shape)
+
+
 @rule(Trait.ACTIVATION, x=Pattern("reshape", name="reshape"))
 def _sink_reshape(node: Node, reshape: Node) -> Any:
     """Moves a reshape on until it cancels: each layer gives a lone sample a batch axis, and takes it away."""
@@ -84,10 +91,21 @@ def _drop_indices(uses: Any, node: Node) -> Any:
 def _ranked(graph: Graph) -> set[Placeholder]:
     """The values that go on to decide an index or a comparison, where a tie broken by rounding changes much."""
     values: set[Placeholder] = set()
+    consumers = graph.consumers()
     for node in reversed(graph.nodes):
-        if any(result.dtype.kind != "f" or result in values for result in node.outputs):
+        decides = any(result.dtype.kind != "f" or result in values for result in node.outputs)
+        if decides and not _is_rectifying(node, consumers):
             values.update(node.inputs)
     return values
+
+
+def _is_rectifying(node: Node, consumers: dict[Placeholder, list[Node]]) -> bool:
+    """Whether this is the comparison of a threshold at which the result hardly jumps, as by default."""
+    readers = consumers[node.outputs[0]]
+    if node.op.name != "greater" or not is_number(node["b"]) or [reader.op.name for reader in readers] != ["where"]:
+        return False
+    (where,) = readers
+    return where["a"] is node["a"] and is_number(where["b"]) and abs(where["b"] - node["b"]) <= 1e-6
 
 
 # A weighted layer grows into a chain: its batch norm, a sum and an activation, in that order, each if it is there.
@@ -115,8 +133,7 @@ def _has_fixed_weights(node: Node) -> bool:
 
 @rule("conv", "conv_transpose", "linear")
 def _start_chain(node: Node) -> Any:
-    # Batch norm and PReLU go along axis 1, which holds the outputs of a linear layer only in a matrix.
-    if not _has_fixed_weights(node) or (node.op.name == "linear" and len(node.shape) > 2):
+    if not _has_fixed_weights(node) or not node["x"].size:
         return None
     parts = {"x": node["x"], "head": node, "norm": None, "residual": None, "activation": None}
     return replace(node, op=_CHAIN, arguments=parts)

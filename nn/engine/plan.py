@@ -11,14 +11,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nn.engine.fusion import FUSED, MAX_POOL_VALUES, Shared, optimised
+from nn.engine.fusion import FUSED, Shared, optimised
 from nn.ops import Array, fast
+from nn.ops.dispatch import Trait
 from nn.ops.generator import GENERATOR
+from nn.ops.threads import thread_count
 from nn.trace.graph import Graph, Node, substituted
 from nn.trace.placeholder import Constant, Placeholder
 
-_WORTH_NUMBA = 5e8  # multiplications in one run
-_WORTH_PACKING = 1 << 16  # weights of a linear layer
+_WORTH_KERNELS = 2e7  # multiplications in one run
+_PASS = 16  # multiplications, in the time that NumPy takes to pass over one element
 
 
 @dataclass
@@ -67,8 +69,9 @@ class Plan:
             if value in self._places and value not in graph.outputs:
                 steps[node].expiring.append(self._places[value])
         self._outputs = [self._slot(value) for value in graph.outputs]
-        self._queued = [_has_kernel(node) for node in graph.nodes]
-        self._work = sum(_work(node) for node, queued in zip(graph.nodes, self._queued) if queued)
+        self._graph = graph
+        self._compiled: dict[Any, Any] = {}
+        self._work = _work(graph)
         self._names = [(node["layer"] if node.op is FUSED else node).op.name for node in graph.nodes]
         self._random = any(node.op.random for node in graph.nodes)
 
@@ -91,18 +94,15 @@ class Plan:
 
     def run(self, inputs: Sequence[Array], explanation: Explanation) -> list[Array]:
         """The outputs, as contiguous arrays that nothing else refers to. `explanation` is told how they were made."""
-        reason = fast.obstacle(self._work, _WORTH_NUMBA) if self._work else "no op has one for its type and size"
+        reason = fast.obstacle(self._work, _WORTH_KERNELS) if self._work else "they take only float32 on the CPU"
         if reason is None:
-            from nn.ops.fast.stream import NotFinite
-
             state = GENERATOR.state if self._random else None
-            try:
-                explanation.path, explanation.ops = "kernels", list(zip(self._names, self._queued))
-                return self._run_on_kernels(inputs)
-            except NotFinite:
-                reason = "a NaN or an infinity arose"
-                if state:
-                    GENERATOR.state = state
+            result = self._run_on_kernels(inputs, explanation)
+            if not isinstance(result, str):
+                return result
+            reason = result
+            if state:
+                GENERATOR.state = state
         explanation.path, explanation.reason = "plan", reason
         explanation.ops = [(name, False) for name in self._names]
         slots = [*inputs, *self._slots[len(inputs) :]]
@@ -112,27 +112,26 @@ class Plan:
                 slots[place] = None
         return [slots[place].copy() for place in self._outputs]
 
-    def _run_on_kernels(self, inputs: Sequence[Array]) -> list[Array]:
-        """As `run`, but the layers that have a Numba kernel are queued, and pass their maps on with channels last."""
-        from nn.ops.fast import layers
-        from nn.ops.fast.stream import Batch, streaming
+    def _run_on_kernels(self, inputs: Sequence[Array], explanation: Explanation) -> list[Array] | str:
+        """The outputs, or why the kernels stand aside."""
+        from nn.engine.codegen.target import current_target
+        from nn.engine.compiled import Compiled
+        from nn.engine.program import NotFinite
 
-        def array(value: Any) -> Any:
-            return value.array() if isinstance(value, Batch) else value
-
-        slots = [*inputs, *self._slots[len(inputs) :]]
-        with streaming() as stream:
-            for (function, arguments, results, expiring), queued in zip(self._steps, self._queued):
-                if not queued:
-                    slots[results] = function(*map(array, arguments(slots)))
-                elif function is FUSED.kernel:
-                    slots[results] = layers.fused(stream, *arguments(slots))
-                else:
-                    slots[results] = layers.max_pool(stream, *arguments(slots))
-                for place in expiring:
-                    slots[place] = None
-            outputs = [array(slots[place]).copy() for place in self._outputs]
-            slots.clear()
+        key = target, _ = current_target(), thread_count()
+        if not (target.outruns_numpy or fast.is_forced()):
+            return "without AVX2 or NEON they would be slower than NumPy"
+        compiled = self._compiled.get(key)
+        if compiled is None:
+            compiled = Compiled(self._graph, target)
+            self._compiled = {key: compiled}
+        if not any(compiled.on_kernels):
+            return "no op has one for its type and settings"
+        try:
+            outputs = compiled.program.run(inputs)
+        except NotFinite:
+            return "a NaN or an infinity arose"
+        explanation.path, explanation.ops = "kernels", list(zip(self._names, compiled.on_kernels))
         return outputs
 
 
@@ -141,22 +140,23 @@ def _called_with_lists(node: Node, *arrays: Array) -> Any:
     return node.op.kernel(**substituted(node.arguments, lambda x: next(given) if isinstance(x, Placeholder) else x))
 
 
-def _has_kernel(node: Node) -> bool:
-    result = node.outputs[0]
-    if node.op not in (FUSED, MAX_POOL_VALUES) or result.dtype != np.float32 or result.device != "cpu":
-        return False
-    if node.op is MAX_POOL_VALUES:
-        return bool(node.arguments["window"].dilation == (1, 1))
-    layer = node.arguments["layer"]
-    if layer.op.name == "linear":
-        return bool(layer.weight.size >= _WORTH_PACKING)
-    return result.ndim == 4 and layer.settings["groups"] == 1
+def _work(graph: Graph) -> int:
+    """The time that the ops in single precision take on NumPy, as a number of multiplications."""
+    values = [*graph.inputs, *graph.outputs, *[value for node in graph.nodes for value in node.outputs]]
+    if any(value.device != "cpu" for value in values):
+        return 0
+    return sum(_multiplications(node) for node in graph.nodes if node.outputs[0].dtype == np.float32)
 
 
-def _work(node: Node) -> int:
-    """How many multiplications or comparisons a node takes."""
-    if node.op is MAX_POOL_VALUES:
-        return node.outputs[0].size * prod(node.arguments["window"].kernel)
-    layer = node.arguments["layer"]
-    counted = node.arguments["x"] if layer.op.name == "conv_transpose" else node.outputs[0]
-    return int(counted.size * prod(layer.weight.shape[1:]))
+def _multiplications(node: Node) -> int:
+    name, result = node.op.name, node.outputs[0]
+    weight = node.arguments.get("weight")
+    if node.op is FUSED:
+        name, weight = node["layer"].op.name, node["layer"].weight
+    if name in ("conv", "conv_transpose", "linear") and weight is not None:
+        return int((node["x"] if name == "conv_transpose" else result).size * prod(weight.shape[1:]))
+    if "weight_hh" in node.arguments:
+        return int(prod(result.shape[:2]) * (node["weight_ih"].size + node["weight_hh"].size))
+    if name == "matmul":
+        return int(result.size * node["a"].shape[-1])
+    return 0 if Trait.REARRANGEMENT in node.op.traits else _PASS * max(value.size for value in (result, *node.inputs[:1]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 from nn.ops.activation import zero_for
 from nn.ops.backend import Array, namespace
@@ -24,8 +25,8 @@ class Fused:
     keep_nan: bool = True
     keeps_ties: bool = False
     """Whether equal patches must give equal results to the last bit, which Winograd's method does not."""
-    packed: Any = field(default=None, init=False)
-    """The same layer on the Numba kernels, once it has run on them."""
+    packed: WeakValueDictionary[Any, Any] = field(default_factory=WeakValueDictionary)
+    """The weights as the compiled kernels read them, for as long as a plan does."""
 
     def __call__(self, x: Array, residual: Array | None = None) -> Array:
         y = self.op.kernel(x, self.weight, self.bias, **self.settings)

@@ -93,7 +93,7 @@ def max_unpool(x: Array, places: Array, size: Shape) -> Array:
     return reshape(scatter(reshape(x, flat), reshape(places, flat), 2, prod(size)), (*x.shape[:2], *size))
 
 
-def _divisors(like: Array, window: Window, size: Shape, divisor: Divisor) -> Array:
+def window_divisors(like: Array, window: Window, size: Shape, divisor: Divisor) -> Array:
     xp = namespace(like)
     total: Array = xp.ones((1,) * window.rank, like.dtype)
     for axis, count in enumerate(window.output_size(size) if divisor != "none" else ()):
@@ -112,12 +112,12 @@ def avg_pool(x: Array, window: Window, divisor: Divisor = "padded") -> Array:
         sums = patches.sum(axis=tuple(range(2, 2 + window.rank)))
     else:
         sums = sum(_taps(patches, window))
-    return sums / _divisors(x, window, x.shape[2:], divisor)
+    return sums / window_divisors(x, window, x.shape[2:], divisor)
 
 
 def avg_pool_gradient(grad: Array, window: Window, size: Shape, divisor: Divisor = "padded") -> Array:
     """The gradient of `avg_pool` for an input whose maps have `size`."""
-    shares = grad / _divisors(grad, window, size, divisor)
+    shares = grad / window_divisors(grad, window, size, divisor)
     lead, counts = grad.shape[:2], grad.shape[2:]
     shares = shares.reshape(*lead, *[1] * window.rank, *counts)
     return scatter_patches(namespace(grad).broadcast_to(shares, (*lead, *window.kernel, *counts)), window, size)

@@ -39,6 +39,10 @@ def _installed() -> bool:
     return not numba.config.DISABLE_JIT
 
 
+def is_forced() -> bool:
+    return os.environ.get(SWITCH) == "1"
+
+
 def obstacle(work: float, threshold: float) -> str | None:
     """Why not to use the kernels. It does not depend on earlier calls, so that a call always rounds the same way."""
     setting = os.environ.get(SWITCH, "")

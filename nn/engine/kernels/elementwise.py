@@ -1,0 +1,91 @@
+"""Chains of elementwise ops: as a kernel of their own, which also copies, and as the last step of any other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+from nn.engine.codegen.compiler import kernel
+from nn.engine.codegen.language import Integer, Mask, Value, filled, loop, vectors
+from nn.engine.codegen.memory import Strided
+from nn.engine.kernels.maths import FUNCTIONS
+from nn.engine.kernels.tasks import Launch, Rows, Split, as_rows, views_of
+from nn.engine.views import View
+
+HEAD = "head"
+"""The operand that stands for the result of the kernel which evaluates the expression."""
+
+_SHORTEST_VECTOR = 5
+
+
+@dataclass(frozen=True)
+class Step:
+    """An elementwise op. Its arguments are places in a list of the operands and then of the steps' results."""
+
+    op: str
+    arguments: tuple[int, ...]
+
+
+class Expression(NamedTuple):
+    """The last of some steps, or else the one operand. An operand is a view, a float, a setting or HEAD."""
+
+    operands: tuple[Any, ...]
+    steps: tuple[Step, ...] = ()
+
+    def map(self, change: Callable[[Any], Any]) -> Expression:
+        return self._replace(operands=tuple(change(x) if isinstance(x, (View, Strided)) else x for x in self.operands))
+
+    def load(self, position: Integer, mask: Mask, head: Value | None = None) -> Value:
+        def value(operand: Any) -> Any:
+            if isinstance(operand, Strided):
+                return operand.load(position, mask)
+            return filled(operand) if isinstance(operand, Value) else head if operand == HEAD else operand
+
+        values = list(map(value, self.operands))
+        for step in self.steps:
+            values.append(FUNCTIONS[step.op](*[values[place] for place in step.arguments]))
+        result: Value = values[-1]
+        return result
+
+
+class Output(NamedTuple):
+    """Where a kernel's results go, after passing through an expression whose views have the same shape."""
+
+    y: Any
+    expression: Expression = Expression((HEAD,))
+
+    def map(self, change: Callable[[Any], Any]) -> Output:
+        return Output(change(self.y), self.expression.map(change))
+
+    def store(self, position: Integer, head: Value | None, mask: Mask) -> None:
+        self.y.store(position, self.expression.load(position, mask, head), mask)
+
+
+@kernel
+def _elementwise(task: Value, out: Output, split: Split) -> None:
+    first, count, start, stop = split.part(task)
+    rows = Rows(first, count, out.y.shape[:-1], out)
+    for row in loop(count):
+        (here,) = rows[row]
+        for position, mask in vectors(start, stop):
+            here.store(position, None, mask)
+
+
+def evaluate(out: Output) -> Launch:
+    """Writes an expression that has no head."""
+    y = out.y
+    outermost_first = sorted(range(len(y.shape)), key=lambda axis: -abs(y.strides[axis]) if y.shape[axis] > 1 else 1)
+    (out,) = as_rows(len(y.shape), out.map(lambda view: view.transposed(outermost_first)), rank=3)
+    sizes = out.y.shape
+    if sizes[-1] < _SHORTEST_VECTOR < sizes[-2] and all(view.strides[-2] in (0, 1) for view in views_of(out)[1:]):
+        out = out.map(lambda view: view.with_last(-2))  # such as an image's colours, on their way to the last axis
+    (out,) = as_rows(len(sizes) - 1, out)
+    cycles = y.size * (len(views_of(out)) + len(out.expression.steps) / 4) / 8
+    split = Split.even(prod(out.y.shape[:-1]), out.y.shape[-1], cycles)
+    return Launch(_elementwise(out, split), split.tasks, cycles)
+
+
+def copy(source: View | float, target: View) -> Launch:
+    return evaluate(Output(target, Expression((source,))))

@@ -1,0 +1,95 @@
+"""The elementwise ops on vectors of floats. They treat NaN and infinity as NumPy does, and round within a few units."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf, nan
+
+from nn.engine.codegen.language import Value, apply, filled, fma, larger, select, smaller
+
+# Cephes' polynomials for exp and log, with log 2 in two parts of which the first multiplies exactly
+_EXP = (1.9875691500e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5, 1.0, 1.0)
+_LOG = (
+    *(7.0376836292e-2, -1.1514610310e-1, 1.1676998740e-1, -1.2420140846e-1, 1.4249322787e-1),
+    *(-1.6668057665e-1, 2.0000714765e-1, -2.4999993993e-1, 3.3333331174e-1, -0.5),
+)
+_LOG_2 = (0.693359375, -2.12194440e-4)
+_TANH = (-5.70498872745e-3, 2.06390887954e-2, -5.37397155531e-2, 1.33314422036e-1, -3.33332819422e-1)
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the last bits
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = filled(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+def clip(x: Value, low: Value | float, high: Value | float) -> Value:
+    return smaller(filled(high), larger(filled(low), x))
+
+
+def exp(x: Value) -> Value:
+    x = clip(x, -105.0, 89.0)
+    shifted = fma(x, 1.44269504088896341, _ROUNDER)
+    twos, exponent = shifted - _ROUNDER, shifted.bits_as("i32") - filled(_ROUNDER).bits_as("i32")
+    result = _polynomial(fma(twos, -_LOG_2[1], fma(twos, -_LOG_2[0], x)), _EXP)
+    for half in exponent >> 1, exponent - (exponent >> 1):  # in two steps, so that it overflows and underflows rightly
+        result *= ((half + 127) << 23).bits_as("float")
+    return result
+
+
+def log(x: Value) -> Value:
+    is_denormal = x < 2.0**-126
+    bits = select(is_denormal, x * 2.0**23, x).bits_as("i32")
+    exponent = (bits - filled(0.5**0.5).bits_as("i32")) >> 23
+    rest = (bits - (exponent << 23)).bits_as("float") - 1
+    twos = exponent.to("float") - select(is_denormal, 23.0, 0.0)
+    result = fma(twos, _LOG_2[0], rest + fma(rest * rest, _polynomial(rest, _LOG), twos * _LOG_2[1]))
+    return select(x > 0, select(x < inf, result, x), select(x.equals(0), -inf, nan))
+
+
+def sigmoid(x: Value) -> Value:
+    return 1 / (1 + exp(-x))
+
+
+def tanh(x: Value) -> Value:
+    size, square = apply("fabs", x), x * x
+    near_zero = fma(_polynomial(square, _TANH) * square, size, size)
+    return apply("copysign", select(size < 0.625, near_zero, 1 - 2 / (exp(size + size) + 1)), x)
+
+
+def relu(x: Value, keep_nan: bool = True) -> Value:
+    return larger(filled(0), x) if keep_nan else larger(x, 0)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "maximum": lambda a, b: select(a.differs(a), a, larger(a, b)),
+    "minimum": lambda a, b: select(a.differs(a), a, smaller(a, b)),
+    "power": lambda a, b: exp(log(a) * b),  # for an exponent that is not whole
+    "negative": operator.neg,
+    "absolute": partial(apply, "fabs"),
+    "sqrt": partial(apply, "sqrt"),
+    "sign": lambda x: select(x > 0, 1.0, select(x < 0, -1.0, apply("fabs", x))),
+    "exp": exp,
+    "log": log,
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "relu": relu,
+    "clip": clip,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": Value.equals,
+    "logical_not": operator.invert,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "where": select,
+    "cast": lambda x, *_: x.to("float"),
+}
+"""By the op's name. Each takes the op's arguments in their order."""
