@@ -77,14 +77,14 @@ class TorchObject(Composite):
     # Fields
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _helper_names(type(self)) and not _is_code(value):
+        if _is_helper(type(self), name) and not _is_code(value):
             vars(self).pop(name, None)
             self[name] = value
         else:
             object.__setattr__(self, name, value if isinstance(value, Tensor) else _as_field(value))
 
     def __delattr__(self, name: str) -> None:
-        is_field = name in _helper_names(type(self)) and name not in vars(self)
+        is_field = _is_helper(type(self), name) and name not in vars(self)
         object.__delattr__(self, f"{name}_" if is_field else name)
 
     def __getitem__(self, key: Any) -> Any:
@@ -102,7 +102,7 @@ class TorchObject(Composite):
             vars(self)[key] = StoredMethod(key, value, self)
         else:
             vars(self)[attribute_name(type(self), key)] = _as_field(value)
-            if key in _helper_names(type(self)):
+            if _is_helper(type(self), key):
                 share_name(type(self), key)
 
     def __contains__(self, key: Any) -> bool:
@@ -222,8 +222,9 @@ def _unpickled(build: Any, arguments: tuple[Any, ...]) -> Any:
     root = build(*arguments)
     for value in walk(root):
         if isinstance(value, TorchObject):
-            for name in _helper_names(type(value)) & value.fields().keys():
-                share_name(type(value), name)
+            for name in value.fields():
+                if _is_helper(type(value), name):
+                    share_name(type(value), name)
     return root
 
 
@@ -252,6 +253,10 @@ def _helper_names(cls: type) -> frozenset[str]:
     )
 
 
+def _is_helper(cls: type, name: Any) -> bool:
+    return name in _helper_names(cls)
+
+
 def _is_taken(cls: type, name: str) -> bool:
     """Whether a field of this name would hide part of the class, or clash with one that was renamed for that."""
     if name.startswith("__"):
@@ -276,9 +281,11 @@ def register(name: str, /, *aliases: str) -> Callable[[C], C]: ...
 def register(name: Any, /, *aliases: str) -> Any:
     """A class decorator that makes `nn.load` build the class, and `nn.save` write it under its Lua name.
 
-    `@register("pkg.Name")` gives that name, and any further ones under which it is only loaded. A bare
-    `@register` means "nn." and the class's own name. Of several classes with one name, the latest that `claims`
-    a file's fields is built.
+    Of several classes with one name, the latest that `claims` a file's fields is built.
+
+    Args:
+        name: Such as "pkg.Name". A bare `@register` means "nn." and the class's own name.
+        *aliases: Further names, under which it is only loaded.
     """
     if not isinstance(name, str):
         return register(f"nn.{name.__name__}")(name)
