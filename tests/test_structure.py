@@ -96,7 +96,7 @@ def test_nn_lists_all_that_it_gathers():
 
 def test_import_loads_no_optional_package():
     loaded = subprocess.check_output([sys.executable, "-c", "import sys, nn; print(*sys.modules)"], text=True).split()
-    heavy = {"click", "cupy", "numba", "onnx", "onnxruntime", "PIL", "rich", "safetensors", "threadpoolctl", "torch"}
+    heavy = {"click", "cupy", "llvmlite", "onnx", "onnxruntime", "PIL", "rich", "safetensors", "threadpoolctl", "torch"}
     assert not {*heavy, "nn.cli", "nn.modules", "nn.export", "nn.testing"} & set(loaded)
 
 

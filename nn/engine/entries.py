@@ -35,9 +35,12 @@ def _channels(node: Node) -> int:
 # Elementwise ops
 
 
+def _is_operand(x: Any) -> bool:
+    return isinstance(x, Placeholder) or (type(x) in (int, float) and not _LARGEST < abs(x) < np.inf)
+
+
 def _takes_elementwise(node: Node) -> bool:
-    numbers = [x for name, x in node.arguments.items() if name in ("a", "b", "low", "high", "condition")]
-    if any(not isinstance(x, Placeholder) and (type(x) not in (int, float) or _LARGEST < abs(x) < np.inf) for x in numbers):
+    if not all(_is_operand(x) for name, x in node.arguments.items() if name not in ("keep_nan", "dtype", "device")):
         return False
     if Trait.LOGICAL in node.op.traits:
         return all(isinstance(x, Placeholder) and x.dtype == bool for x in node.arguments.values())
@@ -146,10 +149,9 @@ def _packed(builder: Builder, node: Node, part: convolution.Part) -> View:
     if (packed := cache.get(key)) is not None:
         return packed  # type: ignore[no-any-return]
     weight, mixing = builder.view(node["weight"]), part.mixing(layer.axes)
-    if layer.axes[0].transposed:
-        weight = _reshaped(builder, weight, (layer.groups, layer.channels, layer.outputs, mixing.shape[-1])).with_last(2)
-    else:
-        weight = _reshaped(builder, weight, (layer.groups, layer.outputs, layer.channels, mixing.shape[-1])).with_last(1)
+    is_full = layer.axes[0].transposed
+    planes = (layer.channels, layer.outputs) if is_full else (layer.outputs, layer.channels)
+    weight = _reshaped(builder, weight, (layer.groups, *planes, mixing.shape[-1])).with_last(2 if is_full else 1)
     shape = tiles.packed_shape(weight, len(mixing), part.tile)
     if isinstance(node["weight"], Constant):
         packed = View.of(aligned(shape))
@@ -161,7 +163,7 @@ def _packed(builder: Builder, node: Node, part: convolution.Part) -> View:
     return packed
 
 
-@entry("product", inner=_channels, has_epilogue=True, has_prologue=_is_pointwise)
+@entry("engine.product", inner=_channels, has_epilogue=True, has_prologue=_is_pointwise)
 def _product(builder: Builder, node: Node) -> None:
     x, out = (side.map(lambda view: view.with_rank(5, 1)) for side in (builder.input(node["x"], 1), builder.output(1)))
     parts = convolution.fastest_parts(node["layer"], builder.target)
@@ -170,7 +172,13 @@ def _product(builder: Builder, node: Node) -> None:
         builder.add(convolution.launch(part, x, before, _packed(builder, node, part), out))
 
 
-@entry("recur")
+@entry("engine.weight_gradient")
+def _weight_gradient(builder: Builder, node: Node) -> None:
+    x, grad = builder.view(node["x"], -1), builder.view(node["grad"])
+    builder.add(*convolution.weight_gradient(x, grad, node["window"], builder.output(0), builder.target))
+
+
+@entry("engine.recur")
 def _recur(builder: Builder, node: Node) -> None:
     (steps, samples, hidden), (h, *others) = node.shape, node["state"]
     history, memory = View.dense((steps + 1, samples, hidden)), View.dense((samples, 2, hidden))
@@ -198,13 +206,20 @@ def _window_taps(window: Window, size: Shape) -> list[tuple[Any, Any]]:
     return [(positions, (positions >= 0) & (positions < length)) for positions, length in zip(covered, size)]
 
 
-def _has_maps(node: Node) -> bool:
-    x = node["x"]
+def _are_maps(x: Placeholder) -> bool:
     return is_single(x) and 2 < x.ndim <= 5 and prod(x.shape[2:]) < 2**31
 
 
-def takes_window(node: Node) -> bool:
-    return _has_maps(node) and all(present.any(1).all() for _, present in _window_taps(node["window"], node["x"].shape[2:]))
+def takes_window(x: Placeholder, window: Window) -> bool:
+    return _are_maps(x) and all(present.any(1).all() for _, present in _window_taps(window, x.shape[2:]))
+
+
+def _has_maps(node: Node) -> bool:
+    return _are_maps(node["x"])
+
+
+def _has_window(node: Node) -> bool:
+    return takes_window(node["x"], node["window"]) and node.arguments.get("divisor", "none") == "none"
 
 
 def _slide(builder: Builder, node: Node, combination: windows.Combination, tables: Sequence[Taps], **more: Any) -> None:
@@ -216,22 +231,22 @@ def _tables(node: Node) -> list[Taps]:
     return [Taps.masked(*pair) for pair in _window_taps(node["window"], node["x"].shape[2:])]
 
 
-@entry("max_pool_values", accepts=takes_window, inner=_channels, has_epilogue=True)
+@entry("max_pool_values", accepts=_has_window, inner=_channels, has_epilogue=True)
 def _max_pool_values(builder: Builder, node: Node) -> None:
     _slide(builder, node, "skip_nan", _tables(node))
 
 
-@entry("max_pool", accepts=takes_window, inner=_channels)
+@entry("max_pool", accepts=_has_window, inner=_channels)
 def _max_pool(builder: Builder, node: Node) -> None:
     _slide(builder, node, "skip_nan", _tables(node), places=builder.result(node.outputs[1], 1))
 
 
-@entry("avg_pool", accepts=lambda node: takes_window(node) and node["divisor"] == "none", inner=_channels, has_epilogue=True)
+@entry("avg_pool", accepts=_has_window, inner=_channels, has_epilogue=True)
 def _sum_pool(builder: Builder, node: Node) -> None:
     _slide(builder, node, "sum", _tables(node))
 
 
-@entry("depthwise", inner=_channels, has_epilogue=True)
+@entry("engine.depthwise", inner=_channels, has_epilogue=True)
 def _depthwise(builder: Builder, node: Node) -> None:
     weight = node["weight"].value
     _slide(builder, node, "sum", _tables(node), filters=View.of(weight.reshape(len(weight), -1).T))
@@ -259,7 +274,11 @@ def _resize_linear(builder: Builder, node: Node) -> None:
 # Reductions and normalisation
 
 
-@entry("reduce_sum", "reduce_max", "reduce_min", accepts=lambda node: all_single(node) and node["x"].ndim <= 5, has_epilogue=True)
+def _takes_reduction(node: Node) -> bool:
+    return all_single(node) and node["x"].ndim <= windows.AXES + 1
+
+
+@entry("reduce_sum", "reduce_max", "reduce_min", accepts=_takes_reduction, has_epilogue=True)
 def _reduce(builder: Builder, node: Node) -> None:
     x, combination = builder.view(node["x"]), node.op.name.removeprefix("reduce_")
     axes = checked_axes(node["axes"], len(x.shape))
@@ -283,14 +302,14 @@ def _softmax(builder: Builder, node: Node) -> None:
     builder.add(normalization.softmax(x, out, logarithm=node.op.name == "log_softmax"))
 
 
-@entry("neighbouring_squares", inner=_channels, has_epilogue=True)
+@entry("engine.neighbouring_squares", inner=_channels, has_epilogue=True)
 def _neighbouring_squares(builder: Builder, node: Node) -> None:
     builder.add(normalization.neighbouring_squares(builder.view(node["x"], 1), builder.output(1), node["size"]))
 
 
-@entry("moments", inner=_channels)
+@entry("engine.moments", inner=_channels)
 def _moments(builder: Builder, node: Node) -> None:
-    x, (samples, channels) = builder.view(node["x"], 1), node.shape
+    x, samples = builder.view(node["x"], 1), node.shape[0]
     mean, variance = (builder.result(value, 1) for value in node.outputs)
     builder.add(*normalization.moments(x if samples == x.shape[0] else x.with_rank(len(x.shape) + 1), mean, variance))
 

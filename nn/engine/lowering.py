@@ -25,6 +25,7 @@ from nn.trace.rewrite import Pattern, is_number, repeated, rewritten, rule
 from nn.trace.simplify import NO_OPS, evaluated, is_constant, merge_reshapes, merge_transposes
 
 _MOST_TAPS = 2048
+_POINT = Window((1,), (1,), (0,))
 
 
 def lowered(graph: Graph) -> Graph:
@@ -32,11 +33,11 @@ def lowered(graph: Graph) -> Graph:
     return rewritten(graph, *_RULES, keep_random=True)
 
 
-def _recorded(name: str, *shapes: Shape, **arguments: Any) -> Any:
+def recorded(name: str, *shapes: Shape, **arguments: Any) -> Any:
     """Adds an op that exists only on the kernels. Returns its results, which are floats of these shapes."""
     recorder: Any = RECORDER.get()
     results = tuple(Placeholder(shape, np.float32, "cpu") for shape in shapes)
-    recorder.graph.nodes.append(Node(Op(name, NotImplemented, None), arguments, results, recorder.scope))
+    recorder.graph.nodes.append(Node(Op(f"engine.{name}", NotImplemented, None), arguments, results, recorder.scope))
     return results if len(results) > 1 else results[0]
 
 
@@ -55,39 +56,41 @@ def _on_kernels(*names: str, **patterns: Any) -> Any:
 # Products
 
 
-def _product(
-    op: str, x: Placeholder, weight: Placeholder, shape: Shape, settings: dict[str, Any], keeps_ties: bool, packed: Any
-) -> Any:
-    """A convolution, full convolution or linear layer without its bias. None if it has no kernel."""
-    window: Window = settings.get("window") or Window((1,), (1,), (0,))
-    groups, transposed = int(settings.get("groups", 1)), op == "conv_transpose"
+def product(
+    op: str, x: Placeholder, weight: Placeholder, bias: Any, shape: Shape, window: Window = _POINT, groups: int = 1,
+    *, keeps_ties: bool, packed: Any = None, **_: Any,
+) -> Any:  # fmt: skip
+    """A convolution, full convolution or linear layer, or None if it has no kernel. `packed` caches its weights."""
+    groups, transposed = int(groups), op == "conv_transpose"
     if window.rank > 3 or prod(window.kernel) > _MOST_TAPS:
         return None
-    if op == "conv" and 1 < groups == x.shape[1] == shape[1] and isinstance(weight, Constant):
-        if takes_window(Node(FUSED, {"x": x, "window": window}, ())):
-            return _recorded("depthwise", shape, x=x, weight=weight, window=window)
+    is_depthwise = op == "conv" and 1 < groups == x.shape[1] == shape[1]
+    if is_depthwise and isinstance(weight, Constant) and takes_window(x, window):
+        return _with_bias(recorded("depthwise", shape, x=x, weight=weight, window=window), bias)
     sizes = zip(x.shape[2:], shape[2:], window.kernel, window.stride, window.padding, window.dilation)
     axes = [Axis(*map(int, axis), transposed) for axis in sizes]  # type: ignore[call-arg]
     axes = [Axis(1, 1, 1, 1, 0, 1, transposed)] * (3 - len(axes)) + axes
     layer = Convolution(x.shape[0], groups, x.shape[1] // groups, shape[1] // groups, tuple(axes), keeps_ties)
     parts = fastest_parts(layer, current_target())
     padded = ops.pad(x, [(0, 0), (0, 0), *margins(layer, parts)[5 - x.ndim :]])
-    return _recorded("product", shape, x=padded, weight=weight, layer=layer, packed=packed)
+    packed = WeakValueDictionary() if packed is None else packed
+    return _with_bias(recorded("product", shape, x=padded, weight=weight, layer=layer, packed=packed), bias)
 
 
-def _with_bias(y: Placeholder, bias: Any, op: str) -> Any:
-    return y if bias is None else y + (bias if op == "linear" else ops.along_channels(bias, y.ndim))
+def _with_bias(y: Placeholder, bias: Any) -> Any:
+    return y if bias is None else y + ops.along_channels(bias, y.ndim)
 
 
 @_on_kernels(FUSED.name)
 def _unfuse(node: Node) -> Any:
     """What follows the product becomes elementwise ops again, which `grouping` merges with any others."""
     layer = node["layer"]
-    op = layer.op.name
-    y = _product(op, node["x"], Constant(layer.weight), node.shape, layer.settings, layer.keeps_ties, layer.packed)
+    operands = node["x"], Constant(layer.weight), layer.bias
+    y = product(
+        layer.op.name, *operands, node.shape, **layer.settings, keeps_ties=layer.keeps_ties, packed=layer.packed
+    )
     if y is None:
         return None
-    y = _with_bias(y, layer.bias, op)
     y = y if node["residual"] is None else y + node["residual"]
     if layer.slopes is None:
         return y
@@ -98,9 +101,8 @@ def _unfuse(node: Node) -> Any:
 
 @_on_kernels("conv", "conv_transpose", "linear")
 def _weighted(node: Node) -> Any:
-    """A layer whose weights depend on the input, so that each run packs them."""
-    y = _product(node.op.name, node["x"], node["weight"], node.shape, node.arguments, False, WeakValueDictionary())
-    return None if y is None else _with_bias(y, node["bias"], node.op.name)
+    """A layer that `fusion` left alone, such as one whose weights depend on the input."""
+    return product(node.op.name, **node.arguments, shape=node.shape, keeps_ties=True)
 
 
 @_on_kernels("matmul")
@@ -113,7 +115,7 @@ def _scan(node: Node) -> Any:
     weight, bias, peepholes = node["weight_hh"], node.arguments.get("bias_hh"), node.arguments.get("peepholes")
     if not all(x is None or isinstance(x, Constant) for x in (bias, peepholes)):
         return None
-    return _recorded(
+    return recorded(
         "recur",
         *[value.shape for value in node.outputs],
         cell=node.arguments.get("cell", "lstm"),
@@ -131,7 +133,7 @@ def _scan(node: Node) -> Any:
 @_on_kernels("avg_pool", divisor=lambda divisor: divisor != "none")
 def _average(node: Node) -> Any:
     x, window = node["x"], node["window"]
-    if not takes_window(node):
+    if not takes_window(x, window):
         return None
     if x.shape == node.shape and set(window.kernel) == {1} and not any(window.padding):
         return x
@@ -147,23 +149,23 @@ def _mean(node: Node) -> Any:
 @_on_kernels("local_response_norm")
 def _local_response_norm(node: Node) -> Any:
     x, size = node["x"], int(node["size"])
-    squares = _recorded("neighbouring_squares", x.shape, x=x, size=size)
+    squares = recorded("neighbouring_squares", x.shape, x=x, size=size)
     return x * (squares * (node["alpha"] / size) + node["k"]) ** -node["beta"]
 
 
 @_on_kernels("channel_moments", x=lambda x: x.ndim > 1)
 def _channel_moments(node: Node) -> Any:
     shape = 1, *node.shape
-    return [moment.reshape(node.shape) for moment in _recorded("moments", shape, shape, x=node["x"])]
+    return [moment.reshape(node.shape) for moment in recorded("moments", shape, shape, x=node["x"])]
 
 
 @_on_kernels("instance_norm", x=lambda x: x.ndim > 2)
 def _instance_norm(node: Node) -> Any:
     x, weight, bias = node["x"], node["weight"], node["bias"]
-    moments = _recorded("moments", x.shape[:2], x.shape[:2], x=x)
+    moments = recorded("moments", x.shape[:2], x.shape[:2], x=x)
     mean, variance = (moment.reshape(*x.shape[:2], *[1] * (x.ndim - 2)) for moment in moments)
     gain = (1 if weight is None else ops.along_channels(weight, x.ndim)) / ops.sqrt(variance + node["eps"])
-    return _with_bias((x - mean) * gain, bias, node.op.name)
+    return _with_bias((x - mean) * gain, bias)
 
 
 @_on_kernels("power", b=is_number)

@@ -94,7 +94,7 @@ class Plan:
 
     def run(self, inputs: Sequence[Array], explanation: Explanation) -> list[Array]:
         """The outputs, as contiguous arrays that nothing else refers to. `explanation` is told how they were made."""
-        reason = fast.obstacle(self._work, _WORTH_KERNELS) if self._work else "they take only float32 on the CPU"
+        reason = obstacle(self._work, _WORTH_KERNELS) if self._work else "they take only float32 on the CPU"
         if reason is None:
             state = GENERATOR.state if self._random else None
             result = self._run_on_kernels(inputs, explanation)
@@ -119,8 +119,6 @@ class Plan:
         from nn.engine.program import NotFinite
 
         key = target, _ = current_target(), thread_count()
-        if not (target.outruns_numpy or fast.is_forced()):
-            return "without AVX2 or NEON they would be slower than NumPy"
         compiled = self._compiled.get(key)
         if compiled is None:
             compiled = Compiled(self._graph, target)
@@ -133,6 +131,16 @@ class Plan:
             return "a NaN or an infinity arose"
         explanation.path, explanation.ops = "kernels", list(zip(self._names, compiled.on_kernels))
         return outputs
+
+
+def obstacle(work: float, threshold: float) -> str | None:
+    """Why not to use the kernels for this much work, on this processor."""
+    if reason := fast.obstacle(work, threshold):
+        return reason
+    from nn.engine.codegen.target import current_target
+
+    is_slow = not (current_target().outruns_numpy or fast.is_forced())
+    return "without AVX2 or NEON they would be slower than NumPy" if is_slow else None
 
 
 def _called_with_lists(node: Node, *arrays: Array) -> Any:
@@ -159,4 +167,6 @@ def _multiplications(node: Node) -> int:
         return int(prod(result.shape[:2]) * (node["weight_ih"].size + node["weight_hh"].size))
     if name == "matmul":
         return int(result.size * node["a"].shape[-1])
-    return 0 if Trait.REARRANGEMENT in node.op.traits else _PASS * max(value.size for value in (result, *node.inputs[:1]))
+    return (
+        0 if Trait.REARRANGEMENT in node.op.traits else _PASS * max(value.size for value in (result, *node.inputs[:1]))
+    )

@@ -16,7 +16,7 @@ from nn.engine.codegen.language import Status
 from nn.engine.codegen.target import Target
 from nn.engine.kernels.scheduler import ENDED, WORDS, run_launches
 from nn.engine.kernels.tasks import Launch
-from nn.engine.views import Buffer, Region, View
+from nn.engine.views import Buffer, Region, View, aligned
 from nn.ops import Array
 from nn.ops.threads import thread_count, with_helpers
 
@@ -59,8 +59,9 @@ class Program:
         self._scratch_size = max((arena.place_side_by_side(_buffers(s, Region.SCRATCH)) for s in steps), default=0)
         self._counters_size = 0
         self._stages: list[Any] = []
-        for kind, run in groupby(steps, type):
-            self._stages += run if kind is Fallback else [self._compiled(list(run))]
+        for kind, group in groupby(steps, type):
+            run = list(group)
+            self._stages += run if kind is Fallback else [self._compiled(run)]
 
     def _compiled(self, launches: list[Any]) -> _Compiled:
         rows = [(*self._linked(call), first, tasks, int(cycles / tasks)) for call, tasks, cycles, first in launches]
@@ -88,7 +89,7 @@ class Program:
     def run(self, inputs: Sequence[Array], times: list[float] | None = None) -> list[Array]:
         """The outputs, in new arrays. `times` gains the seconds of each step."""
         inputs = [np.require(array, requirements="CA") for array in inputs]
-        outputs = [np.empty(view.shape, view.dtype) for view in self._outputs]
+        outputs = [aligned(view.shape, view.dtype) for view in self._outputs]
         counters = self.arena_size + self._threads * self._scratch_size
         memory = arena.borrow(counters + self._counters_size)
         regions = [None, memory, None, memory[counters : counters + self._counters_size], *inputs, *outputs]

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from nn.ops import fast
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import Spec, op
 from nn.ops.elementwise import where
@@ -17,7 +15,6 @@ from nn.ops.indexing import index_grid
 from nn.ops.sizes import replaced
 from nn.ops.threads import for_each
 
-_WORTH_NUMBA = 1 << 22  # elements
 _BLOCK = 1 << 19
 _SHORT_AXIS = 32  # up to here, a pass for each position along the axis beats NumPy's argmax
 
@@ -66,17 +63,12 @@ def spread(values: Array, indices: Array, axis: int, out: Array, origin: int = 0
 
     The indices count from `origin`, and the caller answers for their range.
     """
-    if not _is_plain(out, values, indices):
+    if not are_contiguous(out, values, indices):
         out[...] = 0
         out[index_grid(indices - origin, axis)] = values
         return
     out = _three_axes(out, axis)
     values, indices = (array.reshape(len(out), -1) for array in (values, indices))
-    if origin == 1 and _has_kernel(out):
-        from nn.ops.fast import extremes
-
-        _in_parts(out, lambda *part: extremes.spread(values, indices, out, *part))
-        return
 
     def fill(first: int, last: int, start: int, stop: int) -> None:
         given, places = (array[first:last, None, start:stop] for array in (values, indices))
@@ -92,17 +84,12 @@ def spread(values: Array, indices: Array, axis: int, out: Array, origin: int = 0
 
 def extreme_into(x: Array, axis: int, largest: bool, values: Array, indices: Array) -> None:
     """`extreme` on all threads, written to the given arrays, with the indices counted from 1 as Lua keeps them."""
-    if not _is_plain(x, values, indices):
+    if not are_contiguous(x, values, indices):
         values[...], places = extreme(x, axis, largest)
         indices[...] = places + 1
         return
     x = _three_axes(x, axis)
     values, indices = (array.reshape(len(x), -1) for array in (values, indices))
-    if _has_kernel(x):
-        from nn.ops.fast import extremes
-
-        _in_parts(x, lambda *part: extremes.extreme(x, largest, values, indices, *part))
-        return
 
     def reduce(first: int, last: int, start: int, stop: int) -> None:
         best, places = extreme(x[first:last, :, start:stop], 1, largest)
@@ -112,19 +99,12 @@ def extreme_into(x: Array, axis: int, largest: bool, values: Array, indices: Arr
     _in_parts(x, reduce)
 
 
-def _is_plain(*arrays: Array) -> bool:
+def are_contiguous(*arrays: Array) -> bool:
     return all(isinstance(array, np.ndarray) and array.flags.c_contiguous for array in arrays)
 
 
 def _three_axes(x: Array, axis: int) -> Array:
     return x.reshape(prod(x.shape[:axis]), x.shape[axis], -1)
-
-
-def _has_kernel(x: Array) -> bool:
-    """Along the innermost axis, NumPy's argmax is as fast as memory."""
-    # The results are the same to the bit, so it does no harm that less work suffices once Numba is loaded.
-    threshold = _WORTH_NUMBA >> 6 if "nn.ops.fast.simd" in sys.modules else _WORTH_NUMBA
-    return bool(x.shape[2] > 1 and x.dtype != np.float16 and not fast.obstacle(x.size, threshold))
 
 
 def _in_parts(x: Array, task: Callable[[int, int, int, int], None]) -> None:

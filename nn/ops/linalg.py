@@ -5,14 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from nn.errors import ShapeError
-from nn.ops import fast
 from nn.ops.backend import Array, namespace
 from nn.ops.dispatch import Spec, op
 from nn.ops.sizes import broadcast, describe, same_size
 from nn.ops.threads import for_each, pool_size, shares
 
 WORTH_A_THREAD = 1 << 21  # multiplications
-_WORTH_NUMBA = 1 << 25  # low, since a backward pass is seldom run just once
 
 
 def product(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -28,19 +26,6 @@ def product(a: Array, b: Array, out: Array | None = None) -> Array:
     else:
         for_each(lambda part: np.matmul(a, b[..., part], out=out[..., part]), shares(columns, parts))
     return out
-
-
-def sparse_product(a: Array, b: Array) -> Array:
-    """`product` for an `a` that may be mostly zeros, as gradients are behind Max or dropout."""
-    suits = isinstance(a, np.ndarray) and a.ndim == b.ndim == 2 and a.dtype == b.dtype == np.float32
-    if suits and b.flags.c_contiguous and min(*a.shape, b.shape[1]) >= 64:
-        count = np.count_nonzero(a != 0)
-        if 3 * count <= a.size and not fast.obstacle(a.size * b.shape[1], _WORTH_NUMBA):
-            from nn.ops.fast import sparse
-
-            if (result := sparse.product(a, b, int(count))) is not None:
-                return result
-    return product(a, b)
 
 
 def _product(a: Array, b: Array) -> Spec:

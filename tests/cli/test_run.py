@@ -189,7 +189,7 @@ def test_colour_turns_grey_for_a_model_of_one_plane():
 
 @pytest.mark.parametrize(("fast", "words"), [("0", "without the compiled kernels"), ("1", "on the compiled kernels")])
 def test_explain_tells_which_path_ran(fast, words, monkeypatch):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     monkeypatch.setenv("TORCH7_NN_FAST", fast)
     nn.save("model.t7", nn.SpatialConvolution(3, 16, 3, 3).float())
     assert words in t7("run", "model.t7", "x.png", "-o", "y.npy", "--explain")

@@ -14,7 +14,7 @@ from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.linalg import product, sparse_product
 from tests.cases.recorded import assert_close
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 threadpoolctl = pytest.importorskip("threadpoolctl")
 
 Conv, Full = nn.SpatialConvolution, nn.SpatialFullConvolution

@@ -10,7 +10,7 @@ from tests.support.models import branches, chain, randn
 
 @pytest.fixture
 def kernels(monkeypatch):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     monkeypatch.setenv("TORCH7_NN_FAST", "1")
 
 

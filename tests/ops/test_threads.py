@@ -135,7 +135,7 @@ atexit.register(lambda: print(run()))
 
 @pytest.mark.slow
 def test_a_damaged_or_outdated_cache_means_recompiling(tmp_path):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     part = "from nn.ops.fast.simd import inline\n@inline\ndef part(): return {}\n"
     (tmp_path / "part.py").write_text(part.format(1))
     (tmp_path / "whole.py").write_text(

@@ -22,7 +22,7 @@ def predict(folder: Path, x: np.ndarray) -> Job:
 
 
 def predict_without_fast(folder: Path, x: np.ndarray) -> Job:
-    sys.modules.update(numba=None, threadpoolctl=None)  # as if they were not installed
+    sys.modules.update(llvmlite=None, threadpoolctl=None)  # as if they were not installed
     return predict(folder, x)
 
 

@@ -11,16 +11,18 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from itertools import product
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nn.engine.codegen.target import Target
 from nn.engine.kernels import direct, winograd
-from nn.engine.kernels.elementwise import Expression, Output
+from nn.engine.kernels.elementwise import Expression, Output, copy
 from nn.engine.kernels.tasks import Launch, parts
 from nn.engine.kernels.tiles import Tile, best_tile
 from nn.engine.views import View
+from nn.ops import Window
 
 _CALL_CYCLES = 3000
 _FLOAT_CYCLES = 0.8  # to fetch a weight from beyond the level-2 cache
@@ -233,3 +235,32 @@ def launch(part: Part, x: Expression, before: list[int], weights: View, out: Out
         return direct.convolve(x, offsets, weights, out, part.tile, part.cycles)
     points, size = (phases[1].points, phases[2].points), (phases[1].tile_size, phases[2].tile_size)
     return winograd.convolve(x.operands[0], offsets, weights, out, part.tile, part.cycles, points, size)
+
+
+def weight_gradient(x: View, grad: View, window: Window, out: Output, target: Target) -> Iterator[Launch]:
+    """A product whose rows are the taps of each input channel, and whose weights are the lines of `grad`.
+
+    `x` is padded already. It and `grad` are samples x channels x spatial axes, and `out` has the outputs last.
+    """
+    (samples, outputs, *counts), steps = grad.shape, x.strides[2:]
+    patches = x.restrided(
+        (x.shape[1], *window.kernel, samples, *counts),
+        (x.strides[1], *map(mul, steps, window.dilation), x.strides[0], *map(mul, steps, window.stride)),
+    )
+    if not patches.is_adjacent_along(-1):
+        yield copy(patches, patches := View.dense(patches.shape))
+    lines, axes = prod([samples, *counts[:-1]]), 1 + window.rank
+    tile = best_tile(prod(patches.shape[:axes]), outputs, target)
+    packed = View.dense((1, parts(outputs, tile.width), lines, counts[-1], tile.width))
+    for panel in range(packed.shape[1]):
+        source = grad.sliced(1, panel * tile.width, min(outputs - panel * tile.width, tile.width)).with_last(1)
+        rows = packed.picked(1, panel).reshaped((samples, *counts, tile.width))
+        assert rows
+        if source.shape[-1] < tile.width:
+            yield copy(0.0, rows)
+        yield copy(source, rows.sliced(-1, 0, source.shape[-1]))
+    offsets = [sum(map(mul, line, patches.strides[axes:])) for line in np.ndindex(patches.shape[axes:-1])]
+    starts = patches.restrided((*patches.shape[:axes], counts[-1]), (*patches.strides[:axes], 1))
+    cycles = tile.cycles(prod(patches.shape[:axes]), outputs, lines * counts[-1])
+    out = out.map(lambda view: view.with_rank(axes + 2, axes))
+    yield direct.convolve(Expression((starts,)), offsets, packed, out, tile, cycles)

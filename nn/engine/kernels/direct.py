@@ -41,7 +41,7 @@ def _direct(
         row = smaller(row, count - 1)  # a tile's spare rows repeat the last
         return staged.at(row) if staged else rows[row][0].operands[0]
 
-    tiles = (count + tile.rows - 1) // tile.rows
+    tiles = parts(count, tile.rows)
     pace = (tiles + tile.width - 1) // tiles
     for number in loop(first_panel, last_panel):
         group, panel = number // panels, number % panels

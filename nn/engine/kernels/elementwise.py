@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nn.engine.codegen.compiler import kernel
-from nn.engine.codegen.language import Integer, Mask, Value, filled, loop, vectors
+from nn.engine.codegen.language import Integer, Mask, Value, filled, lanes, loop, shuffled, smaller, vectors, when
 from nn.engine.codegen.memory import Strided
 from nn.engine.kernels.maths import FUNCTIONS
-from nn.engine.kernels.tasks import Launch, Rows, Split, as_rows, views_of
+from nn.engine.kernels.tasks import Launch, Rows, Split, as_rows, unravelled, views_of
 from nn.engine.views import View
 
 HEAD = "head"
@@ -73,12 +76,49 @@ def _elementwise(task: Value, out: Output, split: Split) -> None:
             here.store(position, None, mask)
 
 
+@kernel
+def _transpose(task: Value, x: Strided, y: Strided, split: Split, *, goes_down: bool) -> None:
+    """Elements are adjacent along the last axis of `y`, and the one before in `x`, which comes with those swapped."""
+    index = unravelled(task // split.tasks, y.shape[:-2])
+    source, target = x.at(*index), y.at(*index)
+    first, count, start, stop = split.part(task % split.tasks)
+
+    def turn(row: Value, row_mask: Mask, column: Value, column_mask: Mask) -> None:
+        columns = [column + i if column_mask is None else smaller(column + i, stop - 1) for i in range(lanes())]
+        block, half = [source.at(place).load(row, row_mask) for place in columns], lanes() // 2
+        orders = [[first + i // 2 + i % 2 * lanes() for i in range(lanes())] for first in (0, half)]
+        for _ in range(half.bit_length()):
+            block = [shuffled(a, b, order) for a, b in zip(block, block[half:]) for order in orders]
+        for i, line in enumerate(block):
+            with nullcontext() if row_mask is None else when(row + i < first + count):
+                target.at(row + i).store(column, line, column_mask)
+
+    for outer in vectors(start, stop) if goes_down else vectors(first, first + count):
+        for inner in vectors(first, first + count) if goes_down else vectors(start, stop):
+            turn(*inner, *outer) if goes_down else turn(*outer, *inner)
+
+
+def _transposed(x: View, y: View) -> Launch:
+    """Goes along the longer axis, for a stretch whose other side stays in the cache."""
+    last = len(y.shape) - 1
+    order = sorted(range(last + 1), key=lambda axis: (axis == last, axis == x.inner))
+    x, y = as_rows(last - 1, x.transposed(order), y.transposed(order), rank=2)
+    rows, columns = y.shape[-2:]
+    split = Split.of(rows, columns, *((512, 64) if rows > columns else (64, 512)))
+    call = _transpose(x.with_last(-2), y, split, goes_down=rows > columns)
+    return Launch(call, prod(y.shape[:-2]) * split.tasks, y.size)
+
+
 def evaluate(out: Output) -> Launch:
     """Writes an expression that has no head."""
     y = out.y
     outermost_first = sorted(range(len(y.shape)), key=lambda axis: -abs(y.strides[axis]) if y.shape[axis] > 1 else 1)
     (out,) = as_rows(len(y.shape), out.map(lambda view: view.transposed(outermost_first)), rank=3)
-    sizes = out.y.shape
+    sizes, source = out.y.shape, out.expression.operands[0]
+    is_copy = not out.expression.steps and isinstance(source, View) and source.dtype == y.dtype == np.float32
+    turns = is_copy and out.y.inner == len(sizes) - 1 and source.inner not in (None, out.y.inner)
+    if turns and sizes[-1] >= _SHORTEST_VECTOR:
+        return _transposed(source, out.y)
     if sizes[-1] < _SHORTEST_VECTOR < sizes[-2] and all(view.strides[-2] in (0, 1) for view in views_of(out)[1:]):
         out = out.map(lambda view: view.with_last(-2))  # such as an image's colours, on their way to the last axis
     (out,) = as_rows(len(sizes) - 1, out)

@@ -57,7 +57,9 @@ def _each_row(task: Value, x: Strided, out: Output, split: Split) -> Iterator[tu
         yield source, target
 
 
-def _by_rows(call: Callable[..., Call], x: View, out: Output, cycles: float, *rest: object, **settings: object) -> Launch:
+def _by_rows(
+    call: Callable[..., Call], x: View, out: Output, cycles: float, *rest: object, **settings: object
+) -> Launch:
     x, out = as_rows(len(x.shape) - 1, x, out)
     split = Split.even(prod(x.shape[:-1]), 1, cycles)
     return Launch(call(x, out, split, *rest, **settings), split.tasks, cycles)
@@ -156,7 +158,9 @@ def _moments(task: Value, x: Strided, sums: Strided, count: Value, mean: Strided
                 total.value += sums.at(task, part, power).load(channel, mask)
         shift, square = (total.value / count for total in totals)
         mean.at(task).store(channel, shift + x.at(task).load(channel, mask), mask)
-        variance.at(task).store(channel, check.see(larger(filled(0, "double"), square - shift * shift).to("float")), mask)
+        variance.at(task).store(
+            channel, check.see(larger(filled(0, "double"), square - shift * shift).to("float")), mask
+        )
     check.conclude()
 
 

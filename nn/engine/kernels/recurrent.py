@@ -85,11 +85,11 @@ _STAGES: dict[str, list[tuple[Callable[..., None], range]]] = {
 @kernel
 def _step(
     task: Value, source: Strided, weights: Strided, drive: Strided, bias: Strided, history: Strided, memory: Strided,
-    peepholes: Strided | None, split: Split, tasks: Value, products: Strided, *, cell: str, stage: int, tile: Tile,
+    peepholes: Strided | None, split: Split, products: Strided, *, cell: str, stage: int, tile: Tile,
 ) -> None:  # fmt: skip
     (apply, gates), check = _STAGES[cell][stage], FiniteCheck()
-    time, hidden = task // tasks, source.shape[-1]
-    first, count, start, stop = split.part(task % tasks)
+    time, hidden = task // split.tasks, source.shape[-1]
+    first, count, start, stop = split.part(task % split.tasks)
     for panel in loop(weights.shape[1]):
         matrix = weights.at(start // split.width, panel).pointer
         for top in loop(0, count, tile.rows):
@@ -140,7 +140,7 @@ def recur(
         weights = _packed(weight.reshape(-1, hidden, hidden)[gates], units, tile)
         source = memory.sliced(1, 0, 1).transposed([1, 0, 2]).broadcast(history.shape) if stage else history
         products = View.dense((split.height + tile.rows, weights.shape[1] * tile.width), region=Region.SCRATCH)
-        arguments = source, weights, drive, bias, history.transposed([1, 0, 2]), memory, peepholes, split, split.tasks
+        arguments = source, weights, drive, bias, history.transposed([1, 0, 2]), memory, peepholes, split
         launches.append(Launch(_step(*arguments, products, cell=cell, stage=stage, tile=tile), split.tasks, cycles))
     for time in range(steps):
         for launch in launches:

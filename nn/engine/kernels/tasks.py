@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from nn.engine.codegen.compiler import Call
 from nn.engine.codegen.language import (
@@ -20,6 +20,8 @@ from nn.engine.codegen.memory import Pointer, Strided
 from nn.engine.views import merged
 from nn.ops.threads import thread_count
 
+N = TypeVar("N", int, Value)
+
 MOST_ROWS = 256
 _TASKS_PER_THREAD = 8  # so that the last one keeps the others waiting only briefly
 _SHORTEST_TASK, _LONGEST_TASK = 4e3, 4e5  # cycles
@@ -35,8 +37,9 @@ class Launch(NamedTuple):
     first_task: int = 0
 
 
-def parts(count: int, size: int) -> int:
-    return -(-count // size)
+def parts(count: N, size: Integer) -> N:
+    """How many parts of a size cover a count."""
+    return (count + size - 1) // size  # type: ignore[return-value]
 
 
 def task_count(cycles: float) -> int:
@@ -68,13 +71,13 @@ class Split(NamedTuple):
         return cls.of(rows, columns, min(parts(rows, tasks), most_rows), width)
 
     @property
-    def tasks(self) -> int:
+    def tasks(self) -> Any:
         return parts(self.rows, self.height) * parts(self.columns, self.width)
 
     def part(self, task: Value) -> tuple[Value, Value, Value, Value]:
         """In a kernel: a task's first row and number of rows, and where its columns start and stop."""
-        first = task // self.row_step % ((self.rows + self.height - 1) // self.height) * self.height
-        start = task // self.column_step % ((self.columns + self.width - 1) // self.width) * self.width
+        first = task // self.row_step % parts(self.rows, self.height) * self.height
+        start = task // self.column_step % parts(self.columns, self.width) * self.width
         return first, smaller(self.height, self.rows - first), start, smaller(start + self.width, self.columns)
 
 

@@ -91,7 +91,9 @@ def best_tile(rows: int, columns: int, target: Target, *, in_one_panel: bool = F
 
 
 @kernel
-def _pack(task: Value, weight: Strided, terms: Any, packed: Strided, spread: Value, taps: Strided, split: Split) -> None:
+def _pack(
+    task: Value, weight: Strided, terms: Any, packed: Strided, spread: Value, taps: Strided, split: Split
+) -> None:
     starts, sources, factors = terms
     _, panels, sums, _, width = packed.shape
     panel, _, start, stop = split.part(task)

@@ -101,7 +101,9 @@ def _windows(
                 check.see(value)
             wins = value < best.value if combination == "min" else value > best.value
             best.value = select(wins, value, best.value)
-            place.value = select(wins, ((index[1] * x.shape[2] + index[2]) * x.shape[3] + index[3]).to("i32"), place.value)
+            place.value = select(
+                wins, ((index[1] * x.shape[2] + index[2]) * x.shape[3] + index[3]).to("i32"), place.value
+            )
         if places:
             places.at(*output).store(channel, place.value, mask)
         return best.value
@@ -112,7 +114,9 @@ def _windows(
             output = [*corner, column]
             here = out.map(lambda view: view.at(*output))  # noqa: B023
             for channel, mask in vectors(start, stop):
-                taps = _taps(tables, output, counts or [table.positions.shape[1] for table in tables], _Tap((), 0, None))
+                taps = _taps(
+                    tables, output, counts or [table.positions.shape[1] for table in tables], _Tap((), 0, None)
+                )
                 if combination == "sum":  # one that met infinity with no weight is NaN
                     result = check.see(_sum(x, taps, filters, channel, mask, "float" if counts else "double"))
                 else:

@@ -93,7 +93,7 @@ def _winograd(
     A kernel that is too long for one transform, or strided, is a sum of `pieces`, which lists their offsets in `x`.
     """
     samples, depth, height, width, outputs = out.y.shape
-    grid = samples, depth, (height + size[0] - 1) // size[0], (width + size[1] - 1) // size[1]
+    grid = samples, depth, parts(height, size[0]), parts(width, size[1])
     channels, pitch, length = x.shape[-1], inputs.strides[1], weights.shape[-2] * pieces.shape[0]
     first, count, first_panel, last_panel = split.part(task)
 
@@ -114,7 +114,7 @@ def _winograd(
                     for j, value in enumerate(line):
                         inputs.at(i * points[1] + j, row).store(piece * channels + channel, value, mask)
 
-    tiles, check = (count + tile.rows - 1) // tile.rows, FiniteCheck()
+    tiles, check = parts(count, tile.rows), FiniteCheck()
     pace, results = (tiles + tile.width - 1) // tiles, Pointer.on_stack(prod(size) * lanes(), "float")
     for panel in loop(first_panel, last_panel):
         for point in loop(prod(points)):

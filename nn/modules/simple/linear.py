@@ -9,13 +9,13 @@ from nn.core import Layer, Module, TableLayer, register
 from nn.core.buffers import emptied
 from nn.core.conventions import default, expect_rank, expect_size, scaled, uniform_bound
 from nn.core.nested import exactly
+from nn.engine.training import sparse_product
 from nn.modules.arguments import flag, number
 from nn.modules.containers import ParallelTable, Sequential
 from nn.modules.simple.lookup import LookupTable
 from nn.modules.simple.shape import Identity
 from nn.modules.table import MM
 from nn.ops import Array
-from nn.ops.linalg import sparse_product
 from nn.torch import Tensor, as_tensor
 
 __all__ = ["Bilinear", "Linear", "LinearWeightNorm", "PartialLinear"]

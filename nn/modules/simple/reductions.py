@@ -9,11 +9,11 @@ from nn import ops
 from nn.core import Layer, register
 from nn.core.buffers import aliased
 from nn.core.conventions import axis_of, expect_rank
+from nn.engine.training import extreme_into, spread
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import flag, integer, number, optional
 from nn.modules.buffered import Buffered
 from nn.ops import Array
-from nn.ops.extremes import extreme_into, spread
 from nn.torch import Tensor
 from nn.torch.types import Kind, kind_of
 from nn.trace import Placeholder
@@ -126,7 +126,7 @@ class Extreme(Layer):
         if self._input_shape != x.shape:  # the indices come from a file, or from another input
             indices = ops.zero_based(indices, x.shape[axis]) + 1
         out = self._buffer("gradInput", input.kind, x.shape, input)
-        spread(grad.reshape(shape), indices, axis, out, origin=1)
+        spread(grad.reshape(shape), indices, axis, out)
         return self.gradInput
 
     def _buffer(self, name: str, kind: Kind, shape: ops.Shape, input: Tensor) -> Array:

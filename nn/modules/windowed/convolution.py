@@ -10,11 +10,11 @@ from nn import ops
 from nn.core import register
 from nn.core.conventions import default, expect_size
 from nn.core.nested import is_table, sequence
+from nn.engine import training
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import expect_whole, flag
 from nn.modules.windowed.base import Restore, Temporal, Windowed
 from nn.ops import Array, Shape
-from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.normalize import channel_sums
 from nn.torch import Tensor
 
@@ -105,15 +105,16 @@ class Convolution(Windowed):
 
     def compute(self, x: Any) -> Array:
         x, filters, biases, restore = self.operands(x)
-        return restore(ops.conv(x, filters, biases, self.window(), self.group_count()))
+        conv = training.conv if self.train else ops.conv
+        return restore(conv(x, filters, biases, self.window(), self.group_count()))
 
     def gradient(self, x: Any, grad: Array) -> Any:
         x, filters, _, restore = self.operands(x)
         grad = self.maps(grad)[0]
-        return restore(conv_input_gradient(grad, filters, self.window(), x.shape[2:], self.group_count()))
+        return restore(training.conv_input_gradient(grad, filters, self.window(), x.shape[2:], self.group_count()))
 
     def filter_gradient(self, x: Array, grad: Array) -> Array:
-        return conv_weight_gradient(x, grad, self.window(), self.group_count())
+        return training.conv_weight_gradient(x, grad, self.window(), self.group_count())
 
     def parameter_gradients(self, x: Any, grad: Array) -> dict[str, Array]:
         x, grad = self.operands(x)[0], self.maps(grad)[0]
@@ -168,7 +169,8 @@ class FullConvolution(Convolution):
         maps, filters, biases, restore = self.operands(x)
         window, groups = self.window(), self.group_count()
         if not is_table(x):
-            return restore(ops.conv_transpose(maps, filters, biases, window, self.adjustment(), groups))
+            conv_transpose = training.conv_transpose if self.train else ops.conv_transpose
+            return restore(conv_transpose(maps, filters, biases, window, self.adjustment(), groups))
         if x[1].ndim < window.rank:
             raise ShapeError(f"expected a second tensor of at least {window.rank} dimensions, got {x[1].ndim}")
         expect_whole(self, *[prefix + axis for prefix in ("k", "d", "pad") for axis in self.axes])
@@ -182,7 +184,7 @@ class FullConvolution(Convolution):
 
     def gradient(self, x: Any, grad: Array) -> Any:
         _, filters, _, restore = self.operands(x)
-        result = restore(ops.conv(self.maps(grad)[0], filters, None, self.window(), self.group_count()))
+        result = restore(training.conv(self.maps(grad)[0], filters, None, self.window(), self.group_count()))
         return [result, ops.full_like(x[1], 0)] if is_table(x) else result
 
     def filter_gradient(self, x: Array, grad: Array) -> Array:

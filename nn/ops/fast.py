@@ -1,4 +1,4 @@
-"""Numba kernels that stand in for plain ones. Nothing is imported or compiled until the work repays it."""
+"""Whether to use the compiled kernels of `nn.engine`. Nothing is imported or compiled until the work repays it."""
 
 from __future__ import annotations
 
@@ -16,11 +16,12 @@ SWITCH = "TORCH7_NN_FAST"
 
 _USUAL_RUNS = 100
 _RUNS = ContextVar("runs", default=_USUAL_RUNS)
+_ALLOWED = ContextVar("allowed", default=True)
 
 
 @contextmanager
 def expecting(runs: int) -> Iterator[None]:
-    """For a program that knows how often its model will run. Loading the kernels takes about a second."""
+    """For a program that knows how often its model will run, and so whether loading the kernels pays."""
     token = _RUNS.set(runs)
     try:
         yield
@@ -28,15 +29,19 @@ def expecting(runs: int) -> Iterator[None]:
         _RUNS.reset(token)
 
 
+@contextmanager
+def disabled() -> Iterator[None]:
+    """Keeps this thread on NumPy, whatever the switch says: for results that others are checked against."""
+    token = _ALLOWED.set(False)
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
+
+
 @cache
 def _installed() -> bool:
-    if find_spec("numba") is None or find_spec("threadpoolctl") is None:
-        return False
-    try:
-        import numba
-    except ImportError:  # it refuses a NumPy that is newer than itself
-        return False
-    return not numba.config.DISABLE_JIT
+    return all(find_spec(package) for package in ("llvmlite", "threadpoolctl"))
 
 
 def is_forced() -> bool:
@@ -52,4 +57,6 @@ def obstacle(work: float, threshold: float) -> str | None:
         return f"{SWITCH} is 0"
     if not setting and work * _RUNS.get() < threshold * _USUAL_RUNS:
         return f"the work is too small to repay loading them; {SWITCH}=1 forces them"
+    if not _ALLOWED.get() or os.environ.get("NUMBA_DISABLE_JIT") == "1":
+        return "they are disabled"
     return None if _installed() else "they need the extra [fast]"

@@ -1,0 +1,80 @@
+"""The programs behind `nn.engine.training`: one for each op and shape, whose weights are inputs like any other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from nn import ops
+from nn.engine import lowering
+from nn.engine.builder import Builder
+from nn.engine.codegen.target import Target, current_target
+from nn.engine.kernels import gradients
+from nn.engine.program import NotFinite, Program
+from nn.engine.views import Region, View
+from nn.ops import Array, Shape, Window
+from nn.ops.threads import thread_count
+from nn.trace import Placeholder, Recorder, recording
+
+
+def run(name: str, arrays: Sequence[Array], settings: tuple[Any, ...]) -> list[Array] | None:
+    """None if the kernels cannot give the results."""
+    program = _program(name, tuple((x.shape, x.dtype) for x in arrays), settings, current_target(), thread_count())
+    try:
+        return program.run(arrays) if program else None
+    except NotFinite:
+        return None
+
+
+@lru_cache(1024)
+def _program(name: str, types: Any, settings: Any, target: Target, _threads: int) -> Program | None:
+    if name in _GRAPHS:
+        recorder = Recorder()
+        recorder.graph.inputs = [Placeholder(shape, dtype, "cpu") for shape, dtype in types]
+        with recording(recorder):
+            result = _GRAPHS[name](settings, *recorder.graph.inputs)
+        if result is None:
+            return None
+        recorder.graph.outputs = [result]
+        builder = Builder(lowering.lowered(recorder.graph), target)
+        return Program(builder.steps, builder.layouts.outputs, target)
+    views = [View.dense(shape, dtype, region=region) for region, (shape, dtype) in enumerate(types, Region.ARRAYS)]
+    if name == "extreme":
+        return Program(gradients.extreme(*views, *settings), [], target)  # type: ignore[call-arg]
+    if name == "spread":
+        return Program(gradients.spread(views[1], views[2], views[0]), [], target)
+    a, b = views[0].with_last(0) if settings[0] else views[0], views[1]
+    out = View.dense((a.shape[0], b.shape[1]), region=Region.ARRAYS + len(views))
+    return Program(gradients.sparse_product(a, b, out, target), [out], target)
+
+
+# A forward pass keeps ties, since it cannot know what follows it: a pooling would route its gradient by them.
+
+
+def _conv(settings: tuple[Window, int], x: Placeholder, weight: Placeholder, bias: Placeholder | None = None) -> Any:
+    window, groups = settings
+    shape = ops.conv(x, weight, None, window, groups).shape
+    return lowering.product("conv", x, weight, bias, shape, window, groups, keeps_ties=True)
+
+
+def _conv_transpose(
+    settings: tuple[Window, Shape, int, bool], x: Placeholder, weight: Placeholder, bias: Placeholder | None = None
+) -> Any:
+    window, extra, groups, keeps_ties = settings
+    shape = ops.conv_transpose(x, weight, None, window, extra, groups).shape
+    return lowering.product("conv_transpose", x, weight, bias, shape, window, groups, keeps_ties=keeps_ties)
+
+
+def _weight_gradient(settings: tuple[Window], x: Placeholder, grad: Placeholder) -> Any:
+    (window,) = settings
+    padded = ops.pad(x, [(0, 0), (0, 0), *zip(window.padding, window.trailing)])
+    shape = grad.shape[1], x.shape[1], *window.kernel
+    return lowering.recorded("weight_gradient", shape, x=padded, grad=grad, window=window)
+
+
+_GRAPHS: dict[str, Callable[..., Any]] = {
+    "conv": _conv,
+    "conv_transpose": _conv_transpose,
+    "weight_gradient": _weight_gradient,
+}
