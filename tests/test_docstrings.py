@@ -12,6 +12,7 @@ from utils import class_table
 
 # The packages whose public classes and functions are held to this.
 PACKAGES = [
+    "nn.lua",
     "nn.core",
     "nn.graph",
     "nn.ops",
@@ -19,6 +20,7 @@ PACKAGES = [
     "nn.contrib",
     "nn.torch",
     "nn.criteria",
+    "nn.export",
     "nn.inspection",
     "nn.io",
     "nn.modules",

@@ -15,7 +15,7 @@ import numpy as np
 from nn.errors import Error
 from nn.ops.sizes import describe
 from nn.t7.decoders import BinaryDecoder, TextDecoder
-from nn.t7.encoding import MAX_DEPTH, UNINDEXED_FUNCTION, Item, items_of, lua_number, raw_item
+from nn.t7.encoding import MAX_DEPTH, OWN_LAYOUTS, UNINDEXED_FUNCTION, Item, items_of, lua_number, raw_item
 from nn.t7.paths import excerpt, step
 from nn.t7.source import ParseError
 from nn.t7.values import BOOLEAN, FUNCTIONS, NIL, NUMBER, OBJECT, STRING, TABLE, BooleanKey, Function, Record, Table
@@ -181,7 +181,8 @@ class Parser:
     def _record(self, index: int, name: str, version: int) -> _Nested:
         record = self._objects[index] = Record(name, version, [])
         self.last_class = name
-        items, value = items_of(name, version), None
+        own = OWN_LAYOUTS.get()
+        items, value = (own and own(name, version)) or items_of(name, version), None
         while True:
             try:
                 item = items.send(value)

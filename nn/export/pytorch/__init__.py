@@ -1,8 +1,7 @@
 """A recorded graph as PyTorch source, and as the module that this source makes.
 
-`rewrites` prepares the graph. The table, in `tensors`, `layers` and `maps`, turns each node into `steps` of `code`.
-`groups` and `structure` gather those into blocks, `forward` and `classes` write each block, and `source` the
-whole file.
+`rewrites` prepares the graph. The table, in `tensors` and `layers`, turns each node into `steps` of `code`.
+`structure` gathers those into blocks, `classes` writes each block, and `source` the whole file.
 """
 
 from __future__ import annotations
@@ -14,8 +13,7 @@ from typing import Any
 
 from nn.core import Module
 from nn.export.program import Program
-from nn.export.pytorch.running import build_pytorch
-from nn.export.pytorch.source import write_pytorch
+from nn.export.pytorch.source import build_pytorch, write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.t7.files import replacing
 
@@ -30,8 +28,15 @@ def to_pytorch(
 ) -> Any:
     """`model` as a trainable torch.nn.Module in evaluation mode, with a copy of the weights.
 
-    Only the shapes and types of `example` are used. The module's docstring describes its inputs and outputs.
+    The module's docstring describes its inputs and outputs.
     A layer that Torch7 trains in a way that PyTorch's does not gives a warning.
+
+    Args:
+        model: The network. It does not change.
+        example: An input: an array, or a list or dict of them. Only its shapes and types are used.
+        keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
+        explicit_state: Whether the recurrent state becomes further inputs and outputs.
+        dynamic: Whether sizes may differ from the example's, where the model lets them.
     """
     module = build_pytorch(Program(model, example, keep_training, explicit_state, dynamic))
     for gap in training_gaps(model):
@@ -48,6 +53,15 @@ def to_pytorch_source(
     explicit_state: bool = False,
     dynamic: bool = True,
 ) -> None:
-    """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it."""
+    """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it.
+
+    Args:
+        model: The network. It does not change.
+        example: An input: an array, or a list or dict of them. Only its shapes and types are used.
+        path: The .py file to write.
+        keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
+        explicit_state: Whether the recurrent state becomes further inputs and outputs.
+        dynamic: Whether sizes may differ from the example's, where the model lets them.
+    """
     with replacing(path) as draft:
         write_pytorch(Program(model, example, keep_training, explicit_state, dynamic), draft)

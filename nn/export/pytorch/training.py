@@ -7,12 +7,15 @@ from math import inf
 from typing import Any, NamedTuple
 
 from nn.contrib.dpnn import MaskingDropout, SpatialUniformCrop
+from nn.contrib.nce import NCEModule
 from nn.contrib.recurrent.rnn.layers import LazyDropout, MaskZero
 from nn.contrib.recurrent.rnn.steps import NormStabilizer
+from nn.contrib.reinforce import CategoricalEntropy, Reinforce
 from nn.contrib.style_transfer import NoiseFill, SpatialCircularPadding, TotalVariation
 from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
 from nn.core.module import named_modules
+from nn.core.recording import is_ported, overrides
 from nn.export.names import word
 from nn.graph import ModuleFromCriterion
 from nn.modules import containers, simple, table, transfer
@@ -30,10 +33,12 @@ class _Gap(NamedTuple):
 _INEXACT = "Torch7's gradient is not quite the derivative, and PyTorch's is"
 _GAPS = (
     _Gap(
-        (simple.L1Penalty, TotalVariation, NormStabilizer),
+        (simple.L1Penalty, TotalVariation, NormStabilizer, CategoricalEntropy),
         "Torch7 adds the gradient of a penalty; add that penalty to your loss",
     ),
     _Gap((simple.WhiteNoise, MaskingDropout), "Torch7 draws noise in training, and this model does not"),
+    _Gap(Reinforce, "Torch7 draws actions in training and learns from a reward; see torch.distributions"),
+    _Gap(NCEModule, "Torch7 trains it on a sample of the classes, and this model is the whole softmax"),
     _Gap(SpatialUniformCrop, "Torch7 crops at random in training, and this model always crops the centre"),
     _Gap(AuxiliaryLossTable, "Torch7 gives every entry in training, and this model always gives one"),
     _Gap(LazyDropout, "Torch7 shares one mask among steps or samples, and this model does not", lambda m: m.p > 0),
@@ -55,6 +60,11 @@ _GAPS = (
     _Gap((SpatialCircularPadding, NoiseFill), _INEXACT),
     _Gap(simple.Normalize, _INEXACT, lambda m: (m.p < 2 or m.p == inf) and m.eps > 1e-10),
     _Gap(table.PairwiseDistance, _INEXACT, lambda m: 1 < m.norm < 2),
+    _Gap(
+        Module,
+        "this model takes the derivative of its forward pass, whatever its own backward pass computes",
+        lambda m: is_ported(m) and overrides(m, "backward", "updateGradInput", "accGradParameters"),
+    ),
     _Gap(transfer.ELU, _INEXACT, lambda m: m.alpha < 0),
 )
 
