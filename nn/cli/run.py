@@ -61,6 +61,7 @@ from nn.ops.backend import Device
     help="The range of an image output.  [default: undo --std, --mean and --scale]",
 )
 @click.option("--explain", "explains", is_flag=True, help="Also print which path and which kernels ran.")
+@click.option("--profile", "profiles", is_flag=True, help="Also print each layer's time, and whether kernels ran it.")
 @keep_training_option
 @device_option
 @reading_options
@@ -74,6 +75,7 @@ def run_command(
     images: ImageFormat,
     output_range: tuple[float, ...] | None,
     explains: bool,
+    profiles: bool,
     keep_training: tuple[str, ...],
     device: Device,
     reading: Reading,
@@ -104,9 +106,10 @@ def run_command(
         of_images = all(map(is_image, job.inputs))
         with fast.expecting(len(jobs)), _with_shape_advice(network, input, of_images):
             fitted = predict_fitted(network, input, add_batch=batch, is_image=of_images, keep_training=keep_training)
-            if explains and summary(fitted.input) not in explained:
+            if (explains or profiles) and summary(fitted.input) not in explained:
                 explained.add(summary(fitted.input))
-                say(str(network.explain(fitted.input, keep_training=keep_training)))
+                report = network.profile if profiles else network.explain
+                say(str(report(fitted.input, keep_training=keep_training)))
         result = fitted.output if select is None else value_at(fitted.output, select)
         path = job.output_for(result)
         write_output(path, result, written_as)

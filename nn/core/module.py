@@ -15,6 +15,7 @@ from nn.core.nested import InputShape, entry, summary
 from nn.core.objects import StoredMethod, TorchObject, register
 from nn.core.parameters import flatten
 from nn.core.predict import predicted
+from nn.core.profile import Profile, profiled
 from nn.engine import Explanation
 from nn.errors import Error, ShapeError, TypeMismatchError
 from nn.t7.traverse import Members, Place, places
@@ -95,6 +96,15 @@ class Module(Component):
         explanation = Explanation()
         predicted(self, input, keep_training, explanation)
         return explanation
+
+    def profile(self, input: Any, *, keep_training: Collection[str] = (), runs: int = 5) -> Profile:
+        """Runs `predict`, and tells how long each layer took and whether it ran on the compiled kernels.
+
+        Args:
+            input, keep_training: As for `predict`.
+            runs: How often to run. Each layer's best time counts.
+        """
+        return profiled(self, input, keep_training, runs)
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         """The input that this module takes, from which `convert` makes an example.

@@ -105,14 +105,14 @@ class Predictor:
             planned = self._planned(model, input, keep_training)
         if isinstance(planned, str):
             explanation.reason = planned
-            output = _run_copy(model, input, keep_training)
+            output = forward_on_copy(model, input, keep_training)
         else:
             plan, structure = planned
             try:
                 results = iter(plan.run([tensor.array for tensor in tensors(input)], explanation))
             except (Error, TypeError):
                 # For an index out of range or mixed devices, `forward` raises an error that names the layer.
-                _run_copy(model, input, keep_training)
+                forward_on_copy(model, input, keep_training)
                 raise
             output = mapped(lambda leaf: next(results) if isinstance(leaf, Placeholder) else leaf, structure)
         return mapped(lambda leaf: to_device(leaf, "cpu"), output) if from_host else output
@@ -191,7 +191,7 @@ def _is_opaque(value: Any) -> bool:
     return is_ported(value)
 
 
-def _run_copy(model: Module, input: Any, keep_training: Collection[str]) -> Any:
+def forward_on_copy(model: Module, input: Any, keep_training: Collection[str]) -> Any:
     copy = borrowed_copy(model)
     set_inference_mode(copy, keep_training)
     return map_tensors(lambda tensor: tensor.array.copy(), copy.forward(map_tensors(Tensor.clone, input)))

@@ -23,3 +23,11 @@ class Compiled:
         steps = zip(builder.steps, self.origins)
         on_numpy = {place for step, places in steps if isinstance(step, Fallback) for place in places}
         self.on_kernels = [place not in on_numpy for place in range(len(graph.nodes))]
+
+    def by_node(self, times: list[float]) -> list[float]:
+        """Each step's time goes to the first node that it computes."""
+        seconds = [0.0] * len(self.on_kernels)
+        for places, spent in zip(self.origins, times):
+            if places:
+                seconds[places[0]] += float(spent)
+        return seconds

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import MutableMapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from nn.ops.dispatch import Op, Trait
 from nn.ops.fused import Fused
 from nn.ops.pool import max_pool_values
 from nn.torch import Tensor
-from nn.trace import Constant, Graph, Node, Placeholder
+from nn.trace import Constant, Graph, Node, Placeholder, Scope
 from nn.trace.graph import flattened
 from nn.trace.rewrite import Pattern, is_number, repeated, rewritten, rule
 from nn.trace.simplify import drop_same_shape, evaluated, inline, is_constant, merge_reshapes
@@ -27,6 +27,17 @@ Recipes = dict[Placeholder, Any]
 """For each constant, a key that is the same in every recording of one model."""
 
 _rewritten = partial(rewritten, keep_random=True)
+
+
+@dataclass(frozen=True, eq=False)
+class FusedScope(Scope):
+    """The scope of a weighted layer, with those of the layers that were fused into it."""
+
+    others: tuple[Scope | None, ...] = ()
+
+
+def scopes_of(node: Node) -> list[Scope | None]:
+    return [node.scope, *(node.scope.others if isinstance(node.scope, FusedScope) else ())]
 
 
 def optimised(graph: Graph, shared: Shared) -> Graph:
@@ -122,7 +133,8 @@ def _chain(*unset: str) -> Pattern:
 
 
 def _extended(chain: Node, node: Node, **parts: Any) -> Node:
-    return Node(_CHAIN, chain.arguments | parts, node.outputs, chain.scope)
+    scope = chain.scope and FusedScope(**vars(chain.scope) | {"others": (*scopes_of(chain)[1:], node.scope)})
+    return Node(_CHAIN, chain.arguments | parts, node.outputs, scope)
 
 
 def _has_fixed_weights(node: Node) -> bool:

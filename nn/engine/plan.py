@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from math import prod
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nn.engine.fusion import FUSED, Shared, optimised
+from nn.engine.fusion import FUSED, Shared, optimised, scopes_of
 from nn.ops import Array, fast
 from nn.ops.dispatch import Trait
 from nn.ops.generator import GENERATOR
 from nn.ops.threads import thread_count
-from nn.trace.graph import Graph, Node, substituted
+from nn.trace.graph import Graph, Node, Scope, substituted
 from nn.trace.placeholder import Constant, Placeholder
 
 _WORTH_KERNELS = 2e7  # multiplications in one run
 _PASS = 16  # multiplications, in the time that NumPy takes to pass over one element
+
+
+class Timing(NamedTuple):
+    """The time of one op, and the module that it stems from. An op that is fused into another takes none."""
+
+    scope: Scope | None
+    seconds: float
+    on_kernels: bool
 
 
 @dataclass
@@ -32,11 +42,13 @@ class Explanation:
             for the fallback to `forward` on a copy of the model.
         reason: Why no faster path was taken.
         ops: Each op of the plan, with whether it ran on a kernel.
+        timings: A list that a plan is to add its ops' times to, as `profile` asks.
     """
 
     path: Literal["kernels", "plan", "forward"] = "forward"
     reason: str = ""
     ops: list[tuple[str, bool]] = field(default_factory=list)
+    timings: list[Timing] | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         if self.path == "forward":
@@ -106,11 +118,20 @@ class Plan:
         explanation.path, explanation.reason = "plan", reason
         explanation.ops = [(name, False) for name in self._names]
         slots = [*inputs, *self._slots[len(inputs) :]]
+        times = [time.perf_counter()]
         for function, arguments, results, expiring in self._steps:
             slots[results] = function(*arguments(slots))
             for place in expiring:
                 slots[place] = None
+            times.append(time.perf_counter())
+        self._report(explanation, (end - start for start, end in pairwise(times)))
         return [slots[place].copy() for place in self._outputs]
+
+    def _report(self, explanation: Explanation, seconds: Iterable[float]) -> None:
+        if explanation.timings is not None:
+            for node, (_, on_kernels), spent in zip(self._graph.nodes, explanation.ops, seconds):
+                own, *fused = scopes_of(node)
+                explanation.timings += [Timing(own, spent, on_kernels), *[Timing(s, 0, on_kernels) for s in fused]]
 
     def _run_on_kernels(self, inputs: Sequence[Array], explanation: Explanation) -> list[Array] | str:
         """The outputs, or why the kernels stand aside."""
@@ -125,11 +146,14 @@ class Plan:
             self._compiled = {key: compiled}
         if not any(compiled.on_kernels):
             return "no op has one for its type and settings"
+        times: list[float] | None = None if explanation.timings is None else []
         try:
-            outputs = compiled.program.run(inputs)
+            outputs = compiled.program.run(inputs, times)
         except NotFinite:
             return "a NaN or an infinity arose"
         explanation.path, explanation.ops = "kernels", list(zip(self._names, compiled.on_kernels))
+        if times is not None:
+            self._report(explanation, compiled.by_node(times))
         return outputs
 
 
@@ -167,6 +191,5 @@ def _multiplications(node: Node) -> int:
         return int(prod(result.shape[:2]) * (node["weight_ih"].size + node["weight_hh"].size))
     if name == "matmul":
         return int(result.size * node["a"].shape[-1])
-    return (
-        0 if Trait.REARRANGEMENT in node.op.traits else _PASS * max(value.size for value in (result, *node.inputs[:1]))
-    )
+    elements = max(value.size for value in (result, *node.inputs[:1]))
+    return elements if Trait.REARRANGEMENT in node.op.traits else _PASS * elements

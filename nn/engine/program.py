@@ -51,7 +51,7 @@ class Program:
     """Steps on the views of some inputs and outputs. It may run on several threads at once."""
 
     def __init__(self, steps: Sequence[Launch | Fallback], outputs: Sequence[View], target: Target) -> None:
-        self._steps, self._outputs, self._target = steps, outputs, target  # the steps keep their constants alive
+        self.steps, self._outputs, self._target = steps, outputs, target  # the steps keep their constants alive
         self._threads = thread_count()
         self._records: dict[int, tuple[int, int]] = {}
         self._kept: list[Any] = []

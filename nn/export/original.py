@@ -12,6 +12,7 @@ from nn.core.calls import running
 from nn.core.copies import borrowed_copy
 from nn.core.nested import as_tensors, map_tensors, tensors
 from nn.core.recording import set_inference_mode
+from nn.ops import fast
 from nn.ops.generator import seeded
 from nn.testing.compare import host_array
 from nn.torch import Tensor
@@ -25,7 +26,7 @@ def forward(model: Module, input: Any, keep_training: Collection[str]) -> Arrays
     """The flat output of a copy of the model, in the mode of the exports."""
     twin = borrowed_copy(model)
     set_inference_mode(twin, keep_training)
-    with seeded(SEED), running(casts_input=True):
+    with seeded(SEED), fast.disabled(), running(casts_input=True):
         return host_arrays(twin.forward(map_tensors(Tensor.clone, as_tensors(input))))
 
 

@@ -14,6 +14,7 @@ from nn.core import Container, Criterion, Module
 from nn.core.nested import tensors
 from nn.core.objects import CLASSES
 from nn.errors import DeviceError, Error, MissingPackageError, UnsupportedError
+from nn.ops import fast
 from nn.ops.generator import seeded, stream_position
 from nn.testing.compare import Difference, compare, converted, magnitude, reshaped_like, shape_of
 from nn.testing.hooks import CallKey, Frame, Keys, dotted, force_output, forward_hook, kind_of_model, parameter_owners
@@ -53,7 +54,7 @@ class Replay:
         self.tolerance = settings.tolerance_for(reference, self.kind.dtype)
 
     def rows(self) -> list[Row]:
-        with seeded(self.reference.seed):
+        with seeded(self.reference.seed), fast.disabled():
             alone = self._forward(forced=True) if self.calls else None
             if alone and self._fold(alone):
                 alone = self._forward(forced=True)

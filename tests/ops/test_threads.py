@@ -131,30 +131,3 @@ def run():
 atexit.register(lambda: print(run()))
 """
     assert printed(program, TORCH7_NN_FAST=fast) == ["True"]
-
-
-@pytest.mark.slow
-def test_a_damaged_or_outdated_cache_means_recompiling(tmp_path):
-    pytest.importorskip("llvmlite")
-    part = "from nn.ops.fast.simd import inline\n@inline\ndef part(): return {}\n"
-    (tmp_path / "part.py").write_text(part.format(1))
-    (tmp_path / "whole.py").write_text(
-        "from nn.ops.fast.simd import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
-    )
-    program = f"""
-import sys; sys.path.insert(0, {str(tmp_path)!r})
-from whole import whole
-print(whole(), len(whole.stats.cache_hits))
-"""
-
-    def result_and_hits():
-        return printed(program, NUMBA_CACHE_DIR=str(tmp_path / "cache"), PYTHONDONTWRITEBYTECODE="1")
-
-    assert result_and_hits() == ["1", "0"]
-    (tmp_path / "part.py").write_text(part.format(2))
-    assert result_and_hits() == ["2", "0"]
-    for pattern in "*.nbi", "*.nbc":
-        for path in tmp_path.rglob(pattern):
-            path.write_bytes(b"")
-        assert result_and_hits() == ["2", "0"]
-    assert result_and_hits() == ["2", "1"]

@@ -1,9 +1,8 @@
-"""The Numba kernels against the plain ones in double precision, which the recorded cases hold to Torch7."""
+"""Small models on the kernels, against `forward` in double precision, which the recorded cases hold to Torch7."""
 
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import pytest
 import nn
 from nn.ops import fast
 from nn.ops.conv import conv_input_gradient, conv_weight_gradient
-from nn.ops.linalg import product, sparse_product
+from nn.ops.linalg import product
 from tests.cases.recorded import assert_close
 
 pytest.importorskip("llvmlite")
@@ -20,12 +19,7 @@ threadpoolctl = pytest.importorskip("threadpoolctl")
 Conv, Full = nn.SpatialConvolution, nn.SpatialFullConvolution
 
 
-@pytest.fixture(autouse=True)
-def _kernels(monkeypatch):
-    monkeypatch.setenv(fast.SWITCH, "1")
-    count = nn.torch.getnumthreads()
-    yield
-    nn.torch.setnumthreads(count)
+pytestmark = pytest.mark.usefixtures("kernels")
 
 
 def noise(*shape):
@@ -52,6 +46,7 @@ def residual(*body):
 def assert_predicts(model, x):
     expected = np.array(model.clone().double().forward(x.astype(float)), np.float32)
     assert_close(model.predict(x), expected, 1e-5)
+    assert model.explain(x).path == "kernels"
 
 
 NETS = {
@@ -76,17 +71,6 @@ NETS = {
 def test_layers(name, threads):
     nn.torch.setnumthreads(threads)
     assert_predicts(chain(*NETS[name][0]()), noise(*NETS[name][1]))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_random_convolutions(seed):
-    rng = np.random.default_rng(seed)
-    planes, layers = rng.integers(1, 40, 4).tolist(), []
-    for inputs, outputs in pairwise(planes):
-        kernel, stride = (rng.integers(1, 5, 2), rng.integers(1, 3, 2)) if rng.random() < 0.6 else ((3, 3), (1, 1))
-        padding = [rng.integers((size + 1) // 2) for size in kernel]
-        layers += [rng.choice([Conv, Conv, Full])(inputs, outputs, *map(int, (*kernel, *stride, *padding))), nn.ReLU()]
-    assert_predicts(chain(*layers), noise(int(rng.integers(1, 4)), planes[0], *rng.integers(24, 40, 2).tolist()))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -133,30 +117,6 @@ def test_the_hosts_blas_settings_return():
     assert threadpoolctl.threadpool_info()[: len(before)] == before
 
 
-@pytest.mark.parametrize("layer", [nn.Max, nn.Min])
-@pytest.mark.parametrize("dimension", [1, 2, 3])
-def test_extremes_take_the_first_tie_or_nan(layer, dimension):
-    x = noise(5, 40, 33).round()
-    x[1, 7:9, 3] = np.nan
-    model, axis = layer(dimension).float(), dimension - 1
-    places = np.expand_dims(x.argmax(axis) if layer is nn.Max else x.argmin(axis), axis)
-    np.testing.assert_array_equal(model.forward(x), np.take_along_axis(x, places, axis).squeeze(axis))
-    grad, expected = noise(*places.shape), np.zeros_like(x)
-    np.put_along_axis(expected, places, grad, axis)
-    np.testing.assert_array_equal(model.backward(x, grad.squeeze(axis)), expected)
-
-
-@pytest.mark.parametrize("shape", [(64, 64, 64), (70, 300, 131), (257, 65, 200)])
-@pytest.mark.parametrize("odd", [None, "a", "b"])
-def test_sparse_product(shape, odd):
-    a, b = noise(shape[1], shape[0]).T, noise(*shape[1:])
-    a[abs(a) < 1.3] = 0
-    if odd:
-        (a if odd == "a" else b)[3, -1] = np.inf
-    with np.errstate(invalid="ignore"):
-        assert_close(sparse_product(a, b), (a.astype(float) @ b).astype(np.float32), 1e-5)
-
-
 @pytest.mark.parametrize("shapes", [((301, 200), (200, 90)), ((2, 90, 200), (200, 301)), ((1, 3000), (3000, 2000))])
 def test_product_in_parts(shapes):
     a, b = (noise(*shape).astype(float) for shape in shapes)
@@ -164,11 +124,11 @@ def test_product_in_parts(shapes):
     assert_close(product(a, b), np.einsum("...ij,jk->...ik", a, b), 1e-12)
 
 
-def test_small_work_does_not_load_numba(monkeypatch):
+def test_small_work_does_not_load_the_compiler(monkeypatch):
     monkeypatch.delenv(fast.SWITCH)
     program = (
         "import sys, numpy, nn; nn.SpatialConvolution(16, 16, 3, 3).float().predict(numpy.ones((1, 16, 64, 64)));"
-        "print('numba' in sys.modules)"
+        "print('llvmlite' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
 

@@ -8,12 +8,6 @@ from tests.cases.recorded import assert_close
 from tests.support.models import branches, chain, randn
 
 
-@pytest.fixture
-def kernels(monkeypatch):
-    pytest.importorskip("llvmlite")
-    monkeypatch.setenv("TORCH7_NN_FAST", "1")
-
-
 def assert_predicts(model, *shape):
     x = randn(*shape).astype("float32")
     expected = np.array(model.float().clone().double().forward(x.astype(float)), "float32")
