@@ -63,6 +63,7 @@ _NOT_CONVERTED: dict[Status, str] = {
     help="The type to convert to.  [default: float32 for ONNX, and otherwise the model's]",
 )
 @click.option("--positional", is_flag=True, help="Name weights as convert_torch_to_pytorch did, such as 4.0.1.bias.")
+@click.option("--split-rnn", is_flag=True, help="Write a cudnn RNN's flat weight as matrices with PyTorch's names.")
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0),
@@ -128,7 +129,10 @@ def _convert_many(models: Sequence[Path], folder: Path, suffix: str, jobs: int, 
         if outcome.conversion:
             _report(outcome.conversion)
         elif outcome.error:
-            warn(f"{outcome.source} was not converted: {outcome.error}")
+            cause, _, advice = outcome.error.partition("\n\n")
+            if advice and outcome.source not in models:  # pages of it, which a whole archive would repeat
+                advice = "Convert it alone for advice."
+            warn(f"{outcome.source} was not converted: {cause}\n{advice}".rstrip())
         elif outcome.status == "data":
             say(f"Left out {outcome.source}, which holds no network")
         advance(total)

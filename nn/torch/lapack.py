@@ -13,6 +13,11 @@ from nn.torch.arguments import Number, Role, floating, is_tensor_like, letter
 from nn.torch.layout import Layout
 from nn.torch.operation import fresh, pair, triple
 
+__all__ = [
+    "eig", "gels", "geqrf", "gesv", "inverse", "orgqr", "ormqr", "potrf", "potri", "potrs", "pstrf", "qr", "svd",
+    "symeig", "trtrs",
+]  # fmt: skip
+
 
 def _on_host(value: Any, source: Layout) -> Array:
     array = to_device(floating(value, source), "cpu")

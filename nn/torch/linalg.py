@@ -14,6 +14,11 @@ from nn.torch.reductions import wide
 from nn.torch.traced import namespace
 from nn.torch.types import is_number
 
+__all__ = [
+    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "conv2", "conv3", "cross", "dot", "ger", "match", "mm", "mv",
+    "xcorr2", "xcorr3",
+]  # fmt: skip
+
 Extent = Annotated[str, letter("VF", '"V" for the places where the kernel lies wholly inside, or "F" for all.')]
 
 

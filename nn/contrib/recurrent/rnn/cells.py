@@ -11,7 +11,7 @@ from nn.contrib.recurrent.rnn.layers import Masking
 from nn.contrib.recurrent.sequences import Gradients, StackedCell, blank_rows, first_step
 from nn.core import register
 from nn.core.conventions import default, expect_rank, expect_size
-from nn.core.nested import sequence
+from nn.core.nested import InputShape, sequence
 from nn.errors import ShapeError
 from nn.modules.arguments import integer
 from nn.ops import Array
@@ -123,6 +123,9 @@ class Step(MaskedCell):
     def mask_shape(self, x: Array) -> ops.Shape:
         return (x.shape[1],)
 
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return [("batch", size) for size in (self.sizes()[0], *self.state_sizes())]
+
     def read(self, input: Any) -> list[Array]:
         sizes = [self.sizes()[0], *self.state_sizes()]
         parts = [self.typed(part) for part in sequence(input, len(sizes))[: len(sizes)]]
@@ -218,6 +221,9 @@ class StepRunner(Feedback):
 
     def transient_fields(self) -> tuple[str, ...]:
         return (*super().transient_fields(), "zeroOutput", "zeroCell")
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.inputsize
 
     def zero_state(self, batch: ops.Shape) -> Any:
         return self.zeros((*batch, self.outputsize))
