@@ -13,6 +13,7 @@ from nn.torch.reductions import *
 from nn.torch.sampling import *
 from nn.torch.storage import *
 from nn.torch.tensors import *
+from nn.torch.timer import *
 from nn.torch.types import *
 
 if TYPE_CHECKING:  # `nn.io` binds these, since they read and write the file format.

@@ -187,3 +187,14 @@ def test_a_copy_between_overlapping_views_gives_the_cpus_result_on_the_gpu(cupy)
     storage = torch.range(1, 4).cuda().storage()
     torch.CudaStorage(storage, 2).copy(torch.CudaStorage(storage, 1, 3))
     assert storage.totable() == [1, 1, 2, 3]
+
+
+def test_a_timer_counts_only_while_it_runs(monkeypatch):
+    clock = [10.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    timer = torch.Timer()
+    for step, seconds in (timer.resume, 1), (timer.stop, 20), (timer.resume, 300):
+        step()
+        clock[0] += seconds
+    assert timer.time()["real"] == 301
+    assert timer.reset().time()["real"] == 0
