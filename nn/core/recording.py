@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from nn.core.calls import running
 from nn.core.nested import as_tensors, leaves, map_tensors, mapped, tensors
 from nn.core.objects import TorchObject
-from nn.errors import ArgumentError
+from nn.errors import ArgumentError, Error
 from nn.t7.traverse import copy_graph, walk
 from nn.torch import Storage, Tensor
 from nn.trace import Assumptions, Cell, Constant, Dimension, Graph, Placeholder, Recorder, Scope, Size, recording
-from nn.trace.ported import Tracer, assembled, refuse_state, tracing
+from nn.trace.ported import Tracer, assembled, depends_on, tracing
 from nn.trace.size import size_of
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Recording:
     calls: list[tuple[Scope, Any]]
     tensors_read: set[Tensor]
     assumptions: Assumptions
+    parameter_readers: Collection[Any] = ()
+    """The modules whose Lua took a parameter's value as a plain number, which no training can change."""
     pinned: frozenset[Axis] = frozenset()
     """The dimensions that are static because their size decided the path."""
     unchecked: frozenset[Axis] = frozenset()
@@ -82,7 +84,7 @@ def record(model: Module, example: Any, *, dynamic: bool = False, keep_training:
         if not (static or learned.equal):
             result.pinned, result.unchecked = frozenset(pinned), frozenset(unchecked)
             if any(map(is_ported, walk(model))):
-                _finish_ported(result, _record_once(model, example, {}, keep_training, passes=2))
+                _assemble_buffers(result)
             return result
         symbols = {axis: symbol for axis, symbol in symbols.items() if symbol not in static}
         for pair in learned.equal:
@@ -102,11 +104,21 @@ def overrides(module: TorchObject, *names: str) -> bool:
     return any(method and not getattr(method, "__module__", "").startswith("nn.") for method in methods)
 
 
-def _finish_ported(result: Recording, twice: Recording) -> None:
+def _assemble_buffers(result: Recording) -> None:
     result.graph = assembled(result.graph)
     outputs = iter(result.graph.outputs)
     result.output = mapped(lambda leaf: next(outputs) if isinstance(leaf, Placeholder) else leaf, result.output)
-    refuse_state(twice.graph, first_inputs=twice.graph.inputs[: len(result.graph.inputs)])
+
+
+def carries_state(model: Module, example: Any, keep_training: Collection[str] = ()) -> bool:
+    """Whether a ported class lets one call's input reach the output of the next."""
+    if not any(map(is_ported, walk(model))):
+        return False
+    try:
+        graph = _record_once(model, example, {}, keep_training, passes=2).graph
+    except Error:  # the first call was recorded, so it left behind what stops the second
+        return True
+    return depends_on(graph, graph.inputs[: len(graph.inputs) // 2])
 
 
 def _parameter_storages(model: Module) -> set[Storage]:
@@ -173,7 +185,8 @@ def _record_once(
     _name_constants(recorder, originals.values())
     for constant in recorder.constants.values() if tracer else ():
         constant.trainable = tracer is not None and tracer.is_parameter(constant)
-    return Recording(recorder.graph.pruned(), input, output, calls, recorder.read, assumptions)
+    readers = tracer.parameter_readers if tracer else ()
+    return Recording(recorder.graph.pruned(), input, output, calls, recorder.read, assumptions, readers)
 
 
 def _forget_built_in_state(model: Module) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from nn import ops
 from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, is_table, keyed_leaves, leaves, mapped, summary, tensors
-from nn.core.recording import Recording, record
+from nn.core.recording import Recording, carries_state, record
 from nn.errors import Error, ExportError, TypeMismatchError, UnsupportedError
 from nn.export.names import Names, identifier, word
 from nn.export.sizes import Guard, guards_for, is_static, split_constant
@@ -27,6 +28,10 @@ _AXES = {
     5: ("batch", "channels", "depth", "height", "width"),
 }
 _MOVES = ("reshape", "transpose", "narrow", "select", "cast", "expand", "flip", "concat", "stack", "maximum", "where")
+_FORGETS = (
+    "a class of the model's own carries state from one call to the next; "
+    "the export starts every call from the state that the model has now"
+)
 _MOST_ASSUMPTIONS = 8
 
 
@@ -70,6 +75,8 @@ class Program:
         self.dynamic = dynamic
         self.recording = recorded(model, self.example, keep_training, dynamic)
         self.graph: Graph = self.recording.graph
+        if carries_state(model, self.example, keep_training):
+            warnings.warn(_FORGETS, stacklevel=3)
         self.inputs = [port for port in self._ports(self.recording.input) if _is_tensor(port.value)]
         self.outputs = self._ports(self.recording.output)
         if not self.outputs or not all(_is_tensor(port.value) for port in self.outputs):

@@ -189,7 +189,7 @@ class Generator(generator.Generator):
 
     def restore(self, record: Record) -> None:
         super().__init__()
-        self.from_bytes(record.payload[0].memory().tobytes())
+        self.from_bytes(np.asarray(record.payload[0]).tobytes())
 
     def to_record(self) -> Record:
         return Record(self.lua_name, 1, [np.frombuffer(self.to_bytes(), np.uint8)])

@@ -32,7 +32,9 @@ from nn.ops.sizes import Symbolic
 from nn.t7 import BooleanKey, Function, Record, Table
 from nn.torch import Storage, Tensor, as_tensor
 from nn.torch.layout import is_array
+from nn.torch.types import TRACER
 from nn.trace import Placeholder
+from nn.trace.ported import Tracer
 
 # Lua's collector cannot see what a proxy keeps alive, so it is run after this many bytes or values have crossed.
 _BYTES_PER_COLLECTION = 32 << 20
@@ -303,6 +305,8 @@ def _size_in_bytes(value: Tensor | Storage) -> int:
 def _simplified(value: Any) -> Any:
     """What Lua sees in the place of a value that it has no notion of."""
     if isinstance(value, Placeholder):
+        if isinstance(tracer := TRACER.get(), Tracer):
+            return tracer.plain_number(value)
         raise ExportError("takes a number out of a tensor, so what follows depends on the data")
     if isinstance(value, Symbolic):  # Lua compares and counts with it, so the recording holds for this size alone
         return int(value)  # type: ignore[call-overload]

@@ -23,6 +23,7 @@ class Abstract:
 
     device: Device
     shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
 
 def cupy() -> Any:

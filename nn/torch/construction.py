@@ -12,6 +12,7 @@ from nn.ops.backend import Array
 from nn.ops.sizes import Symbolic, describe, replaced
 from nn.torch.arguments import Elements, Matrix, Number, Sizes, Tensors, Whole
 from nn.torch.operation import constructor, fresh, progression
+from nn.torch.storage import whole
 from nn.torch.traced import namespace
 
 __all__ = [
@@ -43,7 +44,7 @@ def eye(*, rows: Whole, columns: Whole = 0) -> Array:
 def range(*, first: Number, last: Number, step: Number = 1) -> Array:
     """The numbers from `first` up to and including `last`, `step` apart."""
     if isinstance(last, Symbolic) and isinstance(first, int) and step == 1:  # as long as one of the input's sizes
-        return ops.arange(last - first + 1, np.int64, "cpu") + first
+        return ops.arange(whole(last - first + 1), np.int64, "cpu") + first
     if step == 0 or not 0 <= (last - first) / step < inf:
         raise ArgumentError(f"steps of {step} do not lead from {first} to {last}")
     return first + np.arange(int((last - first) / step + 1), dtype=np.int64) * step

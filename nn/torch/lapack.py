@@ -11,7 +11,7 @@ from nn.ops.backend import Array, to_device
 from nn.ops.sizes import describe
 from nn.torch.arguments import Number, Role, floating, is_tensor_like, letter
 from nn.torch.layout import Layout
-from nn.torch.operation import fresh, pair, triple
+from nn.torch.operation import by_columns, fresh, pair, triple
 
 __all__ = [
     "eig", "gels", "geqrf", "gesv", "inverse", "orgqr", "ormqr", "potrf", "potri", "potrs", "pstrf", "qr", "svd",
@@ -79,12 +79,14 @@ def _lu(a: Array) -> Array:
     return lu
 
 
+@by_columns(0, 1)
 @pair
 def gesv(*, b: Columns, a: Square) -> tuple[Array, Array]:
     """The solution x of a x = b, and the LU factors of `a` in one matrix."""
     return np.linalg.solve(a, _columns(b, a)), _lu(a)
 
 
+@by_columns(0, 1)
 @pair
 def gels(*, b: Columns, a: Matrix) -> tuple[Array, Array]:
     """The shortest x that makes |a x - b| least, for an `a` of full rank, and `a` factored as by geqrf."""
@@ -95,6 +97,7 @@ def gels(*, b: Columns, a: Matrix) -> tuple[Array, Array]:
     return q @ np.linalg.solve(r.T, b), np.linalg.qr(a.T, "raw")[0]
 
 
+@by_columns(0, 1)
 @pair
 def trtrs(
     *, b: Columns, a: Square, uplo: Triangle = "U", trans: Transposed = "N", diag: Unit = "N"
@@ -106,6 +109,7 @@ def trtrs(
     return np.linalg.solve(triangle.T if trans == "T" else triangle, _columns(b, a)), a.copy()
 
 
+@by_columns(0)
 @fresh
 def inverse(*, a: Square) -> Array:
     """The inverse of `a`."""
@@ -115,6 +119,7 @@ def inverse(*, a: Square) -> Array:
 # Cholesky's decomposition
 
 
+@by_columns(0)
 @fresh
 def potrf(*, a: Square, uplo: Triangle = "U") -> Array:
     """The triangular U with U' U = a, or L with L L' = a, from that triangle of a positive definite `a`."""
@@ -122,6 +127,7 @@ def potrf(*, a: Square, uplo: Triangle = "U") -> Array:
     return lower.T if uplo == "U" else lower
 
 
+@by_columns(0)
 @fresh
 def potrs(*, b: Columns, factor: Square, uplo: Triangle = "U") -> Array:
     """The solution x of a x = b, given the `factor` that potrf made of a."""
@@ -129,6 +135,7 @@ def potrs(*, b: Columns, factor: Square, uplo: Triangle = "U") -> Array:
     return np.linalg.solve(upper, np.linalg.solve(upper.T, _columns(b, factor)))
 
 
+@by_columns(0)
 @fresh
 def potri(*, factor: Square, uplo: Triangle = "U") -> Array:
     """The inverse of a matrix, given the `factor` that potrf made of it."""
@@ -136,6 +143,7 @@ def potri(*, factor: Square, uplo: Triangle = "U") -> Array:
     return inverted @ inverted.T
 
 
+@by_columns(0)
 @pair
 def pstrf(*, a: Square, uplo: Triangle = "U", tolerance: Number = -1) -> tuple[Array, Array]:
     """As potrf, for `a` with its rows and columns in the order of the largest pivots. That order comes second.
@@ -159,12 +167,14 @@ def pstrf(*, a: Square, uplo: Triangle = "U", tolerance: Number = -1) -> tuple[A
 # Eigenvalues and singular values. The sign of each vector is LAPACK's choice, and may differ from Torch7's.
 
 
+@by_columns(1)
 @pair
 def symeig(*, a: Square, vectors: Vectors = "N", uplo: Triangle = "U") -> tuple[Array, Array]:
     """The eigenvalues of a symmetric `a` in ascending order, and the eigenvectors as columns, asked for or not."""
-    return tuple(np.linalg.eigh(a, "U" if uplo == "U" else "L"))
+    return np.linalg.eigh(a, "U" if uplo == "U" else "L")
 
 
+@by_columns(1)
 @pair
 def eig(*, a: Square, vectors: Vectors = "N") -> tuple[Array, Array]:
     """A row (real part, imaginary part) for each eigenvalue of `a`, and the eigenvectors as columns.
@@ -176,6 +186,7 @@ def eig(*, a: Square, vectors: Vectors = "N") -> tuple[Array, Array]:
     return np.stack([values.real, values.imag], 1), columns if vectors == "V" else columns[:0]
 
 
+@by_columns(0)
 @triple
 def svd(*, a: Matrix, extent: Extent = "S") -> tuple[Array, Array, Array]:
     """U, the singular values s in descending order, and V, such that a = U diag(s) V'."""
@@ -186,12 +197,14 @@ def svd(*, a: Matrix, extent: Extent = "S") -> tuple[Array, Array, Array]:
 # The QR decomposition
 
 
+@by_columns(0)
 @pair
 def qr(*, a: Matrix) -> tuple[Array, Array]:
     """Q with orthonormal columns and the upper triangular R, such that a = Q R."""
-    return tuple(np.linalg.qr(a))
+    return np.linalg.qr(a)
 
 
+@by_columns(0)
 @pair
 def geqrf(*, a: Matrix) -> tuple[Array, Array]:
     """LAPACK's own form of qr: R with Householder vectors below its diagonal, and the scale of each vector."""
@@ -210,12 +223,14 @@ def _reflected(packed: Array, scales: Array, c: Array, *, transposed: bool = Fal
     return c
 
 
+@by_columns(0)
 @fresh
 def orgqr(*, packed: Matrix, scales: Scales) -> Array:
     """Q, from the two results of geqrf."""
     return _reflected(packed, scales, np.eye(*packed.shape, dtype=packed.dtype))
 
 
+@by_columns(0)
 @fresh
 def ormqr(*, packed: Matrix, scales: Scales, c: Matrix, side: Side = "L", trans: Transposed = "N") -> Array:
     """The product of Q and `c`, given the two results of geqrf."""

@@ -14,6 +14,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, update_wrapper
+from itertools import zip_longest
 from math import prod
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast, overload
@@ -23,7 +24,7 @@ import numpy as np
 from nn.errors import ArgumentError, Error, ExportError, TypeMismatchError
 from nn.ops.backend import Abstract, Array, to_device
 from nn.ops.generator import Generator
-from nn.ops.sizes import example
+from nn.ops.sizes import Shape, example
 from nn.torch.arguments import SIZES, TENSORS, Role, is_scalar, is_tensor_like, usable
 from nn.torch.layout import Layout, TensorLike
 from nn.torch.types import TRACER, Tracer, default_kind, is_number, kind_of
@@ -110,6 +111,7 @@ class Operation(Generic[R]):
         self._name = method.__name__ = method.__qualname__ = definition.__name__
         self._method, self._receiver, self._results = method, receiver, results
         self._any_type, self._keeps_sizes = any_type, keeps_sizes
+        self.column_major: tuple[int, ...] = ()
         self._definitions: list[Definition] = []
         self.overload(definition)
 
@@ -207,16 +209,18 @@ class Operation(Generic[R]):
         made = definition(**values) if tracer is None else _traced(tracer, definition, values)
         if source is None:
             targets = targets or (default_kind().tensor(),)
-        if isinstance(made, tuple):
-            padded = [*targets, *[None] * (len(made) - len(targets))]
-            return tuple(map(_store, made, [self._target(*both, source) for both in zip(made, padded)]))
-        if not getattr(made, "shape", ()):
+        if not isinstance(made, tuple) and not getattr(made, "shape", ()):
             if targets:
                 raise ArgumentError("gives a number here, so it takes no result tensor")
             return as_number(made)
         if self._keeps_sizes and example(prod(targets[0].shape or (0,))) == example(made.size):
             made = made.reshape(targets[0].shape)
-        return _store(made, self._target(made, targets[0] if targets else None, source))
+        arrays = made if isinstance(made, tuple) else (made,)
+        results = [self._target(array, given, source) for array, given in zip_longest(arrays, targets)]
+        for number in self.column_major:
+            _lay_out_by_columns(results[number], arrays[number].shape)
+        stored = tuple(map(_store, arrays, results))
+        return stored if isinstance(made, tuple) else stored[0]
 
     def _target(self, array: Array, given: Any, source: Layout | None) -> Layout:
         kind = kind_of(array.dtype, "cpu" if source is None else source.device)
@@ -257,6 +261,11 @@ def as_number(value: Any) -> Any:
         if (value := tracer.known(varying)) is None:
             return varying if varying.dtype.kind == "f" else varying.astype(np.float64)  # as in Lua, 3 / 2 is 1.5
     return value.item() if hasattr(value, "item") else value
+
+
+def _lay_out_by_columns(target: Any, shape: Shape) -> None:
+    if 0 not in shape and not target._is_recorded and (target.shape != shape or target.isContiguous()):
+        target.set(target.resize(shape[::-1]).t())
 
 
 def _store(array: Array, target: Layout) -> Layout:
@@ -331,6 +340,16 @@ def pair(definition: Definition) -> Operation[tuple[Tensor, Tensor]]:
 
 def triple(definition: Definition) -> Operation[tuple[Tensor, Tensor, Tensor]]:
     return Operation(definition, "source", results=3)
+
+
+def by_columns(*results: int) -> Callable[[Operation[R]], Operation[R]]:
+    """Marks the results that Torch7 leaves as LAPACK wrote them: the transpose of a contiguous matrix."""
+
+    def mark(operation: Operation[R]) -> Operation[R]:
+        operation.column_major = results
+        return operation
+
+    return mark
 
 
 def scalar(definition: Definition) -> Operation[float]:

@@ -15,14 +15,12 @@ from nn.ops import Array
 from nn.torch import Storage, Tensor
 from nn.torch.types import TRACER, Kind
 from nn.trace.cell import Cell, Unwritten, cell_class
-from nn.trace.graph import Graph, Node, Scope, substituted
+from nn.trace.graph import Graph, Node, substituted
 from nn.trace.placeholder import Constant, Placeholder
 from nn.trace.recorder import Recorder
 from nn.trace.rewrite import Pattern, repeated, rewritten, rule
 from nn.trace.simplify import NO_OPS, evaluated, merge_reshapes, merge_transposes
 from nn.trace.size import Size, terms_of
-
-_STATEFUL = "meets what an earlier call left behind, and an export remembers nothing between calls"
 
 
 @contextmanager
@@ -39,11 +37,12 @@ class Tracer:
 
     Args:
         recorder: Holds the graph so far.
-        parameters: The storages that the model trains. Nothing that comes from them may turn into a plain number.
+        parameters: The storages that the model trains. What comes from them must stay in the graph.
     """
 
     def __init__(self, recorder: Recorder, parameters: Collection[Storage]) -> None:
         self._recorder, self._parameters = recorder, parameters
+        self.parameter_readers: list[Any] = []
 
     def tensor_class(self, kind: Kind) -> type[Cell]:
         return cell_class(kind)
@@ -56,12 +55,21 @@ class Tracer:
         source = value.source if isinstance(value, Constant) else None
         return isinstance(source, Tensor) and source.layout()[0] in self._parameters
 
-    def known(self, value: Array) -> Array | None:
+    def plain_number(self, value: Placeholder) -> Any:
+        """A number for Lua, which has no other kind. One that comes from a parameter is noted, and stays as it is."""
+        elements = self.known(value, trained_too=True)
+        if elements is None:
+            raise ExportError("takes a number out of a tensor, so what follows depends on the data")
+        if self._recorder.scope:
+            self.parameter_readers.append(self._recorder.scope.module)
+        return elements.item()
+
+    def known(self, value: Array, *, trained_too: bool = False) -> Array | None:
         """The elements of a value, or None if they depend on the input, a parameter or a random draw."""
         if not isinstance(value, Placeholder):
             return value
         graph = rewritten(Graph([], self._recorder.graph.nodes, [value]).pruned(keep_random=False), *_RULES)
-        is_fixed = all(isinstance(x, Constant) and not self.is_parameter(x) for x in _sources(graph))
+        is_fixed = all(isinstance(x, Constant) and (trained_too or not self.is_parameter(x)) for x in _sources(graph))
         if not is_fixed or any(node.op.random for node in graph.nodes):
             return None
         results: dict[Placeholder, Any] = {}
@@ -85,29 +93,16 @@ def assembled(graph: Graph) -> Graph:
     graph = rewritten(graph, *_RULES, keep_random=True)
     for value in _sources(graph):
         if isinstance(value, Unwritten):
-            raise _located("uses what `resize` left in a tensor; fill the tensor first, as with zero()", value.scope)
+            error = ExportError("uses what `resize` left in a tensor; fill the tensor first, as with zero()")
+            for scope in reversed(value.scope.chain() if value.scope else []):
+                scope.module.locate(error)
+            raise error
     return graph
 
 
-def refuse_state(graph: Graph, first_inputs: Collection[Placeholder]) -> None:
-    """Takes the graph of two passes with the second's outputs, which must owe nothing to the first's input."""
-    graph = rewritten(graph, *_RULES)
-    if set(first_inputs).isdisjoint(_sources(graph)):
-        return
-    second_inputs, carried = set(graph.inputs) - set(first_inputs), set(first_inputs)
-    for node in graph.nodes:
-        if not second_inputs.isdisjoint(node.inputs) and not carried.isdisjoint(node.inputs):
-            raise _located(_STATEFUL, node.scope)
-        for values in second_inputs, carried:
-            values.update(() if values.isdisjoint(node.inputs) else node.outputs)
-    raise ExportError(_STATEFUL)
-
-
-def _located(message: str, scope: Scope | None) -> ExportError:
-    error = ExportError(message)
-    for each in reversed(scope.chain() if scope else []):
-        each.module.locate(error)
-    return error
+def depends_on(graph: Graph, inputs: Collection[Placeholder]) -> bool:
+    """Whether any of these inputs reaches an output, other than through a buffer that is overwritten on the way."""
+    return not set(inputs).isdisjoint(_sources(rewritten(graph, *_RULES)))
 
 
 # A write to part of a buffer joins the part with the rest of the old value. These rules let the old value drop out.
@@ -149,6 +144,15 @@ def select_from_a_join(node: Node, join: Node) -> Any:
     return ops.reshape(pieces[0], node.shape) if pieces else None
 
 
+# Conversions that only Torch7's types call for
+
+
+@rule("cast", x=Pattern("cast", name="inner"))
+def keep_a_mask_boolean(node: Node, inner: Node) -> Any:
+    """A comparison gives a ByteTensor, which as a mask turns boolean again."""
+    return inner["x"] if inner["x"].dtype == node.outputs[0].dtype == bool else None
+
+
 @rule("cast", x=Pattern("full", name="made", single_use=True))
 def make_in_the_final_type(node: Node, made: Node) -> Any:
     """`torch.zeros` computes in double, which runtimes lack."""
@@ -156,4 +160,12 @@ def make_in_the_final_type(node: Node, made: Node) -> Any:
     return repeated(made, dtype=result.dtype, device=result.device) if result.dtype.kind == "f" else None
 
 
-_RULES = (*NO_OPS, merge_reshapes, merge_transposes, narrow_a_join, select_from_a_join, make_in_the_final_type)
+_RULES = (
+    *NO_OPS,
+    merge_reshapes,
+    merge_transposes,
+    narrow_a_join,
+    select_from_a_join,
+    keep_a_mask_boolean,
+    make_in_the_final_type,
+)

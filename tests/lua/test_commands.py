@@ -69,7 +69,9 @@ def test_pytorch_trains_as_torch7():
     ref = reference("gate")
     net = nn.export.to_pytorch(load("gate"), ref["input"])
     net(torch.from_numpy(ref["input"])).backward(torch.from_numpy(ref["gradOutput"]))
-    assert_close([weight.grad.numpy() for weight in net.parameters()], ref["gradParameters"], 1e-8)
+    assert_close(
+        [weight.grad.numpy().ravel() for weight in net.parameters()], [np.ravel(g) for g in ref["gradParameters"]], 1e-8
+    )
 
 
 def test_what_depends_on_the_data_is_refused_with_its_line(tmp_path):

@@ -102,6 +102,7 @@ def model(request):
     return model
 
 
+@pytest.mark.filterwarnings("error:.*carries state")
 def test_tensor_maths_reaches_onnx_with_the_batch_free(model, tmp_path):
     pytest.importorskip("onnx")
     nn.export.to_onnx(model, batch(3), tmp_path / "model.onnx")
@@ -200,8 +201,6 @@ OUTSIDE = torch.FloatTensor()
         ("self.outside().add(x, 1)", "neither a field"),
         ("r.resizeAs(x).add(x)", "zero()"),
         ("r.resizeAs(x).narrow(2, 1, 3).fill(1);r", "zero()"),
-        ("self.table.add(x[1]).view(1, 4)", "earlier call"),
-        ("self.total = x + self.total if 'total' in self else x;self.total", "earlier call"),
         ("self.table.copy(x[1]);self.part", "overwritten"),
     ],
 )
@@ -212,6 +211,31 @@ def test_what_no_graph_can_hold_is_refused_with_the_layer(program, text):
         record(nn.Sequential().add(ported), batch(3), dynamic=True)
     assert text in str(refusal.value)
     assert str(refusal.value).startswith("Sequential[1] > Ported")
+
+
+@pytest.mark.parametrize(
+    "program", ["self.table.add(x[1]).view(1, 4)", "self.total = x + self.total if 'total' in self else x;self.total"]
+)
+def test_state_that_an_export_cannot_carry_is_mentioned(program, tmp_path):
+    pytest.importorskip("onnx")
+    model = Ported(program).float()
+    with pytest.warns(UserWarning, match="carries state"):
+        nn.export.to_onnx(model, batch(3), tmp_path / "model.onnx")
+    assert_same([program], onnx_runtime(tmp_path / "model.onnx")(batch(3)), forward(model, batch(3)))
+
+
+def test_lua_that_takes_a_weight_as_a_number_exports_with_a_warning(tmp_path):
+    pytorch, _ = pytest.importorskip("torch"), pytest.importorskip("lupa")
+    (tmp_path / "model.lua").write_text("""
+        local Scale = torch.class('nn.ScaleByWeight', 'nn.Module')
+        function Scale:updateOutput(x) return self.output:mul(x, self.weight[1] + 1) end
+        local model = nn.ScaleByWeight()
+        model.weight, model.gradWeight = torch.Tensor{2}, torch.Tensor{0}
+        return model
+    """)
+    with pytest.warns(UserWarning, match="takes a parameter as a number"):
+        exported = nn.export.to_pytorch(nn.lua.build(tmp_path / "model.lua"), np.ones((2, 2)))
+    assert exported(pytorch.ones(3, 1).double()).tolist() == [[3]] * 3
 
 
 def test_predict_still_runs_the_forward_pass():

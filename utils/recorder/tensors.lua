@@ -108,6 +108,7 @@ add(FLOATS, (([[
    torch.inverse(s:zero()) | torch.trtrs(x, s) | torch.trtrs(x, s, 'L', 'T') | torch.trtrs(u, s, 'U', 'N', 'U')
    torch.potrf(PD) | torch.potrf(torch.tril(PD), 'L') | torch.potrf(PD:neg()) | torch.potrs(y, torch.potrf(PD))
    torch.potrs(u, torch.potrf(PD, 'L'), 'L') | torch.potri(torch.potrf(PD)) | torch.potri(torch.potrf(PD, 'L'), 'L')
+   torch.inverse(s):stride() | a, e, w = torch.svd(z); a:stride(), w:stride() | a, e = torch.qr(z); a:stride(), e:stride()
    torch.pstrf(PD) | torch.pstrf(PD, 'L') | torch.pstrf(s:fill(1))
    e, w = torch.symeig(s); e | e, w = torch.symeig(s, 'V'); e, w:abs() | e, w = torch.symeig(s, 'V', 'L'); e, w:abs()
    torch.eig(s) | e, w = torch.eig(PD, 'V'); e, w:abs() | e, w = torch.eig(s - s:t() + s:clone():eye(3), 'V'); e

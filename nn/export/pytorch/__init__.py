@@ -38,8 +38,9 @@ def to_pytorch(
         explicit_state: Whether the recurrent state becomes further inputs and outputs.
         dynamic: Whether sizes may differ from the example's, where the model lets them.
     """
-    module = build_pytorch(Program(model, example, keep_training, explicit_state, dynamic))
-    for gap in training_gaps(model):
+    program = Program(model, example, keep_training, explicit_state, dynamic)
+    module = build_pytorch(program)
+    for gap in training_gaps(program.model, program.recording.parameter_readers):
         warnings.warn(gap, stacklevel=2)
     return module
 

@@ -113,7 +113,7 @@ class Source:
             for name, port in zip(names, ports):
                 lines += _paragraph(f"{name}: {program.describe(port)}", INDENT * 2, INDENT * 3)
         lines += ["", f"{INDENT}Notes:"]
-        for note in [*program.notes(self._inputs), *training_gaps(program.model)]:
+        for note in [*program.notes(self._inputs), *training_gaps(program.model, program.recording.parameter_readers)]:
             lines += _paragraph(note, f"{INDENT * 2}- ", f"{INDENT * 2}  ")
         return [*lines, f'{INDENT}"""']
 
@@ -159,7 +159,7 @@ def write_pytorch(program: Program, path: Path) -> list[str]:
     source = Source(program)
     write_safetensors(source.weights(), path.with_suffix(".safetensors"), source.fingerprint)
     path.write_text(source.text(), encoding="utf-8", newline="\n")
-    return training_gaps(program.model)
+    return training_gaps(program.model, program.recording.parameter_readers)
 
 
 def build_pytorch(program: Program) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from math import inf
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ _GAPS = (
 )
 
 
-def training_gaps(model: Module) -> list[str]:
+def training_gaps(model: Module, parameter_readers: Collection[Module] = ()) -> list[str]:
     """A sentence for each class in the model that trains differently in PyTorch."""
     found = (
         f"{word(type(module).__name__)} trains differently: {gap.text}."
@@ -80,7 +80,11 @@ def training_gaps(model: Module) -> list[str]:
         for gap in _GAPS
         if isinstance(module, gap.classes) and gap.applies(module)
     )
-    return [*dict.fromkeys(found), *_replaced_methods(model)]
+    frozen = (
+        f"{word(type(module).__name__)} trains differently: its Lua takes a parameter as a number, which stays fixed."
+        for module in parameter_readers
+    )
+    return [*dict.fromkeys([*found, *frozen]), *_replaced_methods(model)]
 
 
 def _stored_methods(module: Any) -> list[str]:
