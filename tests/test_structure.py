@@ -112,7 +112,7 @@ def test_import_loads_no_optional_package():
         "click",
         "cupy",
         "lupa",
-        "numba",
+        "llvmlite",
         "onnx",
         "onnxruntime",
         "PIL",
