@@ -180,14 +180,14 @@ def _check_wiring(inputs: list[Node], outputs: list[Node]) -> None:
         if node.children_:
             raise ArgumentError(f"{node} cannot be an input: other nodes feed it, or it is in a gModule already")
         if node not in inside:
-            raise ArgumentError(f"the input {node} does not lead to an output")
+            raise ArgumentError(f"the input {node} does not connect to gmodule output")
     for node in nodes:
         if not node.children_ and node not in inputs:
             raise ArgumentError(f"nothing feeds {node}, and it is not among the inputs")
         for consumer in node.data.reverseMap:
             if consumer not in inside:
                 part = f"part {consumer.data.selectindex} of the " if consumer.data.selectindex else ""
-                raise ArgumentError(f"{part}{consumer} does not lead to an output")
+                raise ArgumentError(f"{part}{consumer} does not connect to gmodule output")
 
 
 def _upstream(outputs: list[Node]) -> list[Node]:

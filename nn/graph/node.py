@@ -106,7 +106,11 @@ class Node(TorchObject):
         if noutput == 1:
             return JustElement()(self)
         whole = joined({"nSplitOutputs": noutput}, [self])
-        return tuple(joined({"selectindex": index + 1, "input": []}, [whole]) for index in range(noutput))
+        label = self.data.annotations.get("_debugLabel")
+        return tuple(
+            joined({"selectindex": index, "input": []}, [whole]).annotate(_debugLabel=f"{label}-{index}")
+            for index in range(1, noutput + 1)
+        )
 
     def annotate(self, annotations: Mapping[str, Any] | None = None, **named: Any) -> Node:
         """Notes a `name`, a `description` or anything else on the node."""
@@ -118,9 +122,15 @@ class Node(TorchObject):
 
     def __str__(self) -> str:
         data = self.data
-        what = data.module.typename() if isinstance(data.module, TorchObject) else "split" if _splits(data) else "node"
+        what = (
+            f"{data.module.typename()} node"
+            if isinstance(data.module, TorchObject)
+            else "split"
+            if _splits(data)
+            else "node"
+        )
         where = data.annotations.get("_debugLabel")
-        return printable(what + (f" '{self.name}'" if self.name else "") + (f" at {where}" if where else ""))
+        return printable(what + (f" '{self.name}'" if self.name else "") + (f" declared on {where}" if where else ""))
 
 
 def _splits(data: NodeData) -> bool:

@@ -44,9 +44,12 @@ def test_backward_before_forward():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda a, b: nn.gModule([a, b], [a]), r"the input nn.Identity at \[test_errors.py\]:\d+ does not lead"),
+        (
+            lambda a, b: nn.gModule([a, b], [a]),
+            r"the input nn.Identity node declared on \[test_errors.py\]:\d+ does not connect",
+        ),
         (lambda a, b: nn.gModule([a], [nn.CAddTable()([a, b])]), "nothing feeds nn.Identity"),
-        (lambda a, b: nn.gModule([a], [a.split(2)[0]]), "part 2 of the split .* does not lead"),
+        (lambda a, b: nn.gModule([a], [a.split(2)[0]]), "part 2 of the split .* does not connect"),
         (lambda a, b: nn.gModule([node := nn.Tanh()(a)], [node]), "cannot be an input"),
         (lambda a, b: nn.gModule([a], [nn.Tanh()]), "must be a node.*call it"),
         (lambda a, b: nn.gModule(a, [a]), "as a list of nodes"),

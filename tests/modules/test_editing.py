@@ -79,3 +79,10 @@ def test_a_graph_refuses_a_callback_that_gives_no_module():
     node = nn.Tanh()()
     with pytest.raises(nn.TypeMismatchError, match="must return a module"):
         nn.gModule([node], [node]).replace(lambda module: None if isinstance(module, nn.gModule) else module)
+
+
+def test_flatten_table_keeps_its_output_until_the_input_changes():
+    module, x = nn.FlattenTable(), nn.torch.ones(1)
+    output = module.forward([x, [x]])
+    assert module.forward([x, [x]]) is output
+    assert module.forward([[x], x]) is not output

@@ -151,7 +151,9 @@ class FlattenTable(Rearrangement):
         return found, _listed(place, sequence(input))
 
     def updateOutput(self, input: Any) -> Any:
-        self.output, self.input_map = self._flattened(input)
+        flattened = self._flattened(input)
+        if flattened != (self.output, self.input_map):  # as in Lua, whoever holds the output keeps a live table
+            self.output, self.input_map = flattened
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

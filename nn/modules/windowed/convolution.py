@@ -187,6 +187,13 @@ class FullConvolution(Convolution):
         result = restore(training.conv(self.maps(grad)[0], filters, None, self.window(), self.group_count()))
         return [result, ops.full_like(x[1], 0)] if is_table(x) else result
 
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        gradInput = super().updateGradInput(input, gradOutput)
+        if is_table(gradInput):  # as in Lua, the second tensor's gradient is one zero, repeated
+            zeros = gradInput[1]
+            gradInput[1] = zeros.new((1,) * zeros.dim()).expandAs(zeros)
+        return gradInput
+
     def filter_gradient(self, x: Array, grad: Array) -> Array:
         return super().filter_gradient(grad, x)
 
