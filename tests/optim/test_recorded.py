@@ -54,7 +54,7 @@ def test_a_state_follows_the_parameters_to_another_type_and_device(name, cupy):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("th"), reason="needs Torch7")
 def test_lua_goes_on_from_our_states(tmp_path):
-    runs = {name: saved(name, "start") for name in NAMES}
+    runs = {name: saved(name, "start") for name in NAMES if not name.startswith("cg")}  # it has no state
     for run in runs.values():
         train(run)
     runs = {name: run for name, run in runs.items() if "lineSearch" not in run["config"]}
