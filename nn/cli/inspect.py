@@ -10,20 +10,24 @@ from typing import Any
 import click
 
 from nn.cli.console import progress_bar, say, say_json
-from nn.cli.options import PATH, Reading, input_shape_option, jobs_option, json_option, reading_options
+from nn.cli.options import PATH, Reading, input_shape_option, jobs_option, json_option, protect_inputs, reading_options
 from nn.cli.workers import executor_for
 from nn.errors import ArgumentError
-from nn.inspection import as_table, as_text, diff, inspect, inspect_many
+from nn.inspection import as_table, as_text, diff, inspect_many
+from nn.inspection.page import page_of
+from nn.inspection.survey import surveyed
+from nn.t7.files import replacing
 
 
 @click.command(short_help="Show what a file or a folder holds, and whether it can run.")
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @input_shape_option
+@click.option("--html", "page", type=PATH, metavar="PAGE.html", help="Also write a page that draws the network.")
 @json_option
 @jobs_option
 @reading_options
 def inspect_command(
-    paths: Sequence[Path], input_shapes: tuple[tuple[int, ...], ...], as_json: bool, jobs: int, reading: Reading
+    paths: Sequence[Path], input_shapes: tuple[Any, ...], page: Path | None, as_json: bool, jobs: int, reading: Reading
 ) -> None:
     """Show what a file holds, and whether it can run.
 
@@ -33,11 +37,17 @@ def inspect_command(
     Several files, or a folder, give a row for each file.
     """
     if len(paths) > 1 or paths[0].is_dir():
-        if input_shapes:
-            raise ArgumentError("--input-shape is for one file")
+        if input_shapes or page:
+            raise ArgumentError(f"{'--html' if page else '--input-shape'} is for one file")
         _list_files(paths, as_json, jobs, reading)
         return
-    report = inspect(paths[0], input_shapes=input_shapes, **asdict(reading))
+    protect_inputs(paths, [page] if page else [])
+    options = asdict(reading)
+    survey = surveyed(paths[0], options.pop("key"), input_shapes, options)
+    report = survey.report
+    if page:
+        with replacing(page) as draft:
+            draft.write_text(page_of(survey), "utf-8", "backslashreplace")
     if as_json:
         say_json(asdict(report))
     else:

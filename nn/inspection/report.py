@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from nn.ops import describe
@@ -37,6 +37,19 @@ class Layer:
 
 
 @dataclass
+class Edge:
+    """A value that passes between two layers of a container. All three are given by their paths."""
+
+    container: str
+    source: str | None
+    """None for the container's own input."""
+    target: str | None
+    """None for the container's own output."""
+    part: int | None
+    """The entry that passes, of the table that the source gives."""
+
+
+@dataclass
 class Network:
     key: str
     """What `--key` takes. It is empty if the file is the network."""
@@ -51,6 +64,8 @@ class Network:
     layers: list[Layer]
     error: str | None
     """Why it cannot run as a whole, or on the given shape of input."""
+    edges: list[Edge] = field(default_factory=list)
+    """Each layer's are in the order of its inputs. A container whose code alone could tell has none."""
 
 
 @dataclass
@@ -121,7 +136,7 @@ def as_text(report: Report) -> str:
         [] if report.networks else ["The file holds no network."],
         list(_upgrades(report.upgrades)),
         list(_obstacles(report.unsupported)),
-        [_verdict(network) for network in report.networks],
+        [verdict(network) for network in report.networks],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -149,32 +164,52 @@ def _name(network: Network) -> str:
     return f"Network {network.key}" if network.key else "The network"
 
 
-def _network(network: Network) -> Iterator[str]:
+def network_heading(network: Network) -> str:
     mode = f" in {network.saved_mode} mode" if network.saved_mode else ""
     device = "GPU" if network.saved_device == "cuda" else "CPU"
-    yield f"{_name(network)}: {network.parameters:,} parameters, saved{mode} as {network.saved_type} on the {device}"
+    return f"{_name(network)}: {network.parameters:,} parameters, saved{mode} as {network.saved_type} on the {device}"
+
+
+def _network(network: Network) -> Iterator[str]:
+    yield network_heading(network)
     has_shapes = any(layer.output_shape is not None for layer in network.layers)
     rows = [("Layer", "Parameters", "Output" if has_shapes else ""), *map(_row, network.layers)]
     width = min(max(len(name) for name, _, _ in rows), _MOST_WIDTH)
     for name, count, shape in rows:
         yield f"  {name:<{width}}  {count:>11}  {shape}".rstrip()
+    yield from _edges(network)
+
+
+def _edges(network: Network) -> Iterator[str]:
+    """Those of each gModule. In any other container, its class and the order of the layers tell them."""
+    layers = {layer.path: layer for layer in network.layers}
+    graphs: dict[str, dict[str, list[str]]] = {}
+    for edge in network.edges:
+        if layers[edge.container].typename == "nn.gModule":
+            source = "input" if edge.source is None else f"({layers[edge.source].key})"
+            target = "output" if edge.target is None else f"({layers[edge.target].key}) {layers[edge.target].typename}"
+            sources = graphs.setdefault(edge.container, {}).setdefault(target, [])
+            sources.append(f"{source}[{edge.part}]" if edge.part else source)
+    for path, targets in graphs.items():
+        yield f"  Edges of the gModule{f' at {path}' if path else ''}:"
+        yield from (f"    {', '.join(sources)} -> {target}" for target, sources in targets.items())
 
 
 def _row(layer: Layer) -> tuple[str, str, str]:
     name = _indent(layer.depth) + (f"({layer.key}) {layer.description}" if layer.key else layer.description)
     if layer.same_as is not None:
         name += f" = {layer.same_as or 'the network'}"
-    shape = "" if layer.output_shape is None else _shape(layer.output_shape)
+    shape = "" if layer.output_shape is None else shape_text(layer.output_shape)
     return name, f"{layer.parameters:,}" if layer.parameters else "", shape
 
 
-def _shape(shape: Any) -> str:
+def shape_text(shape: Any) -> str:
     if isinstance(shape, dict):
-        return "{" + ", ".join(f"{key}={_shape(item)}" for key, item in shape.items()) + "}"
+        return "{" + ", ".join(f"{key}={shape_text(item)}" for key, item in shape.items()) + "}"
     if shape is None:
         return "no tensor"
     is_tensor = all(isinstance(size, int) for size in shape)
-    return describe(shape) if is_tensor else "{" + ", ".join(map(_shape, shape)) + "}"
+    return describe(shape) if is_tensor else "{" + ", ".join(map(shape_text, shape)) + "}"
 
 
 def _upgrades(upgrades: list[Upgrade]) -> Iterator[str]:
@@ -199,7 +234,7 @@ def _obstacles(obstacles: list[Obstacle]) -> Iterator[str]:
         yield from (f"    at {obstacle.path or 'the top'}" for obstacle in group)
 
 
-def _verdict(network: Network) -> str:
+def verdict(network: Network, obstacles: str = "what is not supported, above") -> str:
     if not network.can_run:
-        return f"{_name(network)} cannot run: {network.error or 'it needs what is not supported, above'}."
+        return f"{_name(network)} cannot run: {network.error or 'it needs ' + obstacles}."
     return f"{_name(network)} can run" + (f", but not on that input: {network.error}" if network.error else ".")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from nn.core.recording import record
 from nn.core.unknown import children_that_run
 from nn.errors import ArgumentError, Error, FormatError, printable
 from nn.graph import gModule
-from nn.inspection.report import Entry, Layer, Network, Obstacle, Report, Upgrade
+from nn.inspection.report import Edge, Entry, Layer, Network, Obstacle, Report, Upgrade
+from nn.inspection.wiring import wires
 from nn.io.networks import (
     HOLDERS,
     check_nesting,
@@ -47,6 +48,17 @@ _FEW_ENTRIES, _MOST_ENTRIES, _MOST_DEPTH, _MOST_LINES = 5, 60, 6, 500
 _FORWARD_METHODS = ("forward", "updateOutput", "evaluate")
 
 
+class Survey(NamedTuple):
+    """A report, with what it was made from."""
+
+    report: Report
+    modules: list[list[TorchObject]]
+    """For each network, the module of each of its layers."""
+    obstacles: dict[TorchObject, str]
+    """Why each module that cannot run cannot."""
+    contents: Contents
+
+
 def inspect(
     filename: Readable, *, key: str | None = None, input_shapes: Sequence[Sequence[int]] = (), **options: Any
 ) -> Report:
@@ -58,13 +70,18 @@ def inspect(
         input_shapes: A shape for each of the network's inputs, to add the shape of each layer's output.
         **options: Those of `nn.load`.
     """
+    return surveyed(filename, key, input_shapes, options).report
+
+
+def surveyed(filename: Readable, key: str | None, input_shapes: Sequence[Any], options: dict[str, Any]) -> Survey:
     loaded = read(filename, **{"mmap": True, **options})
     root, document = loaded.value, loaded.document
     found = {id(place.value): place for place in holders_in(root)}
     networks = list(find_networks(root).values()) if key is None and not input_shapes else [pick_network(root, key)]
     objects = [place for place in found.values() if isinstance(place.value, (TorchObject, Record))]
     is_binary = document.encoding.mode == "binary"
-    return Report(
+    listings = [list(_layers(found[id(network)])) for network in networks]
+    report = Report(
         file=document.name,
         mode=document.encoding.mode,
         long_size=document.encoding.long_size if is_binary else None,
@@ -73,7 +90,7 @@ def inspect(
         crlf=document.crlf,
         unread_bytes=document.unread,
         contents=list(_tree(Place(root), {}, document.contents)),
-        networks=[_network(found[id(network)], document.contents, input_shapes) for network in networks],
+        networks=[_network(listed, document.contents, input_shapes) for listed in listings],
         unsupported=[_obstacle(place, reason) for place in objects if (reason := _needs_lua(place.value))],
         upgrades=[
             Upgrade(path_of(found[id(it)]), typename(it), excerpt(note, 200))
@@ -81,6 +98,9 @@ def inspect(
             if id(it) in found
         ],
     )
+    modules = [[module for module, _ in listed] for listed in listings]
+    obstacles = {module: _needs_lua(module) or "" for group in modules for module in group if _cannot_forward(module)}
+    return Survey(report, modules, obstacles, document.contents)
 
 
 def _obstacle(place: Place, reason: str) -> Obstacle:
@@ -145,8 +165,8 @@ def _cannot_forward(module: TorchObject) -> bool:
     return replaced or isinstance(module, UnknownModule)
 
 
-def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
-    root, listed = place.value, list(_layers(place))
+def _network(listed: list[tuple[Any, Layer]], contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
+    root, top = listed[0]
     modules = list(dict.fromkeys(module for module, _ in listed))
     weights = [tensor for module in modules for tensor in _parameters(module)]
     kind = _saved_kind(modules, weights, contents)
@@ -169,7 +189,7 @@ def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[i
         if calls := shapes.get(id(module)):  # a module that is listed twice ran twice, or is only referred to
             layer.output_shape = calls.pop(0)
     return Network(
-        key=path_of(place),
+        key=top.path,
         typename=typename(root),
         parameters=sum(counts.values()),
         saved_mode=_saved_mode(modules),
@@ -178,7 +198,21 @@ def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[i
         can_run=can_run,
         layers=[layer for _, layer in listed],
         error=failure,
+        edges=list(_edges(listed)),
     )
+
+
+def _edges(listed: list[tuple[TorchObject, Layer]]) -> Iterator[Edge]:
+    inside: dict[str, list[str]] = {}  # the paths of each layer's children, with its `modules` first
+    around: list[str] = []
+    for _, layer in listed:
+        around[layer.depth :] = [layer.path]
+        if layer.depth:
+            inside.setdefault(around[-2], []).append(layer.path)
+    for module, layer in listed:
+        paths: dict[int | None, str] = dict(enumerate(inside.pop(layer.path, ()), 1))
+        for source, target, part in wires(module) if paths else ():
+            yield Edge(layer.path, paths.get(source), paths.get(target), part)
 
 
 def _layers(root: Place) -> Iterator[tuple[TorchObject, Layer]]:
@@ -228,12 +262,12 @@ def _saved_mode(modules: list[TorchObject]) -> str | None:
     return None if not flags else "mixed" if len(flags) > 1 else "training" if True in flags else "evaluate"
 
 
-def _shape(output: Any) -> Any:
+def shape_of(output: Any) -> Any:
     """A list of sizes, or a table of those, as JSON can hold it."""
     if isinstance(output, dict):
-        return {excerpt(str(key)): _shape(item) for key, item in entries(output)}
+        return {excerpt(str(key)): shape_of(item) for key, item in entries(output)}
     if is_table(output):
-        return list(map(_shape, output))
+        return list(map(shape_of, output))
     return list(map(int, output.shape)) if hasattr(output, "shape") else None
 
 
@@ -241,7 +275,7 @@ def _find_shapes(network: Module, input: Any, shapes: dict[int, list[Any]]) -> N
     """Fills in the shape that each call of a module gave, by the module's id, up to any error."""
     with suppress(Error):
         for scope, output in record(network, input).calls:
-            shapes.setdefault(id(scope.module), []).append(_shape(output))
+            shapes.setdefault(id(scope.module), []).append(shape_of(output))
         return
     # Recording needs no weights, but running says how far the input gets, and copes with any module.
     copies: dict[int, Any] = {}
@@ -250,7 +284,7 @@ def _find_shapes(network: Module, input: Any, shapes: dict[int, list[Any]]) -> N
 
     def observe(module: Any, input: Any, run: Callable[[], Any]) -> Any:
         output = run()
-        shapes.setdefault(originals.get(id(module), 0), []).append(_shape(output))
+        shapes.setdefault(originals.get(id(module), 0), []).append(shape_of(output))
         return output
 
     with running(observe, casts_input=True):
