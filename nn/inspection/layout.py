@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 _SPACING, _LANE, _POINTS_PER_INCH = 18, 4, 72
+_MOST_SLOTS = 2000  # Graphviz takes seconds for these, and minutes for ten times as many
 
 Link = tuple[int | None, int | None]
 """From one box to another, by their numbers. None is the top, or the bottom."""
@@ -53,14 +54,28 @@ def laid_out(widths: Mapping[int, float], links: Sequence[Link]) -> Layout:
     sizes |= {boxes[box]: width for box, width in widths.items()}
 
     is_column = len({slot.row for slot in sizes}) == len(sizes)
-    centres = dict.fromkeys(sizes, 0.0) if is_column else _centres(sizes, list(segments))
+    centres = _packed(sizes) if is_column or len(sizes) > _MOST_SLOTS else _arranged(sizes, list(segments))
     left = min(centres[slot] - size / 2 for slot, size in sizes.items())
     right = max(centres[slot] + size / 2 for slot, size in sizes.items())
     centres = {slot: x - (left + right) / 2 for slot, x in centres.items()} | {top: 0.0, bottom: 0.0}
     return Layout(centres, list(segments), right - left, bottom.row + 1)
 
 
-def _centres(sizes: Mapping[Slot, float], segments: Sequence[tuple[Slot, Slot]]) -> dict[Slot, float]:
+def _packed(sizes: Mapping[Slot, float]) -> dict[Slot, float]:
+    """Each row's boxes in the middle, and its lanes to their right, the oldest outermost."""
+    rows: dict[int, list[Slot]] = {}
+    for slot in sorted(sizes, key=lambda slot: (slot.is_lane, -1 - slot.source if slot.source is not None else 0)):
+        rows.setdefault(slot.row, []).append(slot)
+    centres = {}
+    for row in rows.values():
+        x = -sum(sizes[slot] + _SPACING for slot in [slot for slot in row if not slot.is_lane] or row) / 2
+        for slot in row:
+            centres[slot] = x + (sizes[slot] + _SPACING) / 2
+            x += sizes[slot] + _SPACING
+    return centres
+
+
+def _arranged(sizes: Mapping[Slot, float], segments: Sequence[tuple[Slot, Slot]]) -> dict[Slot, float]:
     """Graphviz orders each row so that few edges cross. It is given numbers alone, and no text from the file."""
     from pygraphviz import AGraph
 

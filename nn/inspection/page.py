@@ -110,9 +110,7 @@ class _Artist:
                 around[-2].children.append(around[-1])
         drawing = self._drawn(around[0])
         width, height = drawing.width + 4, drawing.height + 4
-        shapes = (
-            "" if self._has_run else " Any shapes are of outputs that the file holds; --input-shape gives all."
-        )
+        shapes = "" if self._has_run else " Any shapes are of outputs that the file holds; --input-shape gives all."
         return (
             f"<section><h2>{escape(network_heading(network))}</h2>"
             f"<p>{escape(verdict(network, 'the layers that are marked in red'))}{shapes}</p>"

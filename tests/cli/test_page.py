@@ -129,11 +129,12 @@ def test_clicking_folding_and_searching(browser, page):
 
 
 @pytest.mark.slow
-def test_a_thousand_layers(browser, page):
-    x = y = nn.Identity()()
+@pytest.mark.parametrize("skip", [1, 5], ids=["arranged", "packed"])
+def test_a_thousand_layers(browser, page, skip):
+    sums = [nn.Identity()()]
     for _ in range(333):
-        y = nn.CAddTable()([nn.Tanh()(nn.Linear(2, 2)(y)), y])
-    browser.get(page(nn.gModule([x], [y]), "--input-shape", "2").as_uri())
+        sums.append(nn.CAddTable()([nn.Tanh()(nn.Linear(2, 2)(sums[-1])), sums[-skip:][0]]))
+    browser.get(page(nn.gModule(sums[:1], sums[-1:])).as_uri())
     assert assert_sound(browser) == 1000
     find(browser, "#search")[0].send_keys("modules[1000]")
     assert find(browser, "#matches")[0].text == "1 of 1" and "CAddTable" in find(browser, "aside")[0].text
