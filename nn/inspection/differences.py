@@ -290,10 +290,10 @@ class _Comparison:
         x, y = a.value, b.value
         was_converted = False
         if x.typename() != y.typename():
-            u, v = self.a.on_cpu(x), self.b.on_cpu(y)
-            if was_converted := u.typename() == v.typename():
+            plain_x, plain_y = self.a.on_cpu(x), self.b.on_cpu(y)
+            if was_converted := plain_x.typename() == plain_y.typename():
                 self._add("type", a, b)
-                a, b, x, y = a._replace(value=u), b._replace(value=v), u, v
+                a, b, x, y = a._replace(value=plain_x), b._replace(value=plain_y), plain_x, plain_y
         if x.typename() != y.typename():
             self._add("structure", a, b)
             if not (_layers(x) and _layers(y)):
