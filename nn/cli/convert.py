@@ -54,6 +54,8 @@ _NOT_CONVERTED: dict[Status, str] = {
     help="An example input: a .npy, .npz, .t7 or image file. Repeat it for a table of inputs.",
 )
 @input_shape_option
+@click.option("--input-name", "input_names", metavar="NAME", multiple=True, help="Name the next input of the export.")
+@click.option("--output-name", "output_names", metavar="NAME", multiple=True, help="Name its next output.")
 @keep_training_option
 @click.option("--explicit-state", is_flag=True, help="Make the recurrent state further inputs and outputs.")
 @click.option("--static", is_flag=True, help="Fix every size at the example's.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -31,6 +32,21 @@ def shape(text: str) -> tuple[int, ...]:
     if not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", size) for size in sizes):
         raise click.BadParameter(f"{text!r} is not positive sizes joined by x, such as 32x32")
     return tuple(map(int, sizes))
+
+
+def nested_shape(text: str) -> Any:
+    """A shape, or in braces a table of them, where 3*2x4 stands for three entries of 2x4."""
+    if "{" not in text:
+        return shape(text)
+
+    def entries(found: re.Match[str]) -> str:
+        return ",".join([json.dumps(shape(found[2]))] * int(found[1] or 1))
+
+    lists = re.sub(r"(?:([1-9][0-9]{0,3})\s*\*\s*)?([0-9]+(?:\s*[xX]\s*[0-9]+)*)", entries, text)
+    try:
+        return json.loads(lists.replace("{", "[").replace("}", "]"))
+    except (ValueError, RecursionError):
+        raise click.BadParameter(f"{text!r} is not a table of shapes, such as '{{2x3, {{2x4, 2x4}}}}'") from None
 
 
 def numbers(text: str) -> tuple[float, ...]:
@@ -169,9 +185,11 @@ keep_training_option = click.option(
 input_shape_option = click.option(
     "--input-shape",
     "input_shapes",
-    type=shape,
+    type=nested_shape,
+    metavar="SHAPE",
     multiple=True,
-    help="The input's sizes, such as 1x3x224x224. Repeat it for a table of inputs.",
+    help="The input's sizes, such as 1x3x224x224. Repeat it for a table of inputs. An inner table goes in braces: "
+    "'{2x3, 2x5}', or '{16*3x64x64}' for 16 of one shape.",
 )
 
 jobs_option = click.option(

@@ -99,8 +99,8 @@ class Module(Component):
     def expected_input(self, following: InputShape = None) -> InputShape:
         """The input that this module takes, from which `convert` makes an example.
 
-        A tensor is a tuple of sizes, in which "batch", "time", "depth", "height" and "width" are free. A table is a
-        list. By default this is what the first module inside declares, or else `following`.
+        A tensor is a tuple of sizes, in which "batch", "time", "channels", "depth", "height" and "width" are free.
+        A table is a list. By default this is what the first module inside declares, or else `following`.
 
         Args:
             following: What the layers after this one take, or None if they do not say.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from nn.errors import ShapeError, TypeMismatchError, printable
+from nn.errors import ArgumentError, ShapeError, TypeMismatchError, printable
 from nn.ops import describe
 from nn.torch import Tensor, as_tensor
 from nn.torch.layout import is_array
@@ -110,6 +110,26 @@ def as_tensors(value: Any) -> Any:
     if all(new is old for new, old in zip(converted, items)):
         return value
     return dict(zip(value, converted)) if isinstance(value, dict) else converted
+
+
+def input_shape_of(shapes: Any) -> InputShape:
+    """What a user's list of shapes stands for: the one entry, or a table of several. An entry may be a table."""
+
+    def checked(part: Any) -> InputShape:
+        if not isinstance(part, Sequence) or isinstance(part, str) or not part:
+            raise ArgumentError(f"input_shapes is a list of shapes, such as [(1, 3, 224, 224)], got {shapes!r}")
+        is_shape = all(isinstance(size, (int, np.integer)) and size > 0 for size in part)
+        return tuple(part) if is_shape else list(map(checked, part))
+
+    parts = list(map(checked, shapes))
+    return parts[0] if len(parts) == 1 else parts
+
+
+def map_shapes(function: Callable[[Any], Any], shape: Any) -> Any:
+    """New tables of the same structure, with `function` applied to each tuple of sizes, and to each None."""
+    if isinstance(shape, dict):
+        return {key: map_shapes(function, part) for key, part in shape.items()}
+    return [map_shapes(function, part) for part in shape] if isinstance(shape, list) else function(shape)
 
 
 def expect_tensor(value: Any) -> Tensor:

@@ -16,7 +16,7 @@ from nn.core import Module
 from nn.core.copies import borrowed_copy
 from nn.errors import ArgumentError, Error, printable
 from nn.export.checks import Check, MismatchError, Target, checked, runner_for
-from nn.export.inputs import cast, example_for
+from nn.export.inputs import cast, example_for, other_ranks
 from nn.export.onnx.writer import load_onnx, write_onnx
 from nn.export.original import forward
 from nn.export.program import Program
@@ -55,11 +55,13 @@ def convert(
     path: str | os.PathLike[str],
     example: Any = None,
     *,
-    input_shapes: Sequence[Sequence[int]] = (),
+    input_shapes: Sequence[Any] = (),
     key: str | None = None,
     keep_training: Collection[str] = (),
     explicit_state: bool = False,
     dynamic: bool = True,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
     dtype: Any = None,
     positional: bool = False,
     tolerance: float | None = None,
@@ -74,11 +76,13 @@ def convert(
         source: The path of a .t7 file, or what `nn.load` gave.
         path: The file to write.
         example: An input: an array, or a list or dict of them.
-        input_shapes: In place of an example, a shape for each input, such as [(1, 3, 224, 224)].
+        input_shapes: In place of an example, a shape for each input, such as [(1, 3, 224, 224)]. A list of shapes
+            in the place of one is a nested table.
         key: Which network or part of a checkpoint, such as "protos.rnn".
         keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
         explicit_state: Whether the recurrent state becomes further inputs and outputs.
         dynamic: Whether sizes may differ from the example's, where the model lets them.
+        input_names, output_names: Names for the first inputs and outputs, in the order of the flattened tables.
         dtype: "float32" or "float64". ONNX gets the first by default, and the others keep the model's own.
         positional: Whether weights get the names of convert_torch_to_pytorch, which count from 0.
         tolerance: The error allowed, as a share of the largest output. By default 1e-4, or 1e-8 in float64.
@@ -88,6 +92,7 @@ def convert(
     for option, given, formats in [
         ("positional", positional, [*FORMATS]),
         ("explicit state", explicit_state, [*_TARGETS]),
+        ("of names", input_names or output_names, [*_TARGETS]),
         ("dtype", dtype is not None, [*_TARGETS, *FORMATS]),
     ]:
         if given and suffix not in formats:
@@ -101,7 +106,7 @@ def convert(
         source = load(source)
     refuse_breaking_pair(path)
 
-    trial = _Trial(example, input_shapes, keep_training, explicit_state, dynamic, tolerance)
+    trial = _Trial(example, input_shapes, keep_training, explicit_state, dynamic, input_names, output_names, tolerance)
     with replacing(path) as draft, refusing_damage():
         if suffix in _TARGETS:
             dtype = "float32" if dtype is None and suffix == ".onnx" else dtype  # runtimes lack much in double
@@ -123,15 +128,18 @@ class _Trial(NamedTuple):
     """How a model is recorded and checked."""
 
     example: Any
-    input_shapes: Sequence[Sequence[int]]
+    input_shapes: Sequence[Any]
     keep_training: Collection[str]
     explicit_state: bool
     dynamic: bool
+    input_names: Sequence[str]
+    output_names: Sequence[str]
     tolerance: float | None
 
     def program(self, model: Module) -> Program:
         given = example_for(model, self.input_shapes, self.keep_training) if self.example is None else self.example
-        return Program(model, cast(given, dtype_of(model)), self.keep_training, self.explicit_state, self.dynamic)
+        options = self.keep_training, self.explicit_state, self.dynamic, self.input_names, self.output_names
+        return Program(model, cast(given, dtype_of(model)), *options)
 
 
 def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conversion:
@@ -141,6 +149,8 @@ def _to_program(original: Module, path: Path, trial: _Trial, dtype: Any) -> Conv
         model = borrowed_copy(original).type(kind_of(dtype, "cpu").tensor_name)
         notes.append(f"The model is {dtype_of(original)}, and its export {dtype_of(model)}.")
     program = trial.program(model)
+    if trial.example is None and not trial.input_shapes:
+        notes += other_ranks(model, program.example[0] if program.has_state else program.example, trial.keep_training)
     caveats = target.write(program, path)
     checks = checked(program, original, runner_for(program, path, target), trial.tolerance)
     return Conversion(checks=checks, notes=notes + program.summary() + caveats)

@@ -7,41 +7,57 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
-from itertools import chain, product
+from functools import cache, partial
+from itertools import product
+from math import prod
+from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from nn.contrib.recurrent import ExplicitState
 from nn.core import Module, named_modules
-from nn.core.nested import InputShape, as_tensors, leaves, map_tensors, mapped
+from nn.core.nested import (
+    InputShape,
+    as_tensors,
+    input_shape_of,
+    is_table,
+    leaves,
+    map_shapes,
+    map_tensors,
+    mapped,
+    summary,
+)
 from nn.core.unknown import expect_known_classes
 from nn.errors import ArgumentError, Error, ExportError, UnsupportedError
 from nn.export.program import Program, output_shapes, recorded
 from nn.graph import gModule
 from nn.io.networks import dtype_of
 from nn.modules.containers import Parallel, ParallelTable
+from nn.ops import describe
 from nn.testing.compare import host_array
 from nn.torch import Tensor, as_tensor
 
 Sizes = tuple[Any, ...]
 
 BATCH = 2  # Torch7 often drops a batch of one, which would pin the export to it
-_USUAL_SIDES = (64, 32, 28, 224, 256, 128, 227, 299, 48, 40, 24, 16, 8)
-_SIDES = tuple(dict.fromkeys(chain(_USUAL_SIDES, range(63, 0, -1), range(64, 256, 2), range(256, 1025, 16))))
-_FREE_SIZES = {"depth": (16, 8, 4), "height": _SIDES, "time": (8, *_SIDES)}
-_MAP_AXES = ("depth", "height", "width")
+_USUAL = {
+    "channels": (3, 1),
+    "depth": (16, 8, 4),
+    "height": (64, 32, 28, 224, 256, 128, 227, 299, 48, 40, 24, 16, 8, 96, 112),
+    "time": (8,),
+}
+_LONG = (*range(64, 256, 2), *range(256, 1025, 16))
+_RARE = {"height": (*range(63, 0, -1), *_LONG), "time": (*range(2, 64), 1, *_LONG)}
+_MAP_AXES = ("channels", "depth", "height", "width")
+_SECONDS = 6.0  # with the start of the program and the reading of a file, a user waits for ten at most
 _LONGEST_SIDE = 2**14
 _MOST_FILLERS = 6
 
 
-def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: Collection[str]) -> Any:
+def example_for(model: Module, shapes: Sequence[Any], keep_training: Collection[str]) -> Any:
     """Random input of these shapes, one for each tensor, or without any, of a shape that the model accepts."""
-    if not all(isinstance(shape, Sequence) and shape and all(map(_is_size, shape)) for shape in shapes):
-        raise ArgumentError(f"input_shapes is a list of shapes, such as [(1, 3, 224, 224)], got {shapes!r}")
-    given = list(map(tuple, shapes))
-    guess = (given[0] if len(given) == 1 else given) if given else _accepted_guess(model, keep_training)
+    guess = input_shape_of(shapes) if shapes else _accepted_guess(model, keep_training)
     program = Program(model, _blank(model, guess), keep_training, dynamic=False)
     counts, random = program.index_counts(), np.random.default_rng(0)
     uses, ports = program.graph.consumers(), iter(program.inputs)
@@ -57,6 +73,25 @@ def example_for(model: Module, shapes: Sequence[Sequence[int]], keep_training: C
     return example if output_shapes(model, example, keep_training) else cast(example, dtype_of(model), "if")
 
 
+def other_ranks(model: Module, example: Any, keep_training: Collection[str]) -> list[str]:
+    """A note if the model also takes an example that was guessed at another rank, where it may mean something else."""
+    changes: list[Callable[[Sizes], Sizes]] = [
+        lambda sizes: (prod(sizes[:2]), *sizes[2:]) if len(sizes) > 2 else (),  # frames folded into the batch
+        lambda sizes: sizes[1:],
+        lambda sizes: (1, *sizes),
+        lambda sizes: (sizes[0], 1, *sizes[1:]),
+    ]
+    guess, fitting = map_tensors(lambda tensor: tensor.shape, example), {}
+    for other in (map_shapes(change, guess) for change in changes):
+        ranks = tuple(map(len, _tensors(other)))
+        is_new = len(ranks) == len(_tensors(guess)) and ranks not in fitting
+        if is_new and output_shapes(model, _blank(model, other), keep_training):
+            fitting[ranks] = _text(other)
+    others = " and ".join(fitting.values())
+    note = f"The input was taken to be {_text(guess)}. Another rank fits too, as in {others}: see --input-shape."
+    return [note] if fitting else []
+
+
 def cast(example: Any, dtype: Any, kinds: str = "f") -> Any:
     """The example as arrays on the host, with those of NumPy's `kinds` in `dtype`."""
 
@@ -67,71 +102,82 @@ def cast(example: Any, dtype: Any, kinds: str = "f") -> Any:
     return map_tensors(converted, as_tensors(example))
 
 
-def _is_size(value: Any) -> bool:
-    return isinstance(value, (int, np.integer)) and bool(value > 0)
-
-
-def _each(change: Callable[[Sizes], Any], guess: Any) -> Any:
-    """The guess with each tensor's sizes changed."""
-    if isinstance(guess, dict):
-        return {key: _each(change, part) for key, part in guess.items()}
-    return [_each(change, part) for part in guess] if isinstance(guess, list) else change(guess)
-
-
 def _tensors(guess: Any) -> list[Sizes]:
     """The sizes of each tensor that the guess knows."""
     found: list[Sizes] = []
-    _each(found.append, guess)
+    map_shapes(found.append, guess)
     return list(filter(None, found))
 
 
+def _text(guess: Any) -> str:
+    """As --input-shape takes it."""
+    if isinstance(guess, tuple):
+        return " x ".join(map(str, guess)) if any(isinstance(size, str) for size in guess) else describe(guess)
+    if guess is None:
+        return "?"
+    parts = [_text(part) for part in (guess.values() if isinstance(guess, dict) else guess)]
+    return f"{{{len(parts)}*{parts[0]}}}" if len(parts) > 2 and len(set(parts)) == 1 else f"{{{', '.join(parts)}}}"
+
+
 def _filled(guess: Any, **numbers: int) -> Any:
-    return _each(lambda sizes: tuple(numbers.get(size, size) for size in sizes), guess)
+    return map_shapes(lambda sizes: tuple(numbers.get(size, size) for size in sizes), guess)
 
 
 def _blank(model: Module, guess: Any) -> Any:
     """Input without memory of its own, which is all that a recording needs."""
     dtype = dtype_of(model)
-    return _each(lambda sizes: as_tensor(np.ones([1] * len(sizes), dtype)).expand(*sizes), _filled(guess, batch=BATCH))
+    return map_shapes(
+        lambda sizes: as_tensor(np.ones([1] * len(sizes), dtype)).expand(*sizes), _filled(guess, batch=BATCH)
+    )
 
 
 def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
     refusal: Error | None = None
-    for guess, batched in _guesses(model):
+    known = [f"Its layers declare {_text(declared)}."] if (declared := model.expected_input()) else []
+    rejections = []
+    for guess, batched in _guesses(model, monotonic()):
         try:
             outputs = recorded(model, _blank(model, guess), keep_training, dynamic=False).graph.outputs
         except ExportError as error:
             if isinstance(error.__cause__, UnsupportedError):
                 raise
             refusal = refusal or error
-        except Error:
-            continue
+        except Error as error:
+            rejections.append(f"It rejects {_text(_filled(guess, batch=BATCH))}: {error}".partition("\n")[0])
         else:
             if not batched or all(BATCH in output.shape[:2] for output in outputs):
                 return guess
-    if refusal is None:
-        expect_known_classes(model)  # or the user would find an input, only to be refused then
-    raise refusal or ArgumentError(
+    if refusal is not None:
+        raise refusal
+    expect_known_classes(model)  # or the user would find an input, only to be refused then
+    known += [f"It was saved with an output of {summary(model.output)}." for _ in _shapes_of([model.output])]
+    question = ArgumentError(
         "the shape of the model's input cannot be told from the file; "
         "give it with --input-shape, such as 1x3x224x224, or give an input with --input"
     )
+    question.advice = "\n".join(known + rejections[:1])
+    raise question
 
 
-def _guesses(model: Module) -> Iterator[tuple[Any, bool]]:
-    """The likeliest first, each with whether the output should show a batch of `BATCH`."""
+def _guesses(model: Module, start: float) -> Iterator[tuple[Any, bool]]:
+    """The likeliest first, each with whether the output should show a batch of `BATCH`, for as long as time allows."""
     for saved in _saved_inputs(model):
-        yield _each(lambda sizes: (BATCH, *sizes[1:]), saved), True
-        yield _each(lambda sizes: (BATCH, *sizes), saved), True
+        yield map_shapes(lambda sizes: (BATCH, *sizes[1:]), saved), True
+        yield map_shapes(lambda sizes: (BATCH, *sizes), saved), True
         yield saved, False
     forms = list(_forms(model))
-    others = [other for form in forms[:1] for other in _other_batches(form, model)]
-    for form, batched in [*product(forms, [True]), *product(others + forms, [False])]:
-        yield from ((guess, batched) for guess in _with_numbers(form, model))
-    if not forms:  # then no layer cares for sizes, and an output shows the rank
+    others = [other for form in [*forms[:1], *_as_steps(forms[:1], model)] for other in _other_batches(form, model)]
+    saved_map = cache(partial(_saved_map, model))
+    # Each round has a share of the time, so that rare sizes of one form cannot crowd out the usual ones of another.
+    rounds = [(forms, True, False, 0.6), (forms, True, True, 0.6)]
+    rounds += [(others + forms, False, False, 1), (others + forms, False, True, 1)]
+    for tried, batched, rare, share in rounds:
+        for guess in (guess for form in tried for guess in _with_numbers(form, saved_map(_tensors(form)[0]), rare)):
+            if monotonic() > start + share * _SECONDS:
+                break
+            yield guess, batched
+    if not _tensors(model.expected_input()):  # then no layer cares for sizes, and an output shows the rank
         yield from ((saved, False) for saved in _shapes_of([module.output for module in _leading(model)][::-1]))
-        for family, rank in ("Spatial", 2), ("Volumetric", 3):
-            if any(family in module.typename() for module in model.listModules()):
-                yield (BATCH, 3, *[32] * rank), False
 
 
 # What the layers declare
@@ -145,24 +191,35 @@ def _forms(model: Module) -> Iterator[InputShape]:
     if isinstance(declared, list):
         # An entry that no layer tells is mostly like another, or else is added to some layer's output.
         fillers = list(dict.fromkeys(known + [("batch", *shape[:1]) for shape in weights]))[:_MOST_FILLERS]
-        tables = [_each(lambda sizes: sizes or filler, declared) for filler in fillers]  # noqa: B023 (used at once)
-        steps = [_each(lambda sizes: sizes[:1] if sizes[1:] == ("time",) else sizes, table) for table in tables]
+        tables = [map_shapes(lambda sizes: sizes or filler, declared) for filler in fillers]  # noqa: B023 (used at once)
+        steps = [map_shapes(lambda sizes: sizes[:1] if sizes[1:] == ("time",) else sizes, table) for table in tables]
         yield from {repr(table): table for table in steps + tables}.values()
     for sizes in known[:1]:
         yield sizes
         if not ExplicitState(model).layers():  # or else two steps would pass for the length of a sequence
             yield [sizes, sizes]
-        if len(sizes) == 2:
-            yield "batch", "time", sizes[1]
+        if "time" not in sizes and len(sizes) > 1:
+            yield "batch", "time", *sizes[1:]
         if len(sizes) == 3:
             yield sizes[0], sizes[2], sizes[1]
     for shape in weights[:1]:  # a class that declares nothing mostly has a weight of outputs x inputs x kernel
-        if len(shape) in (2, 4, 5) and (sizes := ("batch", shape[1], *_MAP_AXES[5 - len(shape) :])) not in known:
+        if len(shape) in (2, 4, 5) and (sizes := ("batch", shape[1], *_MAP_AXES[6 - len(shape) :])) not in known:
             yield sizes
 
 
+def _as_steps(forms: list[Any], model: Module) -> Iterator[Any]:
+    """The forms with a table of steps in the place of each sequence, as many as the model last saw."""
+    tables = (m.output for m in model.listModules() if is_table(m.output) and len(m.output) > len(m.modules))
+    count = len(next(tables, range(_USUAL["time"][0])))
+
+    def split(sizes: Sizes) -> Any:
+        return [tuple(size for size in sizes if size != "time")] * count if "time" in sizes else sizes
+
+    return (steps for form in forms if (steps := map_shapes(split, form)) != form)
+
+
 def _other_batches(form: Any, model: Module) -> Iterator[Any]:
-    """With the batch that a remembered state may have, before time or after it, and then with no batch at all."""
+    """With the batch that a remembered state may have, before time or after it, then as it is, and then without."""
 
     def unbatched(sizes: Sizes) -> Sizes:
         return tuple(size for size in sizes if size != "batch") or sizes
@@ -172,18 +229,20 @@ def _other_batches(form: Any, model: Module) -> Iterator[Any]:
 
     for saved in _shapes_of([layer.output for layer in ExplicitState(model).layers()[:1]]):
         for batch, axis in product(_tensors(saved)[0][:-1], (0, 1)):
-            yield _each(partial(batched, batch, axis), form)
-    yield _each(unbatched, form)
+            yield map_shapes(partial(batched, batch, axis), form)
+    yield form
+    yield map_shapes(unbatched, form)
 
 
-def _with_numbers(form: Any, model: Module) -> Iterator[Any]:
-    """The form with numbers for its free sizes: those that were saved, and then square maps."""
-    saved = _saved_map(model, _tensors(form)[0])
+def _with_numbers(form: Any, saved: dict[str, int], rare: bool) -> Iterator[Any]:
+    """The form with the sizes that were saved, and then with square maps. One size at a time may be `rare`."""
     for partly in [_filled(form, **saved), form] if saved else [form]:
-        free = [name for name in _FREE_SIZES if any(name in sizes for sizes in _tensors(partly))]
-        for numbers in product(*map(_FREE_SIZES.__getitem__, free)):
-            chosen = dict(zip(free, numbers))
-            yield _filled(partly, **chosen, width=chosen.get("height", 0))
+        usual = {name: sizes for name, sizes in _USUAL.items() if any(name in part for part in _tensors(partly))}
+        fewer = {name: sizes[:1] if name in _RARE else sizes for name, sizes in usual.items()}
+        for choices in [fewer | {name: _RARE[name]} for name in usual if name in _RARE] if rare else [usual]:
+            for numbers in product(*choices.values()):
+                chosen = dict(zip(choices, numbers))
+                yield _filled(partly, **chosen, width=chosen.get("height", 0))
 
 
 # Saved activations
@@ -210,15 +269,16 @@ def _shapes_of(buffers: list[Any]) -> Iterator[Any]:
 
 
 def _saved_map(model: Module, sizes: Sizes) -> dict[str, int]:
-    """The depth, height and width from which the first layer that holds maps would make them."""
-    axes = [name for name in sizes if name in _MAP_AXES]
+    """The sizes of the maps from which the first layer that holds maps would make them."""
+    sample = tuple(size for size in sizes if size not in ("batch", "time"))
+    axes = [name for name in sample if name in _MAP_AXES]
     layers = (module for _, module in named_modules(model) if isinstance(module, Module) and not module.modules)
-    layer = next((one for one in layers if len(getattr(one.output, "shape", ())) > len(axes)), None)
+    layer = next((one for one in layers if len(getattr(one.output, "shape", ())) >= len(sample)), None)
     if layer is None or not axes:
         return {}
 
     def made(axis: int, length: int) -> int:
-        frame = _filled(sizes[-len(axes) - 1 :], **dict.fromkeys(axes, _LONGEST_SIDE) | {axes[axis]: length})
+        frame = _filled(sample, **dict.fromkeys(axes, _LONGEST_SIDE) | {"channels": 1} | {axes[axis]: length})
         shapes = output_shapes(layer, _blank(model, (BATCH, *frame)), ())
         return shapes[0][axis] if shapes and len(shapes[0]) > len(axes) else 0
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, is_table, keyed_leaves, leaves, mapped, summary, tensors
 from nn.core.recording import Recording, record
-from nn.errors import Error, ExportError, TypeMismatchError, UnsupportedError
+from nn.errors import ArgumentError, Error, ExportError, TypeMismatchError, UnsupportedError
 from nn.export.names import Names, identifier, word
 from nn.export.sizes import Guard, guards_for, is_static, split_constant
 from nn.ops.sizes import DataSize
@@ -55,6 +55,8 @@ class Program:
         keep_training: Collection[str] = (),
         explicit_state: bool = False,
         dynamic: bool = True,
+        input_names: Sequence[str] = (),
+        output_names: Sequence[str] = (),
     ) -> None:
         if not isinstance(model, Module):
             raise TypeMismatchError(f"expected a module to export, got {summary(model)}")
@@ -77,6 +79,10 @@ class Program:
                 f"only tensors can be an export's outputs, and the model gives {summary(self.recording.output)}"
             )
         self.axis_names = self._axis_names()
+        self.input_names = _checked_names(input_names, self.inputs, "input")
+        self.output_names = _checked_names(output_names, self.outputs, "output")
+        if len({*self.input_names, *self.output_names}) < len(self.input_names + self.output_names):
+            raise ArgumentError("every input and output needs a name of its own")
 
     def _ports(self, value: Any) -> list[Port]:
         own, state = value if self.has_state else (value, [])
@@ -170,12 +176,11 @@ class Program:
         return [*[f"{name}: {self.describe(port)}" for name, port in ports], *self.notes(input_names)]
 
     def port_names(self) -> tuple[list[str], list[str]]:
-        """`input`, or for a table `input_1`, `input_2` and so on, and the same for the output."""
-        names = Names()
-        return (
-            [names.unique(port.name("input")) for port in self.inputs],
-            [names.unique(port.name("output")) for port in self.outputs],
-        )
+        """The user's names, and for the rest `input`, or in a table `input_1` and so on, and the same for output."""
+        names = Names([*self.input_names, *self.output_names])
+        inputs = [names.unique(port.name("input")) for port in self.inputs[len(self.input_names) :]]
+        outputs = [names.unique(port.name("output")) for port in self.outputs[len(self.output_names) :]]
+        return self.input_names + inputs, self.output_names + outputs
 
     def _assumed(self) -> list[str]:
         found = []
@@ -196,6 +201,15 @@ class Program:
 
         products = [[str(factor)] * (factor != 1 or not atoms) + list(map(atom_text, atoms)) for atoms, factor in terms]
         return " + ".join(map(" * ".join, products)).replace("+ -", "- ")
+
+
+def _checked_names(names: Sequence[str], ports: list[Port], role: str) -> list[str]:
+    names = [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) and name and name.isprintable() for name in names):
+        raise ArgumentError(f"{role}_names is a list of names, got {names!r}")
+    if len(names) > len(ports):
+        raise ArgumentError(f"there are {len(names)} {role} names, and the model has {len(ports)} to name")
+    return names
 
 
 def recorded(model: Module, example: Any, keep_training: Collection[str], dynamic: bool) -> Recording:

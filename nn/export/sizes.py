@@ -162,7 +162,7 @@ def guards_for(
     for size in recording.assumptions.nonzero.values():
         for lengths in _roots(size, inputs):
             if (key := tuple(lengths.values())) not in verdicts:
-                input = _random_like(resized(example, inputs, lengths), inputs, ids)
+                input = random_like(resized(example, inputs, lengths), inputs, ids)
                 verdicts[key] = _goes_wrong(model, recording.graph, input, lengths, keep_training)
             if verdicts[key]:
                 terms, constant = split_constant(size if size.terms[0][1] > 0 else -size)
@@ -212,7 +212,7 @@ def _is_zero(size: Size, lengths: Lengths) -> bool:
         return False
 
 
-def _random_like(example: Any, inputs: Sequence[Placeholder], ids: Collection[Placeholder]) -> Any:
+def random_like(example: Any, inputs: Sequence[Placeholder], ids: Collection[Placeholder]) -> Any:
     """The example may be all zeros, on which any two paths agree."""
     random, values = np.random.default_rng(0), iter(inputs)
 

@@ -12,7 +12,7 @@ import numpy as np
 from nn.core import Criterion, Module, TorchObject, UnknownModule
 from nn.core.calls import running
 from nn.core.copies import borrowed_copy
-from nn.core.nested import entries, is_table
+from nn.core.nested import entries, input_shape_of, is_table, map_shapes
 from nn.core.objects import StoredMethod
 from nn.core.recording import record
 from nn.errors import ArgumentError, Error, FormatError, printable
@@ -45,9 +45,7 @@ _FEW_ENTRIES, _MOST_ENTRIES, _MOST_DEPTH, _MOST_LINES = 5, 60, 6, 500
 _FORWARD_METHODS = ("forward", "updateOutput", "evaluate")
 
 
-def inspect(
-    filename: Readable, *, key: str | None = None, input_shapes: Sequence[Sequence[int]] = (), **options: Any
-) -> Report:
+def inspect(filename: Readable, *, key: str | None = None, input_shapes: Sequence[Any] = (), **options: Any) -> Report:
     """What a file holds and whether it can run, as `t7 inspect` shows it. The weights stay on disk where they can.
 
     Args:
@@ -143,7 +141,7 @@ def _cannot_forward(module: TorchObject) -> bool:
     return replaced or isinstance(module, UnknownModule)
 
 
-def _network(place: Place, contents: Contents, input_shapes: Sequence[Sequence[int]]) -> Network:
+def _network(place: Place, contents: Contents, input_shapes: Sequence[Any]) -> Network:
     root, listed = place.value, list(_layers(place))
     modules = list(dict.fromkeys(module for module, _ in listed))
     weights = [tensor for module in modules for tensor in _parameters(module)]
@@ -256,10 +254,9 @@ def _find_shapes(network: Module, input: Any, shapes: dict[int, list[Any]]) -> N
         twin.forward(input)
 
 
-def _ones(model: Module, shapes: Sequence[Sequence[int]]) -> Any:
+def _ones(model: Module, shapes: Sequence[Any]) -> Any:
     """An array of the model's type, or for several shapes a list. Ones are also valid as indices."""
     try:
-        arrays = [np.ones(shape, dtype_of(model)) for shape in shapes]
+        return map_shapes(lambda shape: np.ones(shape, dtype_of(model)), input_shape_of(shapes))
     except (MemoryError, ValueError) as error:
         raise ArgumentError(f"cannot make an input of that shape: {error}") from None
-    return arrays[0] if len(arrays) == 1 else arrays

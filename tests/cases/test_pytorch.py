@@ -10,7 +10,7 @@ import nn
 from nn.export.checks import second_example
 from nn.export.original import forward
 from nn.export.program import Program
-from nn.export.pytorch.source import Source, build_pytorch
+from nn.export.pytorch.source import Source
 from nn.export.pytorch.training import training_gaps
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, is_module, only
 
@@ -81,7 +81,7 @@ def masks_of_torch7(monkeypatch):
 def test_pytorch(case, masks_of_torch7):
     model = case.load()
     before, program = model.clone(), Program(model, case.input())
-    net = build_pytorch(program)
+    net = Source(program).module()
     assert model.equals(before)
     # A model in double may hold a part in float.
     tolerance = max([case.tolerance, *[TOLERANCE["float32"] for p in net.parameters() if p.dtype == torch.float32]])

@@ -141,6 +141,9 @@ class StackedCell(RecurrentLayer):
         grad_x, grad_state, w = recur_gradients(*recurrence, grad, grad_last, now, self.blank(x))
         return grad_x, grad_state, {"weight": ops.concat([w.weight_ih.T, w.weight_hh.T], 0), "bias": w.bias_ih}
 
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.sizes()[0]
+
 
 class StackedLayer(StackedCell, SequenceLayer):
     """The input is x, {h0, x} or, for an LSTM, {c0, h0, x}. The output is h at every step."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from nn.core import Module
@@ -20,6 +20,8 @@ def to_onnx(
     keep_training: Collection[str] = (),
     explicit_state: bool = False,
     dynamic: bool = True,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
     external_data: bool | None = None,
 ) -> None:
     """Writes `model`, in evaluate mode, as an ONNX file.
@@ -31,7 +33,9 @@ def to_onnx(
         keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
         explicit_state: Whether the recurrent state becomes further inputs and outputs.
         dynamic: Whether sizes may differ from the example's, where the model lets them.
+        input_names, output_names: Names for the first inputs and outputs, in the order of the flattened tables.
         external_data: Whether the weights go to `path` + ".data". By default they do near 2 GB and past it.
     """
     with replacing(path) as draft:
-        write_onnx(Program(model, example, keep_training, explicit_state, dynamic), draft, external_data)
+        program = Program(model, example, keep_training, explicit_state, dynamic, input_names, output_names)
+        write_onnx(program, draft, external_data)

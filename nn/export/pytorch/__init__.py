@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from nn.core import Module
 from nn.export.program import Program
-from nn.export.pytorch.source import build_pytorch, write_pytorch
+from nn.export.pytorch.origins import ORIGINS, Origin
+from nn.export.pytorch.source import Source, write_pytorch
 from nn.export.pytorch.training import training_gaps
 from nn.t7.files import replacing
 
@@ -25,6 +27,8 @@ def to_pytorch(
     keep_training: Collection[str] = (),
     explicit_state: bool = False,
     dynamic: bool = True,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
 ) -> Any:
     """`model` as a trainable torch.nn.Module in evaluation mode, with a copy of the weights.
 
@@ -37,8 +41,11 @@ def to_pytorch(
         keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
         explicit_state: Whether the recurrent state becomes further inputs and outputs.
         dynamic: Whether sizes may differ from the example's, where the model lets them.
+        input_names, output_names: Names for the first inputs and outputs, in the order of the flattened tables.
     """
-    module = build_pytorch(Program(model, example, keep_training, explicit_state, dynamic))
+    module = Source(Program(model, example, keep_training, explicit_state, dynamic, input_names, output_names)).module()
+    record = partial(Program, keep_training=keep_training, explicit_state=explicit_state, dynamic=dynamic)
+    ORIGINS[module] = Origin(record, model, example)
     for gap in training_gaps(model):
         warnings.warn(gap, stacklevel=2)
     return module
@@ -52,6 +59,8 @@ def to_pytorch_source(
     keep_training: Collection[str] = (),
     explicit_state: bool = False,
     dynamic: bool = True,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
 ) -> None:
     """Writes the source of `to_pytorch`'s module to a .py file, and its weights to a .safetensors file beside it.
 
@@ -62,6 +71,7 @@ def to_pytorch_source(
         keep_training: "batch_norm" and "dropout", to leave those layers in training mode.
         explicit_state: Whether the recurrent state becomes further inputs and outputs.
         dynamic: Whether sizes may differ from the example's, where the model lets them.
+        input_names, output_names: Names for the first inputs and outputs, in the order of the flattened tables.
     """
     with replacing(path) as draft:
-        write_pytorch(Program(model, example, keep_training, explicit_state, dynamic), draft)
+        write_pytorch(Program(model, example, keep_training, explicit_state, dynamic, input_names, output_names), draft)

@@ -8,10 +8,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nn.errors import ArgumentError
 from nn.export.names import Names, identifier
 from nn.export.pytorch.code import INDENT, WIDTH, Code, Keyword, Layer, call, call_with, code, header, joined, wrapped
 from nn.export.pytorch.helpers import HELPERS
@@ -21,6 +23,7 @@ from nn.trace import Constant, Placeholder
 _LONGEST_VARIABLE, _LONGEST_ATTRIBUTE = 20, 26  # so that a line without a call to break always fits
 _SHORT_METHOD = 8
 _GLOBALS = ("self", "torch", "nn", "load", "load_file", "l", *HELPERS)
+_CLASSES = ("F", "NamedTuple", "Output", "Tensor", "ValueError")
 _MODULE_ATTRIBUTES = """
     add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches eval extra_repr
     forward get_buffer get_extra_state get_parameter get_submodule half ipu load_state_dict modules mtia named_buffers
@@ -41,8 +44,13 @@ def _short(text: object, fallback: str, length: int = _LONGEST_VARIABLE) -> str:
     return identifier(identifier(text, fallback)[:length], fallback)
 
 
-def variable_names(wanted: Sequence[str]) -> list[str]:
-    return Names(_GLOBALS).each([_short(name, "x") for name in wanted])
+def variable_names(wanted: Sequence[str], given: Sequence[str] = ()) -> list[str]:
+    """The names that the user has `given`, and then for the rest of `wanted` the nearest that Python takes."""
+    for name in given:
+        is_reserved = iskeyword(name) or name in (*_GLOBALS, *_CLASSES) or name.startswith("_")
+        if is_reserved or not (name.isascii() and name.isidentifier()):
+            raise ArgumentError(f"{name!r} cannot name a variable in the PyTorch source; choose another name")
+    return [*given, *Names([*_GLOBALS, *given]).each([_short(name, "x") for name in wanted[len(given) :]])]
 
 
 def block(
@@ -52,11 +60,12 @@ def block(
     inputs: Mapping[Placeholder, str],
     outputs: Sequence[Placeholder],
     preamble: Sequence[str] = (),
+    named_tuple: bool = False,
 ) -> Layer:
     """A class whose `forward` takes the named `inputs`, runs the `preamble` and `steps`, and gives `outputs`."""
-    method = _Method(steps, inputs, outputs)
+    method = _Method(steps, inputs, outputs, named_tuple)
     parameters = [f"{name}: {_annotation(value)}" for value, name in inputs.items()]
-    lines = [*header("forward", parameters, _result(outputs)), *preamble, *method.lines()]
+    lines = [*header("forward", parameters, "Output" if named_tuple else _result(outputs)), *preamble, *method.lines()]
     members = tuple((name, member) for member, name in method.attributes.items())
     return Layer(kind, stem, members=members, forward=tuple(lines))
 
@@ -83,9 +92,17 @@ def _attributes(steps: Sequence[Step]) -> dict[Layer | Constant, str]:
 
 class _Method:
     def __init__(
-        self, steps: Sequence[Step], inputs: Mapping[Placeholder, str], outputs: Sequence[Placeholder]
+        self,
+        steps: Sequence[Step],
+        inputs: Mapping[Placeholder, str],
+        outputs: Sequence[Placeholder],
+        named_tuple: bool,
     ) -> None:
-        self._return, self._has_several = Step((), joined(outputs), "return", ()), len(outputs) > 1
+        self._is_bare_tuple = len(outputs) > 1 and not named_tuple
+        self._return, self._has_several = (
+            Step((), call("Output", *outputs) if named_tuple else joined(outputs), "return", ()),
+            len(outputs) > 1,
+        )
         self.attributes = _attributes([*steps, self._return])
         self._variables = dict(inputs)
         self._hints: dict[Placeholder, str] = {}
@@ -100,7 +117,7 @@ class _Method:
 
     def lines(self) -> list[str]:
         texts = [self._text(step) for step in self._statements]
-        if self._has_several and len(INDENT * 2 + texts[-1]) > WIDTH:
+        if self._is_bare_tuple and len(INDENT * 2 + texts[-1]) > WIDTH:
             texts[-1] = f"return ({self._return.code.text(self._resolve)})"
         return [line for text in texts for line in wrapped(text, 2)]
 
@@ -279,7 +296,7 @@ class Classes:
         self._blocks: dict[Any, list[Layer]] = {}
         self._collect(model)
         kinds = [blocks[0].kind for blocks in self._blocks.values() if blocks[0] is not model]
-        names = Names([model.kind, "F", "Tensor", "ValueError", *HELPERS]).each(kinds)
+        names = Names([model.kind, *_CLASSES, *HELPERS]).each(kinds)
         self._names = dict(zip(self._blocks, [*names, model.kind]))
         self._parameters = {key: _parameters(blocks) for key, blocks in self._blocks.items()}
 

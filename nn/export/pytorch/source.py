@@ -18,7 +18,7 @@ import numpy as np
 from nn.core.nested import leaves
 from nn.errors import ArgumentError
 from nn.export.lowering import elements
-from nn.export.names import Names
+from nn.export.names import Names, refusal
 from nn.export.original import Arrays
 from nn.export.program import Program
 from nn.export.pytorch.classes import Classes, block, variable_names
@@ -46,6 +46,7 @@ _LOAD = '''def load(path: str = WEIGHTS) -> Model:
         model.load_state_dict(load_tensors(file.read()))
     return model.eval()'''
 _IMPORTS = {
+    r"\(NamedTuple\)": "from typing import NamedTuple\n",
     r"(?<![\w.])torch\.": "import torch",
     r"\bF\.": "import torch.nn.functional as F",
     r"\bsafe_open\(": "from safetensors import safe_open",
@@ -61,14 +62,20 @@ class Source:
         self._program = program
         freeze_untrained(program.graph, program.model)
         graph = prepared(program.graph)
-        self._inputs = variable_names([port.name("x") for port in program.inputs])
+        self._inputs = variable_names([port.name("x") for port in program.inputs], program.input_names)
+        self._outputs = [port.name("output") for port in program.outputs]
+        named_tuple = bool(program.output_names) and len(program.outputs) > 1
+        if program.output_names:
+            self._outputs = variable_names(self._outputs, program.output_names)
         writer = Writer(graph, list(program.index_counts()))
         steps = structured(writer.steps(), graph.outputs)
-        self._model = block(
-            "Model", "model", steps, dict(zip(graph.inputs, self._inputs)), graph.outputs, list(self._checks())
-        )
+        inputs = dict(zip(graph.inputs, self._inputs))
+        self._model = block("Model", "model", steps, inputs, graph.outputs, list(self._checks()), named_tuple)
         classes = Classes(self._model, writer.is_double)
         self._definitions = [*helpers_for("\n".join(classes.sources([]))), *classes.sources(self._docstring())]
+        if named_tuple:
+            fields = [f"{INDENT}{name}: Tensor" for name in self._outputs]
+            self._definitions.insert(-1, "\n".join(["class Output(NamedTuple):", *fields]))
 
     def text(self, *, with_loader: bool = True) -> str:
         body = "\n\n\n".join([*self._definitions, *[_LOAD] * with_loader])
@@ -93,6 +100,19 @@ class Source:
                 found.update({(*path, name): array for name, array in _extras(member)})
         return {".".join(path): array for path, array in found.items()}
 
+    def places(self) -> dict[str, str]:
+        """For each of the weights, the path to the Torch7 layer that it is from."""
+        tensors = self._model.tensors().items()
+        return {".".join(path): " > ".join(refusal(tensor.scope, "").path) for path, tensor in tensors}
+
+    def module(self) -> Any:
+        """The torch.nn.Module in evaluation mode, with a copy of the weights."""
+        torch = required("torch", "Exporting to PyTorch")
+        with torch.random.fork_rng(devices=[]):  # the layers draw weights that are then overwritten
+            model = _imported(self.text(with_loader=False)).Model()
+        model.load_state_dict({name: torch.from_numpy(array.copy()) for name, array in self.weights().items()})
+        return model.eval()
+
     def _checks(self) -> Iterator[str]:
         """Refuses another size where one is pinned: the code might run, and give a wrong result."""
         for number, name in enumerate(self._inputs):
@@ -106,9 +126,9 @@ class Source:
 
     def _docstring(self) -> list[str]:
         program = self._program
-        results = [port.name("output") for port in program.outputs]
         lines = [f'{INDENT}"""The whole network.']
-        for title, names, ports in ("Inputs", self._inputs, program.inputs), ("Outputs", results, program.outputs):
+        sections = ("Inputs", self._inputs, program.inputs), ("Outputs", self._outputs, program.outputs)
+        for title, names, ports in sections:
             lines += ["", f"{INDENT}{title}:"]
             for name, port in zip(names, ports):
                 lines += _paragraph(f"{name}: {program.describe(port)}", INDENT * 2, INDENT * 3)
@@ -160,15 +180,6 @@ def write_pytorch(program: Program, path: Path) -> list[str]:
     write_safetensors(source.weights(), path.with_suffix(".safetensors"), source.fingerprint)
     path.write_text(source.text(), encoding="utf-8", newline="\n")
     return training_gaps(program.model)
-
-
-def build_pytorch(program: Program) -> Any:
-    """The module in evaluation mode, with a copy of the weights."""
-    torch, source = required("torch", "Exporting to PyTorch"), Source(program)
-    with torch.random.fork_rng(devices=[]):  # the layers draw weights that are then overwritten
-        model = _imported(source.text(with_loader=False)).Model()
-    model.load_state_dict({name: torch.from_numpy(array.copy()) for name, array in source.weights().items()})
-    return model.eval()
 
 
 def load_pytorch(path: Path) -> Callable[[Arrays], Arrays]:

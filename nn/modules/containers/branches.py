@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import Any, TypeVar
 
 from nn import ops
@@ -54,6 +54,12 @@ def _added(total: Any, gradient: Any) -> Any:
 
 class Branches(Container):
     """Runs each module on a part of the input and of `gradOutput`. Subclasses split those, and join the results."""
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        """Branches that each pick from one table declare it together."""
+        tables = [part for module in self.modules if isinstance(part := module.expected_input(), list)]
+        merged = [next(filter(None, entries), None) for entries in zip_longest(*tables)]
+        return merged if any(merged) else super().expected_input(following)
 
     def inputs(self, input: Any) -> list[Any]:
         """The input of each module."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from nn import ops
 from nn.core import Layer, register
 from nn.core.conventions import default, expect_rank, expect_size, uniform_bound
-from nn.core.nested import as_tensors
+from nn.core.nested import InputShape, as_tensors
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import number, optional
 from nn.modules.buffered import Buffered
@@ -56,6 +56,9 @@ class Distances(Buffered):
 
     def _stretched(self, offsets: Array) -> Array:
         return offsets if self.diagCov is None else offsets * self.array("diagCov", self.weight.shape)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return "batch", self.weight.shape[0]
 
     def compute(self, x: Array) -> Array:
         distances = ops.vector_norm(self._stretched(self._offsets(x)), 1)

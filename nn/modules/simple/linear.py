@@ -207,6 +207,9 @@ class Bilinear(TableLayer):
     def reset(self, stdv: float | None = None) -> Bilinear:
         return self.draw_parameters(stdv, self.weight.shape[1])
 
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return [("batch", size) for size in self.weight.shape[1:]]
+
     def read(self, input: Any) -> list[Array]:
         pair: list[Array] = super().read(exactly(input, 2))
         for x, size, which in zip(pair, self.weight.shape[1:], ("first", "second")):

@@ -10,6 +10,7 @@ from nn import ops
 from nn.core import Layer, Module, ViewLayer, register
 from nn.core.buffers import aliased
 from nn.core.conventions import default, lua_text
+from nn.core.nested import InputShape
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import expect_whole, flag, integer, optional
 from nn.modules.simple.folding import warn_if_folded
@@ -65,6 +66,13 @@ class Reshaping(ViewLayer):
             self._input_shape = before
             warn_if_folded(self, before, tuple(map(ops.example, view.shape)), open_batch=self["size"][1] == -1)
         return view
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        """A reshape to fixed sizes tells those that the layers after it leave free."""
+        sizes = self["size"].totable() if "size" in self else []
+        sample = sizes[1:] if sizes[:1] == [-1] else sizes
+        fills = isinstance(following, tuple) and len(following) == 1 + len(sample) and "time" not in following
+        return ("batch", *sample) if sample and -1 not in sample and (fills or following is None) else following
 
 
 @register
@@ -295,6 +303,12 @@ class Transpose(Layer, RankAware):
             first, second = (position(dim and dim + shift, rank, "dimension") for dim in pair[:2])
             axes[first], axes[second] = axes[second], axes[first]
         return axes
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        if not isinstance(following, tuple) or any(dim > len(following) for pair in self.permutations for dim in pair):
+            return following
+        axes = self._axes(len(following))
+        return tuple(following[axes.index(axis)] for axis in range(len(axes)))
 
     def compute(self, x: Array) -> Array:
         return ops.transpose(x, tuple(self._axes(x.ndim)))

@@ -11,13 +11,15 @@ from nn import ops
 from nn.core import Layer, Module, TableLayer, ViewLayer, register
 from nn.core.buffers import refilled, stored
 from nn.core.conventions import axis_of, converted, lua_text
-from nn.core.nested import entries, entry, exactly, is_table, mapped, sequence, summary, table_like
+from nn.core.nested import InputShape, entries, entry, exactly, is_table, mapped, sequence, summary, table_like
 from nn.errors import RangeError, ShapeError
 from nn.modules.arguments import expect_whole, integer, optional
 from nn.ops import Array
 from nn.torch import LongStorage, Tensor
 
 __all__ = ["FlattenTable", "JoinTable", "NarrowTable", "SelectTable", "SplitTable", "ZipTable", "ZipTableOneToMany"]
+
+_MOST_DECLARED = 64
 
 
 def zeros_but_for(input: Any, grad: Any = None) -> Any:
@@ -75,6 +77,10 @@ class SelectTable(Rearrangement):
             hint = " (Torch7 counts from 1)" if index == 0 else ""
             raise RangeError(f"index does not exist in the input table: {lua_text(index)}{hint}")
         return key
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        is_position = isinstance(self.index, int) and 0 < self.index <= _MOST_DECLARED
+        return [*[None] * (int(self.index) - 1), following] if is_position and following else following
 
     def updateOutput(self, input: Any) -> Any:
         self.output = entry(input, self._key(input))
@@ -275,6 +281,15 @@ class SplitTable(ViewLayer):
         super().__init__()
         self.dimension = integer(self, "dimension", dimension)
         self.nInputDims = optional(integer, self, "nInputDims", nInputDims)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        parts = following if isinstance(following, list) else []
+        part = next(filter(None, parts), following)
+        if not isinstance(part, tuple):
+            return None
+        sizes = [size for size in part if size != "time"]
+        axis = self.dimension - 1 + (self.nInputDims == len(sizes)) if self.dimension > 0 else len(sizes)
+        return (*sizes[:axis], len(parts) or "time", *sizes[axis:])
 
     def arrange(self, input: Tensor) -> list[Tensor]:
         axis = axis_of(self.dimension, input.dim(), self.nInputDims)

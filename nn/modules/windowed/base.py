@@ -49,7 +49,10 @@ class MapLayer(Layer):
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         axes = ("depth", "height", "width")[-len(self.axes) :]
-        return ("batch", self["nInputPlane"], *axes) if "nInputPlane" in self else following
+        if "nInputPlane" in self:
+            return "batch", self["nInputPlane"], *axes
+        feeds_maps = isinstance(following, tuple) and len(following) >= 2 + len(axes)
+        return following if feeds_maps else ("batch", "channels", *axes)
 
     def maps(self, x: Array) -> tuple[Array, Restore]:
         """`x` as batch x planes x *axes, and the function that takes a result back to the layout of `x`."""

@@ -1,0 +1,132 @@
+"""Pairs what Torch7 computed with what a port did by their values, so that no map of layers is needed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nn.core.nested import tensors
+from nn.testing.compare import Difference, Tolerance, compare, host_array, magnitude, shape_of
+from nn.testing.reference import Call
+from nn.testing.replay import layer_row
+from nn.testing.report import Row
+
+_SAMPLE = 64
+
+
+class Value(NamedTuple):
+    """An array that a port computed, and the name of its layer or parameter."""
+
+    name: str
+    array: Any
+
+
+def difference(got: Any, want: Any, tolerance: Tolerance) -> Difference:
+    """Of two arrays with as many elements, whatever their shapes."""
+    return compare(got.ravel(), want.ravel(), tolerance.floor, same_type=False)
+
+
+def find_equal(values: Iterable[Value], want: Any, tolerance: Tolerance) -> Value | None:
+    """The first of the values with the elements of `want`, in any shape."""
+    sample = slice(None, None, want.size // _SAMPLE + 1)  # rules out most values at little cost
+    wanted, limit = want.flat[sample].astype(float), tolerance.relative * max(magnitude(want), tolerance.floor)
+    for value in values:
+        is_near = value.array.size == want.size and not (abs(value.array.flat[sample] - wanted) > limit).any()
+        if is_near and tolerance.allows(difference(value.array, want, tolerance)):
+            return value
+    return None
+
+
+# Layers
+
+
+def layer_rows(calls: Sequence[Call], values: list[Value], tolerance: Tolerance, *, output_matches: bool) -> list[Row]:
+    """A row for each layer whose output is among the `values`, and one for where the port goes wrong, if it does."""
+    rows: dict[Call, Row] = {}
+    for call in calls:
+        wanted = [host_array(tensor) for tensor in tensors(call.output)]
+        found = list(filter(None, (find_equal(values, want, tolerance) for want in wanted)))
+        if call.keys and wanted and len(found) == len(wanted):
+            errors = [difference(value.array, want, tolerance) for value, want in zip(found, wanted)]
+            rows[call] = layer_row(call)
+            rows[call].name, rows[call].error = found[0].name or None, max(errors, key=_size)
+    if not output_matches and (fault := _first_fault(calls, rows)):
+        rows[fault] = _fault_row(fault, values, tolerance)
+    return [rows[call] for call in calls if call in rows]
+
+
+def _size(error: Difference) -> float:
+    return inf if error.problem else error.relative or 0.0
+
+
+def _first_fault(calls: Sequence[Call], matched: dict[Call, Row]) -> Call | None:
+    """A layer without a counterpart is no fault if one that it feeds has one: the port may have fused the two."""
+    chains = {call.keys for call in calls if call.typename == "nn.Sequential"}
+
+    def feeds(call: Call, later: Call) -> bool:
+        depth = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(call.keys, later.keys))))
+        if depth == len(later.keys):
+            return True
+        return depth < len(call.keys) and call.keys[:depth] in chains and later.keys[depth] > call.keys[depth]
+
+    for place, call in enumerate(calls):
+        is_missing = call.keys and call not in matched and tensors(call.output)
+        if is_missing and not any(feeds(call, later) for later in calls[place:] if later in matched):
+            return call
+    return None
+
+
+def _fault_row(call: Call, values: list[Value], tolerance: Tolerance) -> Row:
+    """The layer against the port's closest value."""
+    row, wanted = layer_row(call), map(host_array, tensors(call.output))
+    want = next(want for want in wanted if not find_equal(values, want, tolerance))
+    errors = [(difference(array, want, tolerance), name) for name, array in values if array.size == want.size]
+    absent = Difference(problem="the port computes no value of this size"), None
+    row.error, row.name = min(errors, key=lambda pair: _size(pair[0]), default=absent)
+    return row
+
+
+# Gradients
+
+
+def parameter_rows(wanted: Sequence[Any], values: list[Value], tolerance: Tolerance) -> list[Row]:
+    """A row for each of Torch7's gradients of parameters, which a port may have transposed, reordered or joined."""
+    rows = [Row("gradient", "", f"parameter {number}", shape_of(x)) for number, x in enumerate(wanted, 1)]
+    gradients = [host_array(tensor) for tensor in wanted]
+    ordered = [Value(name, np.sort(array, axis=None)) for name, array in values]
+    missing = []
+    for row, want in zip(rows, gradients):
+        if found := find_equal(values, want, tolerance):
+            row.name, row.error = found.name, difference(found.array, want, tolerance)
+        elif found := find_equal(ordered, want := np.sort(want, axis=None), tolerance):
+            row.name, row.error, row.note = found.name, difference(found.array, want, tolerance), "in another order"
+        else:
+            missing.append((row, want))
+    # A shared gradient is listed for each of its layers, and PyTorch's two biases of an LSTM have the same one.
+    claimed = {array.tobytes() for name, array in ordered if name in {row.name for row in rows}}
+    left = {array.tobytes(): Value(name, array) for name, array in ordered if array.tobytes() not in claimed}
+    _compare_the_rest(missing, list(left.values()), tolerance)
+    return rows
+
+
+def _compare_the_rest(missing: list[tuple[Row, Any]], left: list[Value], tolerance: Tolerance) -> None:
+    """All together, which finds gradients that were joined or cut. Failing that, one by one where sizes tell."""
+    wanted = list({want.tobytes(): want for _, want in missing}.values())
+    together = None
+    if wanted and sum(want.size for want in wanted) == sum(value.array.size for value in left):
+        got, want = (np.sort(np.concatenate(arrays)) for arrays in ([value.array for value in left], wanted))
+        together = difference(got, want, tolerance)
+    counts = Counter(want.size for want in wanted)
+    for row, want in missing:
+        errors = [(difference(array, want, tolerance), name) for name, array in left if array.size == want.size]
+        if len(errors) >= counts[want.size] and not (together and tolerance.allows(together)):
+            row.error, row.name = min(errors, key=lambda pair: _size(pair[0]))
+        elif together:
+            row.error, row.note = together, "compared together with the others that the port arranges differently"
+        else:
+            row.status, row.note = "unchecked", "no parameter of the port can be paired with it"
