@@ -10,7 +10,7 @@ import numpy as np
 from nn import ops
 from nn.core import Layer, TorchObject, register
 from nn.core.conventions import default, expect_rank, expect_size, on_device
-from nn.core.nested import exactly, sequence, summary
+from nn.core.nested import InputShape, exactly, sequence, summary
 from nn.criteria.base import Loss, floating
 from nn.errors import ExportError, ShapeError
 from nn.modules.arguments import integer
@@ -95,14 +95,14 @@ class NCEModule(Layer):
             self.bias.uniform(-bound, bound)
         return self
 
-    def children(self) -> list[tuple[Any, Any]]:
-        return []
-
     def field_kind(self, name: Any, kind: Any) -> Any:
         return None if name in ("unigrams", "aliasmultinomial") else super().field_kind(name, kind)
 
     def _is_softmax(self) -> bool:
         return self.train is False and bool(self.normalized)
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return [("batch", self.weight.shape[1]), ("batch",)]
 
     def read(self, input: Any) -> tuple[Array, Array]:
         x, targets = sequence(input, 2)[:2]

@@ -15,6 +15,14 @@ from nn.torch.reductions import wide
 from nn.torch.traced import namespace
 from nn.torch.types import is_number
 
+__all__ = [
+    "abs", "acos", "add", "addcdiv", "addcmul", "asin", "atan", "atan2", "bitand", "bitor", "bitxor", "cbitand",
+    "cbitor", "cbitxor", "cdiv", "ceil", "cfmod", "cinv", "clamp", "clshift", "cmax", "cmin", "cmod", "cmul", "cos",
+    "cosh", "cpow", "cremainder", "crshift", "csub", "div", "eq", "exp", "floor", "fmod", "frac", "ge", "gt", "le",
+    "lerp", "log", "log1p", "lshift", "lt", "mod", "mul", "ne", "neg", "pow", "remainder", "round", "rshift", "rsqrt",
+    "sigmoid", "sign", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
+]  # fmt: skip
+
 
 def _fmod(x: Array, y: Any) -> Array:
     if x.dtype.kind != "f" and isinstance(x, Abstract):

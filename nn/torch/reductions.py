@@ -16,6 +16,11 @@ from nn.torch.arguments import Dim, Elements, Flag, Floats, Matrix, Number, Pair
 from nn.torch.operation import extremum, fresh, in_place, pair, predicate, reduction, scalar, tensor_or_scalar
 from nn.torch.traced import namespace
 
+__all__ = [
+    "all", "any", "bhistc", "cumprod", "cumsum", "dist", "equal", "histc", "kthvalue", "max", "mean", "median", "min",
+    "mode", "norm", "prod", "renorm", "sort", "std", "sum", "topk", "trace", "var",
+]  # fmt: skip
+
 _ALL: Any = None  # the default dimension of a reduction
 _LAST = -1  # and of an order
 
