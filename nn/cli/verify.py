@@ -53,7 +53,7 @@ def _mapped_layers(context: click.Context, option: click.Parameter, pairs: tuple
     metavar="PATH=NAME",
     multiple=True,
     callback=_mapped_layers,
-    help="Compare a layer of the capture with a value in the ONNX graph. May be repeated.",
+    help="Compare a layer of the capture with this one of a port, and not with its equal. May be repeated.",
 )
 @json_option
 @click.option("--html", type=PATH, metavar="PAGE.html", help="Also write one page, with a chart of error by depth.")
@@ -70,11 +70,13 @@ def verify_command(
 ) -> None:
     """Run MODEL as Torch7 ran it for REFERENCE, and mark the first layer that differs.
 
-    MODEL is a .t7 file, or an .onnx port of one. REFERENCE is made by the script that `t7 capture` writes. Without
-    one, the activations that were saved inside MODEL are replayed.
+    MODEL is a .t7 file, or a port of one: an .onnx file, or a .py file whose load() returns a PyTorch module, which
+    is run. REFERENCE is made by the script that `t7 capture` writes. Without one, the activations that were saved
+    inside MODEL are replayed.
 
     \b
     t7 verify model.t7 model.capture.t7
+    t7 verify port.py model.capture.t7
     t7 verify model.t7
 
     The exit status is 0 if they match, 1 if they differ, and 2 if they cannot be compared.
@@ -83,7 +85,7 @@ def verify_command(
         raise ArgumentError(f"--html needs a name that ends in .html, got {html}")
     protect_inputs(filter(None, [model, reference]), filter(None, [html]))
     if is_port(model) and device != "cpu":
-        raise ArgumentError("an ONNX model is verified on the CPU: leave out --device")
+        raise ArgumentError("a port is verified on the CPU: leave out --device")
     content = model if is_port(model) else reading.file(model, device=device).value
     if isinstance(content, str):  # `verify` would take it for a path
         raise ArgumentError(f"{model} holds no network, only a string")

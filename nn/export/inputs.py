@@ -8,8 +8,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
-from itertools import product
+from itertools import product, takewhile
 from math import prod
+from shlex import quote
 from time import monotonic
 from typing import Any
 
@@ -48,7 +49,7 @@ _USUAL = {
     "time": (8,),
 }
 _LONG = (*range(64, 256, 2), *range(256, 1025, 16))
-_RARE = {"height": (*range(63, 0, -1), *_LONG), "time": (*range(2, 64), 1, *_LONG)}
+_RARE = {"height": (*range(63, 0, -1), *_LONG), "time": (64, 32, *range(2, 64), 1, *_LONG)}
 _MAP_AXES = ("channels", "depth", "height", "width")
 _SECONDS = 6.0  # with the start of the program and the reading of a file, a user waits for ten at most
 _LONGEST_SIDE = 2**14
@@ -86,9 +87,9 @@ def other_ranks(model: Module, example: Any, keep_training: Collection[str]) -> 
         ranks = tuple(map(len, _tensors(other)))
         is_new = len(ranks) == len(_tensors(guess)) and ranks not in fitting
         if is_new and output_shapes(model, _blank(model, other), keep_training):
-            fitting[ranks] = _text(other)
-    others = " and ".join(fitting.values())
-    note = f"The input was taken to be {_text(guess)}. Another rank fits too, as in {others}: see --input-shape."
+            fitting[ranks] = quote(_text(other))
+    others = " or ".join(fitting.values())
+    note = f"The input was taken to be {_text(guess)}. Another rank fits too: for that, give --input-shape {others}."
     return [note] if fitting else []
 
 
@@ -127,7 +128,7 @@ def _blank(model: Module, guess: Any) -> Any:
     """Input without memory of its own, which is all that a recording needs."""
     dtype = dtype_of(model)
     return map_shapes(
-        lambda sizes: as_tensor(np.ones([1] * len(sizes), dtype)).expand(*sizes), _filled(guess, batch=BATCH)
+        lambda sizes: as_tensor(np.ones([1] * len(sizes), dtype)).expand(*map(int, sizes)), _filled(guess, batch=BATCH)
     )
 
 
@@ -148,6 +149,7 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
             if not batched or all(BATCH in output.shape[:2] for output in outputs):
                 return guess
     if refusal is not None:
+        refusal.advice = refusal.advice or "That is for a guessed input; give the real one with --input-shape or --input."
         raise refusal
     expect_known_classes(model)  # or the user would find an input, only to be refused then
     known += [f"It was saved with an output of {summary(model.output)}." for _ in _shapes_of([model.output])]
@@ -168,14 +170,17 @@ def _guesses(model: Module, start: float) -> Iterator[tuple[Any, bool]]:
     forms = list(_forms(model))
     others = [other for form in [*forms[:1], *_as_steps(forms[:1], model)] for other in _other_batches(form, model)]
     saved_map = cache(partial(_saved_map, model))
-    # Each round has a share of the time, so that rare sizes of one form cannot crowd out the usual ones of another.
-    rounds = [(forms, True, False, 0.6), (forms, True, True, 0.6)]
-    rounds += [(others + forms, False, False, 1), (others + forms, False, True, 1)]
-    for tried, batched, rare, share in rounds:
-        for guess in (guess for form in tried for guess in _with_numbers(form, saved_map(_tensors(form)[0]), rare)):
-            if monotonic() > start + share * _SECONDS:
-                break
-            yield guess, batched
+
+    def in_round(tried: list[Any], batched: bool, sizes: str, share: float) -> Iterator[tuple[Any, bool]]:
+        guesses = (guess for form in tried for guess in _with_numbers(form, saved_map(_tensors(form)[0]), sizes))
+        return ((guess, batched) for guess in takewhile(lambda _: monotonic() < start + share * _SECONDS, guesses))
+
+    yield from in_round(forms, True, "saved", 0.5)
+    yield from in_round(others + forms, False, "saved", 0.5)
+    # Half of the time is kept for the other forms, so that rare sizes of the first ones cannot crowd those out.
+    for tried, batched, share in (forms, True, 0.5), (others + forms, False, 1):
+        yield from in_round(tried, batched, "usual", share)
+        yield from in_round(tried, batched, "rare", share)
     if not _tensors(model.expected_input()):  # then no layer cares for sizes, and an output shows the rank
         yield from ((saved, False) for saved in _shapes_of([module.output for module in _leading(model)][::-1]))
 
@@ -234,15 +239,16 @@ def _other_batches(form: Any, model: Module) -> Iterator[Any]:
     yield map_shapes(unbatched, form)
 
 
-def _with_numbers(form: Any, saved: dict[str, int], rare: bool) -> Iterator[Any]:
-    """The form with the sizes that were saved, and then with square maps. One size at a time may be `rare`."""
-    for partly in [_filled(form, **saved), form] if saved else [form]:
-        usual = {name: sizes for name, sizes in _USUAL.items() if any(name in part for part in _tensors(partly))}
-        fewer = {name: sizes[:1] if name in _RARE else sizes for name, sizes in usual.items()}
-        for choices in [fewer | {name: _RARE[name]} for name in usual if name in _RARE] if rare else [usual]:
+def _with_numbers(form: Any, saved: dict[str, int], sizes: str) -> Iterator[Any]:
+    """The form with the "saved" sizes, or with "usual" ones in square maps, or with one "rare" size at a time."""
+    starts = [_filled(form, **saved)] if saved else []
+    for start in {"saved": starts, "usual": [form], "rare": [*starts, form]}[sizes]:
+        usual = {name: numbers for name, numbers in _USUAL.items() if any(name in part for part in _tensors(start))}
+        fewer = {name: numbers[:1] if name in _RARE else numbers for name, numbers in usual.items()}
+        for choices in [fewer | {name: _RARE[name]} for name in usual if name in _RARE] if sizes == "rare" else [usual]:
             for numbers in product(*choices.values()):
                 chosen = dict(zip(choices, numbers))
-                yield _filled(partly, **chosen, width=chosen.get("height", 0))
+                yield _filled(start, **chosen, width=chosen.get("height", 0))
 
 
 # Saved activations

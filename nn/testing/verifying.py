@@ -39,11 +39,12 @@ def verify(
 
     Args:
         model: A module, a criterion, a checkpoint table or the path of one. Or your own port: a PyTorch module, an
-            .onnx file or any callable.
+            .onnx file, any callable, or a .py file whose `load()` gives one.
         reference: The path of a capture, or a mapping with at least `input` and `output`. Without one, the activations
             that were saved inside the model are replayed.
         key: Picks a network in a checkpoint, such as `protos.rnn`.
-        layers: For a port, maps the capture's paths to its own layers, as in `{"2.1": "conv3"}`.
+        layers: For a port, maps the capture's paths to its own layers, as in `{"2.1": "conv3"}`. Without it, layers
+            are paired by their values.
         tolerance: The error allowed, as a share of a tensor's largest element. The default depends on the type.
         floor: A smaller tensor counts as this large.
         mode: "evaluate", "training" or "saved", in place of the reference's.

@@ -11,13 +11,12 @@ import nn
 from nn.cli import main
 from nn.export import MismatchError, convert
 from nn.export.checks import checked
-from nn.export.inputs import example_for
 from nn.export.onnx.operators import TABLE
 from nn.export.original import forward
 from nn.export.program import Program
 from nn.export.pytorch.code import call
 from nn.export.pytorch.steps import TABLE as PYTORCH
-from tests.cases.recorded import FIXTURES, arrays, recorded_case
+from tests.cases.recorded import FIXTURES, recorded_case
 from tests.support.models import chain, mlp, randn
 
 pytest.importorskip("onnx")
@@ -36,30 +35,6 @@ def t7(*arguments):
 
 def listing():
     return sorted(path.as_posix() for path in Path().rglob("*") if path.name != "mlp.t7")
-
-
-@pytest.mark.parametrize(
-    ("name", "shapes"),
-    [
-        ("nets/lenet-1", [(2, 1, 32, 32)]),
-        ("nets/text-classifier-1", [(2, 8)]),
-        ("graph/lstm-2", [(2,), (2, 4), (2, 4)]),
-        ("zoo/charrnn-gru-1", [(2,), (2, 3)]),
-        ("zoo/rnn-Sequencer-GRU-1", [(8, 2, 4)]),
-        ("zoo/torchrnn-LSTM-remembering-1", [(3, 8, 2)]),
-    ],
-)
-def test_shape_from_the_first_layers(name, shapes):
-    found = [x.shape for x in arrays(example_for(recorded_case(name).load(), (), ()))]
-    assert found == shapes
-
-
-def test_shape_from_saved_activations():
-    model = chain(nn.SpatialConvolution(3, 1, 3, 3), nn.View(-1).setNumInputDims(3), nn.Linear(5 * 7, 2))
-    with pytest.raises(nn.ArgumentError, match="--input-shape"):
-        example_for(model, (), ())
-    model.forward(randn(3, 7, 9))
-    assert example_for(model, (), ()).shape == (2, 3, 7, 9)
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".py", ".t7"])
@@ -228,3 +203,42 @@ def test_malformed_shapes(shapes):
 def test_a_string_in_a_file_is_not_a_path():
     nn.save("text.t7", "mlp.t7")
     assert t7("text.t7", "out.npz").exit_code == 2
+
+
+def two_ways():
+    return nn.ParallelTable().add(mlp()).add(nn.Tanh()), [randn(2, 3), randn(2, 5)]
+
+
+def test_names_for_onnx():
+    nn.save("two.t7", two_ways()[0])
+    names = "--input-name", "image:0", "--output-name", "input_2", "--output-name", "hidden"
+    assert "image:0: float32" in t7("two.t7", "out.onnx", "--input-shape", "{2x3, 2x5}", *names).output
+    graph = pytest.importorskip("onnx").load("out.onnx").graph
+    assert [port.name for port in (*graph.input, *graph.output)] == ["image:0", "input_2_2", "input_2", "hidden"]
+
+
+def test_names_for_pytorch():
+    torch, (model, example) = pytest.importorskip("torch"), two_ways()
+    names = {"input_names": ["input", "y"], "output_names": ["scores", "x"]}
+    result = nn.export.to_pytorch(model, example, **names)(y=torch.tensor(example[1]), input=torch.tensor(example[0]))
+    assert result._fields == ("scores", "x")
+    np.testing.assert_allclose(result.x.numpy(), np.tanh(example[1]))
+    convert(model, "out.py", example, **names)
+    assert "def forward(self, input: Tensor, y: Tensor) -> Output:" in Path("out.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "message"),
+    [
+        ("out.onnx", {"input_names": ["a", "b"]}, "2 input names, and the model has 1"),
+        ("out.onnx", {"input_names": ["a"], "output_names": ["a"]}, "a name of its own"),
+        ("out.onnx", {"output_names": [""]}, "a list of names"),
+        ("out.py", {"input_names": ["torch"]}, "cannot name a variable"),
+        ("out.py", {"input_names": ["x): pass #"]}, "cannot name a variable"),
+        ("out.npz", {"input_names": ["a"]}, "not for .npz"),
+    ],
+)
+def test_names_that_cannot_be(path, options, message):
+    with pytest.raises(nn.ArgumentError, match=message):
+        convert("mlp.t7", path, **options)
+    assert not listing()

@@ -133,6 +133,8 @@ class _Transfer:
         self._sources: list[_Layer] = []
         self._faults: dict[Any, str | None] = {}
         """For each tensor that depends on the input, the layer at which it left Torch7's values, if it has."""
+        self._latest: tuple[str, list[Any]] = "its start", []
+        """The module's latest operation, and the operands that depend on the input."""
         source = Source(program)
         export, self._places = source.module(), source.places()
         self._run(export, arrays, self._note_source)
@@ -144,7 +146,8 @@ class _Transfer:
 
         def intercept(operation: Operation) -> Any:
             data = [x for x in operation.tensors if x in self._faults]
-            if not data and not torch_tensors(result := operation.run()):  # asking for a weight's type is no use of it
+            result = None if data else operation.run()
+            if not data and not torch_tensors(result):  # asking for a weight's type is no use of it
                 return result
             layers = list(dict.fromkeys(waiting[x] for x in operation.tensors if x in waiting))
             for layer in layers:
@@ -179,7 +182,8 @@ class _Transfer:
         except MismatchError:
             raise
         except Exception as error:  # PyTorch's, or the module's own
-            raise self._mismatch(f"the module fails on the example: {error}", list(self._faults)[-1:]) from error
+            name, data = self._latest
+            raise self._mismatch(f"the module fails on the example at {name}: {error}", data) from error
         if unused := self._unused():
             raise self._mismatch(f"the module has no layer for Torch7's {unused[0]}", outputs)
         got = [as_array(x).squeeze() for x in outputs]
@@ -202,6 +206,7 @@ class _Transfer:
         return error
 
     def _meet_target(self, operation: Operation, layers: list[_Layer], data: list[Any]) -> Any:
+        self._latest = operation.name, data
         for layer in layers:
             self._pair(layer, data)
         result = operation.run()
