@@ -149,7 +149,9 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
             if not batched or all(BATCH in output.shape[:2] for output in outputs):
                 return guess
     if refusal is not None:
-        refusal.advice = refusal.advice or "That is for a guessed input; give the real one with --input-shape or --input."
+        refusal.advice = (
+            refusal.advice or "That is for a guessed input; give the real one with --input-shape or --input."
+        )
         raise refusal
     expect_known_classes(model)  # or the user would find an input, only to be refused then
     known += [f"It was saved with an output of {summary(model.output)}." for _ in _shapes_of([model.output])]

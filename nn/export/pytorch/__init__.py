@@ -43,10 +43,11 @@ def to_pytorch(
         dynamic: Whether sizes may differ from the example's, where the model lets them.
         input_names, output_names: Names for the first inputs and outputs, in the order of the flattened tables.
     """
-    module = Source(Program(model, example, keep_training, explicit_state, dynamic, input_names, output_names)).module()
+    program = Program(model, example, keep_training, explicit_state, dynamic, input_names, output_names)
+    module = Source(program).module()
     record = partial(Program, keep_training=keep_training, explicit_state=explicit_state, dynamic=dynamic)
     ORIGINS[module] = Origin(record, model, example)
-    for gap in training_gaps(model):
+    for gap in training_gaps(program.model, program.recording.parameter_readers):
         warnings.warn(gap, stacklevel=2)
     return module
 
