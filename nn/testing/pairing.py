@@ -72,7 +72,7 @@ def _first_fault(calls: Sequence[Call], matched: dict[Call, Row]) -> Call | None
         depth = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(call.keys, later.keys))))
         if depth == len(later.keys):
             return True
-        return depth < len(call.keys) and call.keys[:depth] in chains and later.keys[depth] > call.keys[depth]
+        return call.keys[:depth] in chains and later.keys[depth:] > call.keys[depth:]
 
     for place, call in enumerate(calls):
         is_missing = call.keys and call not in matched and tensors(call.output)

@@ -187,9 +187,9 @@ class _Transfer:
         if unused := self._unused():
             raise self._mismatch(f"the module has no layer for Torch7's {unused[0]}", outputs)
         got = [as_array(x).squeeze() for x in outputs]
-        error = compare(got, [x.squeeze() for x in want], same_type=False)
-        if not self._tolerance.allows(error):
-            size = error.problem or f"off by {error.relative:.1e}, where {self._tolerance.relative:.1e} is allowed"
+        found = compare(got, [x.squeeze() for x in want], same_type=False)
+        if not self._tolerance.allows(found):
+            size = found.problem or f"off by {found.relative:.1e}, where {self._tolerance.relative:.1e} is allowed"
             stops_early = "" if any(map(self._faults.get, outputs)) else "; it may lack Torch7's last layers"
             raise self._mismatch(f"the module's output is not the model's ({size}){stops_early}", outputs)
         if idle := list(dict.fromkeys(layer.label for layer in self._waiting.values())):
