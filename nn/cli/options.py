@@ -15,6 +15,7 @@ import click
 from nn.cli.console import warn
 from nn.core import Module
 from nn.core.recording import MODE_GROUPS
+from nn.image.scaling import MODES
 from nn.io.extras import load_plugin
 from nn.io.images import ImageFormat
 from nn.io.networks import pick_network
@@ -47,6 +48,10 @@ def nested_shape(text: str) -> Any:
         return json.loads(lists.replace("{", "[").replace("}", "]"))
     except (ValueError, RecursionError):
         raise click.BadParameter(f"{text!r} is not a table of shapes, such as '{{2x3, {{2x4, 2x4}}}}'") from None
+
+
+def image_size(text: str) -> tuple[int, ...] | str:
+    return text if text.startswith(("^", "*")) else shape(text)
 
 
 def numbers(text: str) -> tuple[float, ...]:
@@ -156,7 +161,25 @@ image_options = _option_group(
     "images",
     ImageFormat,
     click.option(
-        "--resize", type=shape, metavar="WIDTHxHEIGHT", help="Images: resize them. One number gives a square."
+        "--resize",
+        type=image_size,
+        metavar="WIDTHxHEIGHT",
+        help="Images: resize them. One number gives a square. Lua's ^256 and *2/3 work too.",
+    ),
+    click.option(
+        "--shorter-side", type=click.IntRange(1), metavar="N", help="Images: resize them so that the shorter side is N."
+    ),
+    click.option(
+        "--filter",
+        type=click.Choice([*MODES, "pillow"]),
+        help="Images: resize with this mode of Lua's image.scale, or with Pillow's bilinear filter."
+        "  [default: pillow for WIDTHxHEIGHT, otherwise bilinear]",
+    ),
+    click.option("--crop", type=shape, metavar="WIDTHxHEIGHT", help="Images: keep this much of the centre."),
+    click.option(
+        "--crop-rounding",
+        type=click.Choice(["up", "down"]),
+        help="Images: round the crop's corner up as fb.resnet.torch does, or down as image.crop does.  [default: up]",
     ),
     click.option(
         "--channels",
