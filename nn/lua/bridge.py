@@ -33,7 +33,7 @@ from nn.t7 import BooleanKey, Function, Record, Table
 from nn.torch import Storage, Tensor, as_tensor
 from nn.torch.layout import is_array
 from nn.torch.types import TRACER
-from nn.trace import Placeholder
+from nn.trace import Cell, Placeholder
 from nn.trace.ported import Tracer
 
 # Lua's collector cannot see what a proxy keeps alive, so it is run after this many bytes or values have crossed.
@@ -132,6 +132,7 @@ class Bridge:
             "make_mapping": self._make_mapping,
             "address": id,
             "describe": _describe,
+            "is_recorded": lambda value: isinstance(value, Cell),
             "pause": lambda: None,
         }
         self._services = {name.encode(): service for name, service in (own | services).items()}
@@ -143,7 +144,7 @@ class Bridge:
         self._host = lambda *arguments: dispatch()(*arguments)  # type: ignore[misc]
         shared, self._enter, self._collect = self._run_script("bridge", self._host)
         self.environment, torch = self.lua.table(), self.lua.table()
-        for script in "classes", "globals":
+        for script in "classes", "globals", "methods":
             self._run_script(script, shared, self.environment, torch)
         enclose = self.lua.eval("function(value) return function() return value end end")
         self.exports = {
@@ -261,6 +262,8 @@ class Bridge:
                 return results
             finally:
                 self._depth -= 1
+                if not self._depth and RECORDER.get() is not None:
+                    self._call(self.exports["drop_recorded"], ())
 
     def _call(self, function: LuaValue, arguments: tuple[Any, ...]) -> list[Any]:
         try:
@@ -295,7 +298,7 @@ class Bridge:
 
 def _is_located(message: str) -> bool:
     file, found, _ = message.partition(".lua:")
-    return bool(found) and file not in ("bridge", "classes", "globals")
+    return bool(found) and file not in ("bridge", "classes", "globals", "methods")
 
 
 def _size_in_bytes(value: Tensor | Storage) -> int:

@@ -4,6 +4,7 @@ local bridge, env, torch = ...
 local call, call_copying, kinds = bridge.call, bridge.call_copying, bridge.kinds
 
 local by_name, by_number = {}, {}
+bridge.classes = by_number
 local about = {}  -- of each class: number, parent, kind, constructor, the metatable of its proxies, built-in methods
 
 local function class_of(value)
@@ -139,29 +140,11 @@ local function new_class(number, name, parent, kind, methods)
    return setmetatable(class, parent and {__index = parent})
 end
 
--- The methods that built-in classes have only in Lua.
-local IN_LUA = {['nn.Module'] = {}, ['nn.Container'] = {}, ['nngraph.Node'] = {}}
-
-IN_LUA['nn.Module'].write = function(self, file)
-   local fields = {}
-   for key, value in env.pairs(self) do fields[key] = value end
-   file:writeObject(fields)
-end
-IN_LUA['nn.Module'].read = function(self, file)
-   for key, value in env.pairs(file:readObject()) do self[key] = value end
-end
-IN_LUA['nn.Container'].get = function(self, index) return self.modules[index] end
-IN_LUA['nn.Container'].rethrowErrors = function(_, module, _, method, ...) return module[method](module, ...) end
-IN_LUA['nngraph.Node'].label = function(self)
-   local description = self.data.annotations.description
-   return (description and 'desc = ' .. description .. '\\n' or '') .. tostring(self.data.module or self)
-end
-
 function bridge.import_class(number)
    local name, parent, kind, names, values = call('describe_class', number)
    local methods = {}
    for i, key in ipairs(names) do methods[key] = values[i] end
-   for key, method in pairs(IN_LUA[name] or {}) do methods[key] = method end
+   for key, method in pairs(bridge.methods[name] or {}) do methods[key] = method end
    return new_class(number, name, parent and built_in(parent), kind, methods)
 end
 
@@ -174,6 +157,7 @@ function bridge.namespace(prefix, members)
       local name = prefix .. key
       local class = find_class(name)
       local value = class and about[class].constructor or call('find_member', name)
+      if type(value) == 'string' then value = env.require(value) end
       if value == true then value = bridge.namespace(name .. '.') end
       if rawget(self, key) ~= nil then return rawget(self, key) end  -- a file that was run has set it
       if name == 'torch.Tensor' or name == 'torch.Storage' then

@@ -243,3 +243,25 @@ end
 function bridge.exports.set_global(name, value) env[name] = value end
 function bridge.exports.index(t, key) return t[key] end
 function bridge.exports.type(value) return type(value) end
+
+-- A recording's tensors mean nothing after it, so none may stay in a global or in a file's local, as a buffer might.
+function bridge.exports.drop_recorded()
+   local pending, seen = {env, results, bridge.classes}, {}
+   local function is_recorded(value)
+      if kinds[value] then return kinds[value] == 'userdata' and call('is_recorded', value) end
+      if (type(value) == 'table' or type(value) == 'function') and not seen[value] then
+         seen[value], pending[#pending + 1] = true, value
+      end
+   end
+   for _, holder in ipairs(pending) do
+      if type(holder) == 'table' then
+         for key, value in next, holder do
+            if is_recorded(value) then holder[key] = nil end
+         end
+      elseif debug.getinfo(holder, 'S').source:sub(1, 1) == '@' then
+         for i = 1, debug.getinfo(holder, 'u').nups do
+            if is_recorded((select(2, debug.getupvalue(holder, i)))) then debug.setupvalue(holder, i, nil) end
+         end
+      end
+   end
+end

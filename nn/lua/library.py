@@ -43,7 +43,6 @@ _OPERATORS = {
 }
 
 
-@cache
 def has_gpu() -> bool:
     try:
         namespace_on("cuda")

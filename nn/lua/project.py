@@ -155,7 +155,7 @@ class Project:
         return None if cls is None else self._classes.number(cls)
 
     def _find_member(self, name: str) -> Any:
-        """A function or a table, or True for a namespace of classes."""
+        """A function or a table, True for a namespace, or the name to require."""
         if name == "torch.load":
             return self._load
         if name == "torch.setdefaulttensortype":
@@ -164,6 +164,8 @@ class Project:
             return True
         if "." not in name:
             self._run_once(self._sources.function_file(name))
+        elif name.partition(".")[0] not in library.PACKAGES:
+            return self._sources.member(name, self._running)
         return library.find_member(name)
 
     def _load(self, relative: str, *options: Any) -> Any:

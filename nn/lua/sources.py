@@ -6,7 +6,7 @@ import os
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -117,6 +117,14 @@ class Sources:
             if inside and package in re.split(r"\W", folder.name):
                 candidates += [f"{folder}/{inside}.lua", f"{folder}/{inside}/init.lua"]
         return next(filter(None, (self.find(candidate, near) for candidate in candidates)), None)
+
+    def member(self, name: str, running: Collection[Path]) -> str | bool | None:
+        """What a package's init.lua would make of `package.utils.Tensor`: True for a folder, or a file's name."""
+        if any(folder.joinpath(*name.split(".")).is_dir() for folder in self.folders):
+            return True
+        path = self.find(f"{name.replace('.', '/')}.lua")
+        is_library = path in self._texts and not Outline(path, self._texts[path]).sign_of_a_script()
+        return name if is_library and path not in running else None
 
     # Finding definitions
 

@@ -61,6 +61,13 @@ def test_cast_reaches_the_override_and_gives_the_module():
     assert_close(output, [y.astype(np.float32) for y in ref["output"]], 1e-5)
 
 
+def test_on_the_gpu(cupy):
+    ref = reference("net")
+    output = nn.load(model_file("net"), lua=PROJECT, device="cuda").forward(nn.torch.as_tensor(ref["input"]).cuda())
+    assert output.type() == "torch.CudaTensor"
+    assert_close(output.float(), ref["output"], 1e-5)
+
+
 def test_methods_that_lua_defines_or_replaces():
     model, x = load("gate"), nn.torch.ones(2, 4)
     model.forward(x)

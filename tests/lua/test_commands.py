@@ -78,3 +78,18 @@ def test_what_depends_on_the_data_is_refused_with_its_line(tmp_path):
     pytest.importorskip("onnx")
     with pytest.raises(nn.ExportError, match=r"project/layers/Limit\.lua:6: "):
         nn.export.to_onnx(load("limit"), reference("limit")["input"], tmp_path / "m.onnx")
+
+
+def test_an_export_leaves_nothing_in_a_files_own_buffer(write, tmp_path):
+    pytest.importorskip("onnx")
+    source = """
+    local Twice, buffer = torch.class('nn.Twice', 'nn.Module'), nil
+    function Twice:updateOutput(x)
+       buffer = buffer or x.new()
+       return buffer:mul(x, 2):clone()
+    end
+    return nn.Twice():float()
+    """
+    model, x = nn.lua.build(write("Twice.lua", source)), np.ones(2, np.float32)
+    nn.export.to_onnx(model, x, tmp_path / "m.onnx")
+    assert_close(model.forward(x), 2 * x, 0)

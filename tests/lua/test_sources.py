@@ -79,6 +79,17 @@ def test_a_global_function_is_taken_only_from_a_file_of_definitions(write):
     assert nn.load(saved_as("nn.Mine"), lua=folder).forward(X) == 3
 
 
+def test_a_member_of_the_projects_package_is_found_by_its_path(write):
+    write("pack/utils/Numbers.lua", "return {four = 4}")
+    folder = write("pack/Mine.lua", constant("pack.utils.Numbers.four", "pack.Mine")).parents[1]
+    assert nn.load(saved_as("pack.Mine"), lua=folder).forward(X) == 4
+
+
+def test_a_script_that_is_named_stops_at_its_command_line():
+    with pytest.raises(LuaError, match=r"train\.lua:\d+: a script that reads the command line is not run"):
+        Project([PROJECT, PROJECT / "train.lua"])
+
+
 def test_a_class_that_is_no_module_need_not_load(write):
     folder = write("Loader.lua", "torch.class('Loader'); io.open('data')").parent
     assert isinstance(nn.load(nn.torch.serialize(nn.t7.Record("Loader", 1, [{"n": 1}])), lua=folder), nn.t7.Record)

@@ -82,6 +82,14 @@ function S.method_of_another_class()
    return {nn.Linear.updateOutput(m, torch.randn(3)), m.output}
 end
 
+function S.helpers_that_subclasses_call()
+   local linear, lookup, norm, x = nn.Linear(2, 2), nn.LookupTable(3, 2), nn.BatchNormalization(2), torch.ones(3, 2)
+   linear:updateAddBuffer(x)
+   lookup:backCompatibility()
+   local function fits(input) return (pcall(norm.checkInputDim, norm, input)) end
+   return {linear.addBuffer, lookup:makeInputContiguous(x), lookup.copiedInput, fits(x), fits(x:t()), fits(x[1])}
+end
+
 function S.function_in_a_field_replaces_the_method()
    local frozen = nn.Linear(2, 2)
    frozen.accGradParameters = function() end
