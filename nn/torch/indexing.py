@@ -10,8 +10,8 @@ import numpy as np
 
 from nn import ops
 from nn.errors import ArgumentError, RangeError, ShapeError, TypeMismatchError
-from nn.ops.backend import Array, to_device
-from nn.ops.indexing import add_at
+from nn.ops.backend import Abstract, Array, to_device
+from nn.ops.indexing import add_at, index_grid
 from nn.ops.sizes import describe, example, replaced
 from nn.torch.arguments import Dim, Elements, Indices, Mask, Real, is_scalar, is_tensor_like
 from nn.torch.layout import TensorLike, as_tensor
@@ -60,6 +60,10 @@ def _places(x: Array, dim: int, indices: Array) -> Array:
 
 def _scattered(x: Array, dim: int, places: Array, values: Any) -> Array:
     """`x` with a number, or with each element of an array, at its place along `dim`."""
+    if not isinstance(x, Abstract):
+        result = x.copy()
+        result[index_grid(places, dim)] = values
+        return result
     hit = ops.scatter(ops.full_like(places, 1), places, dim, x.shape[dim]) > 0
     if getattr(values, "ndim", 0):
         values = ops.scatter(values, places, dim, x.shape[dim])

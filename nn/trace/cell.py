@@ -279,7 +279,8 @@ class Cell(Tensor):
             return
         count, origin = prod(shape) if shape else 0, self._buffer().origin
         is_packed = self.isContiguous() and (origin is None or origin.isContiguous()) and not self._buffer().lost
-        if is_packed and (identical(count, self.nElement()) or (is_view and ops.same_size(count, self.nElement()))):
+        keeps_count = assume_same_shape([count], [self.nElement()]) if is_view else identical(count, self.nElement())
+        if is_packed and keeps_count:
             self.set(self._reshaped(shape))
             return
         if self.shape:

@@ -158,6 +158,13 @@ def test_a_size_that_counts_a_loop_becomes_static():
     assert record(model, batch(3), dynamic=True).pinned == {(0, 0)}
 
 
+def test_a_view_that_is_resized_to_as_many_elements_by_chance_holds_for_that_size_alone():
+    pytorch = pytest.importorskip("torch")
+    exported = nn.export.to_pytorch(Ported("w.narrow(1, 1, 3).resize(4, x.size(1)).sum(2)").float(), batch(3))
+    with pytest.raises(ValueError, match="== 3"):
+        exported(pytorch.from_numpy(batch(2)))
+
+
 def test_a_module_is_cloned_through_a_file_while_recording():
     class Cloning(nn.Module):
         def updateOutput(self, input):
