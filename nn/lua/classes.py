@@ -209,6 +209,8 @@ def _override(cls: type, name: str) -> Callable[..., Any]:
             self._type = arguments[0]
         if name in ("parameters", "getParameters", "findModules"):
             return first or [], second or []
+        if name in ("forward", "backward") and second is not None:
+            return tuple(results)
         if name == "__init":
             return None
         return self if first is None and name in _GIVE_SELF else first

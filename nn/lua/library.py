@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from inspect import Parameter, getattr_static, signature
 from itertools import zip_longest
 from typing import Any
 
-from nn import catalogue, torch, utils
+from nn import catalogue, image, torch, utils
 from nn.core import Container, Criterion, Module, TorchObject
 from nn.core.objects import CLASSES
 from nn.errors import Error
@@ -20,9 +21,9 @@ from nn.ops.backend import namespace_on
 from nn.torch import Storage, Tensor
 from nn.torch.types import KINDS_BY_CLASS, default_kind
 
-PACKAGES = ("torch", "nn", "nngraph", "graph", "cunn", "cudnn", "inn", "w2nn", "dpnn", "rnn", "nnx", "stn", "torch-rnn")
+NAMESPACES = ("nn", "nngraph", "graph", "cudnn", "inn", "w2nn", "image")
+PACKAGES = (*NAMESPACES, "torch", "cunn", "dpnn", "rnn", "nnx", "stn", "torch-rnn")
 """What `require` finds built in."""
-NAMESPACES = ("nn", "nngraph", "graph", "cudnn", "inn", "w2nn")
 PASSES = ("forward", "backward", "backwardUpdate", "updateOutput", "updateGradInput")
 """The methods whose one result may be a table, which Python may give as a tuple."""
 
@@ -88,6 +89,8 @@ def find_member(name: str) -> Any:
     package, _, member = name.rpartition(".")
     if package == "torch" and _torch_member(member):
         return _TORCH.get(member) or Copying(_trimmed, getattr(torch, member))
+    if package == "image" and member in image.__all__ and not re.search("load|save|compress|getSize", member):
+        return Copying(_with_named_arguments, getattr(image, member))
     if name == "nn.utils":
         return {name: _lenient(getattr(utils, name)) for name in utils.__all__} | {"recursiveType": _recursive_type}
     if name in ("nn.Jacobian", "nn.SparseJacobian", "nn.tables"):
@@ -95,6 +98,12 @@ def find_member(name: str) -> Any:
         names = ("full", "oneToOne", "random") if member == "tables" else [n for n in dir(source) if n.isalnum()]
         return {name: _lenient(getattr(source, name)) for name in names}
     return _OTHERS.get(name)
+
+
+def _with_named_arguments(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Lua's `image.gaussian{size = 7}`."""
+    is_named = len(arguments) == 1 and isinstance(arguments[0], dict)
+    return function(**arguments[0]) if is_named else _trimmed(function, *arguments)
 
 
 def _recursive_type(value: Any, name: str, cache: Any = None) -> Any:

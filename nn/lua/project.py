@@ -123,9 +123,9 @@ class Project:
     def _require(self, name: str, caller: str | None) -> tuple[str | None, bool, bool]:
         """The file that has run, or else whether the package is built in, and whether Torch7 could load it here."""
         is_stock = name in ("torch", "nn", "nngraph")
-        path = None if is_stock else self._sources.module(name, self._caller(caller))
+        is_built_in = name in library.PACKAGES  # then models/rnn.lua does not hide it from its neighbours
+        path = None if is_stock else self._sources.module(name, None if is_built_in else self._caller(caller))
         self._run_once(path, name)
-        is_built_in = name in library.PACKAGES
         is_usable = is_built_in and (name not in ("cunn", "cudnn") or library.has_gpu())
         return self._name_of(path) if path else None, is_built_in, is_usable
 

@@ -45,19 +45,20 @@ class Outline:
         """Whether each class has a parent."""
         self.functions: list[str] = []
         self._outside_functions: list[str] = []
+        self.sign_of_a_script: str | None = None
+        """Under an `if`, such a sign is taken for a self-test that is switched off."""
         blocks: list[str] = []
         for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""]):
             if "function" not in blocks:
                 if token == "function" and before != "local":
                     self.functions.append(after)
+                if "if" not in blocks and _SIGN_OF_A_SCRIPT.fullmatch(token):
+                    self.sign_of_a_script = self.sign_of_a_script or token
                 self._outside_functions.append(";" if token == "function" else token)
             if token in ("function", "do", "if", "repeat"):
                 blocks.append(token)
             elif token in ("end", "until") and blocks:
                 blocks.pop()
-
-    def sign_of_a_script(self) -> str | None:
-        return next(filter(_SIGN_OF_A_SCRIPT.fullmatch, self._outside_functions), None)
 
     def only_defines(self) -> bool:
         tokens = self._outside_functions
@@ -123,7 +124,7 @@ class Sources:
         if any(folder.joinpath(*name.split(".")).is_dir() for folder in self.folders):
             return True
         path = self.find(f"{name.replace('.', '/')}.lua")
-        is_library = path in self._texts and not Outline(path, self._texts[path]).sign_of_a_script()
+        is_library = path in self._texts and not Outline(path, self._texts[path]).sign_of_a_script
         return name if is_library and path not in running else None
 
     # Finding definitions
@@ -159,11 +160,11 @@ class Sources:
 
     def class_file(self, name: str) -> Path | None:
         outlines = self.classes.get(name, [])
-        libraries = [outline for outline in outlines if not outline.sign_of_a_script()]
+        libraries = [outline for outline in outlines if not outline.sign_of_a_script]
         if outlines and not libraries:
             raise LuaError(
                 f"{printable(name)} is defined in {printable(str(outlines[0].path))}, which is not run because it is "
-                f"a script (it uses {outlines[0].sign_of_a_script()}). Copy the class to a file of its own"
+                f"a script (it uses {outlines[0].sign_of_a_script}). Copy the class to a file of its own"
             )
         return _only(name, libraries)
 

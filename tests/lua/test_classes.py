@@ -79,6 +79,11 @@ def test_methods_that_lua_defines_or_replaces():
         model.missing()
 
 
+def test_forward_may_give_several_results(write):
+    source = "local C = torch.class('Pair', 'nn.Module'); function C:forward(x) return x, 2 end; return Pair()"
+    assert nn.lua.build(write("Pair.lua", source)).forward(1) == (1, 2)
+
+
 def test_flat_parameters_train_the_model():
     model, ref = load("gate"), reference("gate")
     model.getParameters()[0].zero()

@@ -70,6 +70,11 @@ def test_a_class_in_the_training_script(write):
         nn.load(saved_as("nn.Mine"), lua=script.parent)
 
 
+def test_a_self_test_makes_no_script(write):
+    file = write("Mine.lua", constant(1) + "if false then nn.Mine():backward(x, y) end")
+    assert nn.load(saved_as("nn.Mine"), lua=file.parent).forward(X) == 1
+
+
 def test_a_global_function_is_taken_only_from_a_file_of_definitions(write):
     folder = write("Mine.lua", constant("helper()")).parent
     write("util.lua", "function helper() return 3 end\ntrain()")
@@ -142,7 +147,8 @@ def test_without_lupa(monkeypatch):
 @pytest.mark.parametrize(
     "name",
     ["os", "io", "debug", "python", "ffi", "jit", "load", "loadstring", "loadfile", "string.dump", "('').dump",
-     "package.loadlib", "torch.save", "torch.DiskFile", "torch.as_tensor", "nn.export", "nn.register"],
+     "package.loadlib", "torch.save", "image.save", "image.load", "torch.DiskFile",
+     "torch.as_tensor", "nn.export", "nn.register"],
 )  # fmt: skip
 def test_what_is_withheld(write, name):
     assert run(write, f"require 'os'; require 'io'; return {name}") is None

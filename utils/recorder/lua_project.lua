@@ -1,6 +1,7 @@
 -- Records the classes of fixtures/project, and lua_snippets.lua. In this folder:
 --   th record.lua ../../fixtures 7 lua_project.lua
-package.path = '../../fixtures/project/?.lua;' .. package.path
+package.path = '../../fixtures/project/?.lua;' .. package.path:gsub('%./%?%.lua;', '')  -- this folder has an image.lua
+require 'image'
 package.loaded.cutorch, package.loaded.cunn = true, true
 demo = {}
 for _, name in ipairs{'Gate', 'SignLinear', 'Residual', 'Damped', 'LanguageModel', 'Packed', 'Limit', 'Charbonnier'} do

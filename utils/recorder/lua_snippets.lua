@@ -90,6 +90,10 @@ function S.helpers_that_subclasses_call()
    return {linear.addBuffer, lookup:makeInputContiguous(x), lookup.copiedInput, fits(x), fits(x:t()), fits(x[1])}
 end
 
+function S.image_kernels()
+   return {image.gaussian1D(5), image.gaussian{size = 3, normalize = true}}
+end
+
 function S.function_in_a_field_replaces_the_method()
    local frozen = nn.Linear(2, 2)
    frozen.accGradParameters = function() end
