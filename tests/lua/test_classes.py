@@ -61,6 +61,13 @@ def test_cast_reaches_the_override_and_gives_the_module():
     assert_close(output, [y.astype(np.float32) for y in ref["output"]], 1e-5)
 
 
+def test_on_the_gpu(cupy):
+    ref = reference("net")
+    output = nn.load(model_file("net"), lua=PROJECT, device="cuda").forward(nn.torch.as_tensor(ref["input"]).cuda())
+    assert output.type() == "torch.CudaTensor"
+    assert_close(output.float(), ref["output"], 1e-5)
+
+
 def test_methods_that_lua_defines_or_replaces():
     model, x = load("gate"), nn.torch.ones(2, 4)
     model.forward(x)
@@ -70,6 +77,11 @@ def test_methods_that_lua_defines_or_replaces():
     assert nn.torch.isTypeOf(load("net").get(3), "demo.Residual")
     with pytest.raises(AttributeError, match=r"demo\.Gate has no field or method 'missing'"):
         model.missing()
+
+
+def test_forward_may_give_several_results(write):
+    source = "local C = torch.class('Pair', 'nn.Module'); function C:forward(x) return x, 2 end; return Pair()"
+    assert nn.lua.build(write("Pair.lua", source)).forward(1) == (1, 2)
 
 
 def test_flat_parameters_train_the_model():

@@ -70,6 +70,11 @@ def test_a_class_in_the_training_script(write):
         nn.load(saved_as("nn.Mine"), lua=script.parent)
 
 
+def test_a_self_test_makes_no_script(write):
+    file = write("Mine.lua", constant(1) + "if false then nn.Mine():backward(x, y) end")
+    assert nn.load(saved_as("nn.Mine"), lua=file.parent).forward(X) == 1
+
+
 def test_a_global_function_is_taken_only_from_a_file_of_definitions(write):
     folder = write("Mine.lua", constant("helper()")).parent
     write("util.lua", "function helper() return 3 end\ntrain()")
@@ -77,6 +82,17 @@ def test_a_global_function_is_taken_only_from_a_file_of_definitions(write):
         nn.load(saved_as("nn.Mine"), lua=folder).forward(X)
     write("util.lua", "require 'nn'\nlocal three = 3\nfunction helper() return three end")
     assert nn.load(saved_as("nn.Mine"), lua=folder).forward(X) == 3
+
+
+def test_a_member_of_the_projects_package_is_found_by_its_path(write):
+    write("pack/utils/Numbers.lua", "return {four = 4}")
+    folder = write("pack/Mine.lua", constant("pack.utils.Numbers.four", "pack.Mine")).parents[1]
+    assert nn.load(saved_as("pack.Mine"), lua=folder).forward(X) == 4
+
+
+def test_a_script_that_is_named_stops_at_its_command_line():
+    with pytest.raises(LuaError, match=r"train\.lua:\d+: a script that reads the command line is not run"):
+        Project([PROJECT, PROJECT / "train.lua"])
 
 
 def test_a_class_that_is_no_module_need_not_load(write):
@@ -131,7 +147,8 @@ def test_without_lupa(monkeypatch):
 @pytest.mark.parametrize(
     "name",
     ["os", "io", "debug", "python", "ffi", "jit", "load", "loadstring", "loadfile", "string.dump", "('').dump",
-     "package.loadlib", "torch.save", "torch.DiskFile", "torch.as_tensor", "nn.export", "nn.register"],
+     "package.loadlib", "torch.save", "image.save", "image.load", "torch.DiskFile",
+     "torch.as_tensor", "nn.export", "nn.register"],
 )  # fmt: skip
 def test_what_is_withheld(write, name):
     assert run(write, f"require 'os'; require 'io'; return {name}") is None
