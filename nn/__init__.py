@@ -21,7 +21,7 @@ from nn.errors import (
 from nn.io import *
 
 if TYPE_CHECKING:
-    from nn import export, image, inspection, lua, optim, testing
+    from nn import compat, export, image, inspection, lua, optim, testing
     from nn.catalogue import *
 
 # The public names, which keep working from release to release. Those of a subpackage are in its own `__all__`.
@@ -73,9 +73,10 @@ __all__ = [
     "VolumetricAveragePooling", "VolumetricBatchNormalization", "VolumetricConvolution", "VolumetricDilatedConvolution",
     "VolumetricDilatedMaxPooling", "VolumetricDropout", "VolumetricFractionalMaxPooling", "VolumetricFullConvolution",
     "VolumetricMaxPooling", "VolumetricMaxUnpooling", "VolumetricReplicationPadding", "WeightNorm", "WeightedEuclidean",
-    "WeightedMSECriterion", "WhiteNoise", "ZeroGrad", "ZipTable", "ZipTableOneToMany", "__version__", "contrib",
-    "cudnn", "export", "find_networks", "gModule", "image", "inn", "inspection", "load", "lua", "nest", "nngraph",
-    "ops", "optim", "pick_network", "register", "save", "t7", "tables", "testing", "to_stock", "torch", "utils", "w2nn",
+    "WeightedMSECriterion", "WhiteNoise", "ZeroGrad", "ZipTable", "ZipTableOneToMany", "__version__", "compat",
+    "contrib", "cudnn", "export", "find_networks", "gModule", "image", "inn", "inspection", "load", "lua", "nest",
+    "nngraph", "ops", "optim", "pick_network", "register", "save", "t7", "tables", "testing", "to_stock", "torch",
+    "utils", "w2nn",
 ]  # fmt: skip
 
 
@@ -83,7 +84,7 @@ def _loaded(name: str) -> Any:
     """Defining three hundred classes would double the time of `import nn`, so that waits for the first use of one."""
     if name not in __all__:
         raise AttributeError(f"module 'nn' has no attribute {name!r}")
-    if name in ("export", "image", "inspection", "lua", "optim", "testing"):
+    if name in ("compat", "export", "image", "inspection", "lua", "optim", "testing"):
         return import_module(f"nn.{name}")
     return globals().setdefault(name, getattr(import_module("nn.catalogue"), name))
 

@@ -13,6 +13,7 @@ from utils import class_table
 # The packages whose public classes and functions are held to this.
 PACKAGES = [
     "nn.lua",
+    "nn.compat",
     "nn.core",
     "nn.graph",
     "nn.ops",

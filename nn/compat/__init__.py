@@ -5,6 +5,7 @@ Unlike the rest of this package, it counts from 0, and its tensors are PyTorch's
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nn.compat import legacy
@@ -14,7 +15,7 @@ from nn.errors import printable
 from nn.io import load
 from nn.t7 import Record
 from nn.t7.source import Readable
-from nn.t7.traverse import walk
+from nn.t7.traverse import places, walk
 
 __all__ = ["T7ReaderException", "TorchObject", "hashable_uniq_dict", "legacy", "load_lua"]
 
@@ -37,8 +38,16 @@ def load_lua(
         int_heuristic: Whether a whole number becomes an int. Inside an object it always does.
     """
     value = load(filename, long_size=long_size)
-    for part in () if unknown_classes else walk(value):
-        if isinstance(part, (Record, UnknownModule)):
-            name = printable(part.name if isinstance(part, Record) else part.typename())
-            raise T7ReaderException(f"{name} is not a known class. With unknown_classes=True, its fields can be read")
+    if not unknown_classes and (name := next(_unknown_classes(value), None)):
+        raise T7ReaderException(f"{printable(name)} is not a known class. With unknown_classes=True, its fields load")
     return Exchange(lists=list_heuristic, ints=int_heuristic).to_legacy(value)
+
+
+def _unknown_classes(value: Any) -> Iterator[str]:
+    """Those of modules, and of objects outside any module. A known module may hold others, such as a timer."""
+    yield from (part.typename() for part in walk(value) if isinstance(part, UnknownModule))
+    yield from (place.value.name for place in places(value, _entries) if isinstance(place.value, Record))
+
+
+def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
+    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()

@@ -36,12 +36,18 @@ POSITIONS = {
 }
 
 
+class _BeforeFirst(int):
+    """Lua's 0, as in `SelectTable(0)`, which must not come back as the last position."""
+
+
 def shifted(value: Any, step: int, name: str = "") -> Any:
     """A position that counts from 1 as one from 0, for a step of -1, or the reverse. From the end, both count alike."""
     if isinstance(value, (list, tuple)):
         return [shifted(item, step) for item in value]
     if is_number(value):
-        return value + step if value >= 0 or name == "paddingValue" else value
+        if value == 0 and step < 0:
+            return _BeforeFirst(-1)
+        return value + step if value >= 0 or name == "paddingValue" or isinstance(value, _BeforeFirst) else value
     return value + step if hasattr(value, "shape") else value
 
 

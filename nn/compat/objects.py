@@ -17,6 +17,7 @@ from nn import core
 from nn.compat.conventions import POSITIONS, RENAMED, count_from_zero, shifted
 from nn.core.objects import TORCH7_METHODS, attribute_name, class_for
 from nn.errors import Error, UnsupportedError, printable
+from nn.graph.node import NodeData
 from nn.io.extras import required
 from nn.t7 import Record, Table
 from nn.t7.traverse import tuple_like
@@ -56,6 +57,10 @@ class hashable_uniq_dict(Table):
         self[name] = value
 
 
+class _NodeData(hashable_uniq_dict):
+    """The table of an nngraph node, which has a class of its own among our values."""
+
+
 class LuaObject:
     """An object of a Lua class. Its attributes are its fields, and it has the Torch7 methods of our class for it."""
 
@@ -81,10 +86,14 @@ class LuaObject:
     def _call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         exchange = Exchange()
         ours = exchange.to_ours(self)
+        copies: dict[Any, Any] = {}
         if name in _RUNS:
             count_from_zero(ours)
-            arguments = _copied(arguments)
+            arguments = _lent(arguments, copies)
         result = getattr(ours, name)(*exchange.to_ours(arguments), **exchange.to_ours(named))
+        for given, lent in copies.items():
+            if not given.equal(lent) and not given.isnan().any():  # a layer worked in place
+                given.detach().copy_(lent)
         return exchange.to_legacy((ours, result))[1]
 
     def get(self, index: int) -> Any:
@@ -199,11 +208,11 @@ class Builtin(LuaObject):
         exchange.to_legacy(made)
 
 
-def _copied(value: Any) -> Any:
-    """NumPy's view of a tensor stops it from ever growing, and programs resize their input for each batch."""
+def _lent(value: Any, copies: dict[Any, Any]) -> Any:
+    """Arguments with copies for tensors, since one that NumPy has viewed cannot grow, and programs resize theirs."""
     if isinstance(value, (list, tuple)):
-        return tuple_like(value, map(_copied, value)) if isinstance(value, tuple) else list(map(_copied, value))
-    return value.detach().clone() if hasattr(value, "detach") and not isinstance(value, Table | LuaObject) else value
+        return [_lent(item, copies) for item in value]
+    return copies.setdefault(value, value.detach().clone()) if hasattr(type(value), "detach") else value
 
 
 def _without_fields(ours: Any) -> Any:
@@ -213,6 +222,14 @@ def _without_fields(ours: Any) -> Any:
     for name in ours.fields():
         vars(blank).pop(name if name in vars(blank) else attribute_name(type(ours), name))
     return blank
+
+
+def _with_slots_of(source: Any, target: Any) -> Any:
+    """Slots hold what a layer remembers of a forward pass beside its fields, and a copy leaves them out."""
+    for name in {name for cls in type(source).__mro__ for name in vars(cls).get("__slots__", ())}:
+        if hasattr(source, name):
+            object.__setattr__(target, name, getattr(source, name))
+    return target
 
 
 class Exchange:
@@ -255,11 +272,16 @@ class Exchange:
             if isinstance(value, self._torch.Tensor):
                 ours = self._our_tensor(value)
             else:
-                ours = [] if isinstance(value, list) else Table() if isinstance(value, dict) else copy(value._blank)
+                ours = self._empty_ours(value)
                 self._unfilled.append(partial(self._fill_ours, ours, value))
             self._made[id(value)] = value, ours
             self.pair(ours, value)
         return self._made[id(value)][1]
+
+    def _empty_ours(self, legacy: Any) -> Any:
+        if isinstance(legacy, dict):
+            return NodeData() if isinstance(legacy, _NodeData) else Table()
+        return [] if isinstance(legacy, list) else _with_slots_of(legacy._blank, copy(legacy._blank))
 
     def _fill_ours(self, ours: Any, legacy: Any) -> None:
         if isinstance(legacy, list):
@@ -303,12 +325,14 @@ class Exchange:
             if isinstance(value, Tensor):
                 legacy = self._legacy_tensor(value, legacy)
             else:
-                legacy = self._empty(value, is_data) if legacy is None else legacy
+                legacy = self._empty_legacy(value, is_data) if legacy is None else legacy
                 self._unfilled.append(partial(self._fill_legacy, legacy, value, is_data))
             self._made[id(value)] = value, legacy
         return self._made[id(value)][1]
 
-    def _empty(self, ours: Any, is_data: bool) -> Any:
+    def _empty_legacy(self, ours: Any, is_data: bool) -> Any:
+        if isinstance(ours, NodeData):
+            return _NodeData()
         if isinstance(ours, (list, dict)):
             return [] if isinstance(ours, list) and (self._lists or not is_data) else hashable_uniq_dict()
         is_known = not isinstance(ours, (Record, core.UnknownModule))
@@ -326,6 +350,7 @@ class Exchange:
             content, entries = legacy, {convert(key): convert(value) for key, value in pairs}
         else:
             name, fields = type(legacy).__name__, ours.fields if isinstance(ours, Record) else ours.fields()
+            _with_slots_of(ours, legacy._blank)
             content, renamed = vars(legacy), RENAMED.get(name, {})
             entries = {key: None for key, value in content.items() if value is None}
             for key, value in fields.items():

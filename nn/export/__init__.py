@@ -5,6 +5,7 @@ from nn.export.checks import MismatchError
 from nn.export.conversion import Conversion, convert
 from nn.export.onnx import to_onnx
 from nn.export.pytorch import to_pytorch, to_pytorch_source
+from nn.export.pytorch.optimizer import to_pytorch_optimizer
 from nn.export.pytorch.transfer import load_into
 from nn.export.weights import named_weights, to_weights
 
@@ -18,6 +19,7 @@ __all__ = [
     "named_weights",
     "to_onnx",
     "to_pytorch",
+    "to_pytorch_optimizer",
     "to_pytorch_source",
     "to_weights",
 ]

@@ -129,8 +129,8 @@ def test_training_follows_autograd():
     model.forward(x)
     assert torch.allclose(model.backward(x, torch.ones(2, 3)), x.grad, atol=1e-6)
     assert torch.allclose(gradient, leaf.grad, atol=1e-6)
-    model.updateParameters(0.5)
-    assert torch.allclose(flat, leaf - 0.5 * leaf.grad, atol=1e-6)
+    flat.sub_(gradient)
+    assert torch.allclose(model.get(2).bias, bias - leaf.grad[9:], atol=1e-6)
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
@@ -145,8 +145,9 @@ def test_copies(duplicate):
 def test_unknown_classes():
     fields = nn.t7.Table(weight=nn.torch.ones(2), output=nn.torch.Tensor())
     value = [nn.t7.Record("nn.Mine", 1, [fields]), nn.t7.Record("my.Data", 1, [nn.t7.Table(size=3)])]
-    with pytest.raises(T7ReaderException, match="unknown_classes=True"):
-        through_file(value)
+    for part in value:
+        with pytest.raises(T7ReaderException, match="unknown_classes=True"):
+            through_file([part])
     module, data = through_file(value, unknown_classes=True)
     assert (module._typename, module.weight.tolist(), data._typename, data.size) == ("nn.Mine", [1, 1], "my.Data", 3)
     with pytest.raises(nn.UnsupportedError, match=r"nn\.Mine"):

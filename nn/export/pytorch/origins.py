@@ -35,7 +35,7 @@ ORIGINS: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()  # an attribute wo
 def by_parameter(net: Any, flat: Any) -> dict[str, np.ndarray[Any, Any]]:
     """A vector laid out as `model.getParameters()[0]`, cut and arranged as each of `net.named_parameters()`.
 
-    Parameters that Torch7 does not have, such as the second bias of an LSTM, are left out.
+    Parameters that Torch7 does not have, such as the second bias of an LSTM, are left out. One number fills them all.
     """
     if not hasattr(net, "named_parameters") or net not in ORIGINS:
         raise ArgumentError("expected the very module that to_pytorch made or load_into filled, and not a copy of it")
@@ -43,6 +43,8 @@ def by_parameter(net: Any, flat: Any) -> dict[str, np.ndarray[Any, Any]]:
     # A twin whose parameters hold their own positions is exported, so that no rearrangement is written twice.
     twin = origin.model.clone().double()
     positions = twin.flatten(twin.parameters()[0])
+    if flat.size == 1:
+        flat = np.broadcast_to(flat, positions.nElement())
     if positions.nElement() != flat.size:
         raise ArgumentError(f"the model has {positions.nElement():,} parameters, and the vector {flat.size:,} elements")
     positions.copy(as_tensor(np.arange(1.0, flat.size + 1)))
