@@ -18,6 +18,8 @@ import numpy as np
 BUILD = Path(__file__).parent
 # It bears cuBLAS's name, so the dynamic loader hands it to CuPy's cuBLAS module. Kernels link to it as they load.
 library = ctypes.CDLL(str(BUILD / "libcublas.so.12"), ctypes.RTLD_GLOBAL)
+if (BUILD / "libcuda.so.1").exists():
+    ctypes.CDLL(str(BUILD / "libcuda.so.1"))
 
 COUNTERS = ["launches", "bytes_to_device", "bytes_to_host"]
 # For each of CuPy's modules: a function of device.cpp, and the functions it replaces.
