@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from pathlib import Path
 from typing import Any, get_args
 
-from nn.engine.table import KERNELS, Entry
+from nn.engine.table import KERNELS, Entry, entry_for
 from nn.ops import Array, Window, namespace
+from nn.ops.backend import is_cupy
 from nn.ops.conv import WORKING_BYTES
-from nn.ops.cuda import TYPES, Kernels, takes
+from nn.ops.cuda import TYPES, Kernels
 from nn.ops.fused import Fused
 from nn.ops.pool import Divisor
 from nn.ops.threads import shares
@@ -87,7 +89,7 @@ def _accepts_layer(node: Node) -> bool:
     """The kernels trust these sizes, which a damaged model or a user's own call of an op may get wrong."""
     layer, x, channels = node["layer"], node["x"], node.shape[1:2]
     arrays = [array for array in (layer.weight, layer.bias, layer.slopes) if hasattr(array, "shape")]
-    if not (_accepts(node) and all(takes(layer.weight, array) for array in arrays)):
+    if not (_accepts(node) and all(is_cupy(array) and array.dtype == x.dtype for array in arrays)):
         return False
     if layer.op.name == "conv":
         groups, kernel = layer.settings["groups"], layer.settings["window"].kernel
@@ -100,3 +102,9 @@ def _accepts_layer(node: Node) -> bool:
 KERNELS["cuda", "fused"] = Entry(None, _accepts_layer, run=_fused)
 KERNELS["cuda", "max_pool_values"] = Entry(None, _accepts, run=_max_pool)
 KERNELS["cuda", "avg_pool"] = Entry(None, _accepts, run=_avg_pool)
+
+
+def gpu_kernel(node: Node) -> Callable[..., Array] | None:
+    """What stands in for the node's own kernel, if anything does."""
+    entry = entry_for(node) if node.outputs[0].device == "cuda" else None
+    return entry.run if entry else None

@@ -13,8 +13,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from nn.engine.cuda import gpu_kernel
 from nn.engine.fusion import FUSED, Shared, optimised, scopes_of
-from nn.ops import Array, fast
+from nn.ops import Array, cuda, fast
+from nn.ops.backend import cupy
 from nn.ops.dispatch import Trait
 from nn.ops.generator import GENERATOR
 from nn.ops.threads import thread_count
@@ -82,6 +84,8 @@ class Plan:
                 steps[node].expiring.append(self._places[value])
         self._outputs = [self._slot(value) for value in graph.outputs]
         self._graph = graph
+        self._on_gpu = any(value.device == "cuda" for value in last_use)
+        self._gpu_kernels = [gpu_kernel(node) for node in graph.nodes]
         self._compiled: dict[Any, Any] = {}
         self._work = _work(graph)
         self._names = [(node["layer"] if node.op is FUSED else node).op.name for node in graph.nodes]
@@ -115,17 +119,28 @@ class Plan:
             reason = result
             if state:
                 GENERATOR.state = state
-        explanation.path, explanation.reason = "plan", reason
-        explanation.ops = [(name, False) for name in self._names]
+        kernels = self._gpu_kernels
+        if self._on_gpu and cuda.is_on():
+            reason = "" if any(kernels) else "no op has one for its type and settings"
+        elif self._on_gpu:
+            kernels, reason = [None] * len(kernels), f"{fast.SWITCH} is 0"
+        explanation.path, explanation.reason = "plan" if reason else "kernels", reason
+        explanation.ops = [(name, kernel is not None) for name, kernel in zip(self._names, kernels)]
+        waits = self._on_gpu and explanation.timings is not None  # or the times would be those of queueing
         slots = [*inputs, *self._slots[len(inputs) :]]
         times = [time.perf_counter()]
-        for function, arguments, results, expiring in self._steps:
-            slots[results] = function(*arguments(slots))
+        for (function, arguments, results, expiring), kernel in zip(self._steps, kernels):
+            slots[results] = (kernel or function)(*arguments(slots))
             for place in expiring:
                 slots[place] = None
+            if waits:
+                cupy().cuda.runtime.deviceSynchronize()
             times.append(time.perf_counter())
         self._report(explanation, (end - start for start, end in pairwise(times)))
-        return [slots[place].copy() for place in self._outputs]
+        # What a GPU kernel made is new, and so can be handed over once without a copy.
+        new = {step.results for step, kernel in zip(self._steps, kernels) if kernel} if self._on_gpu else set()
+        is_own = [place in new and self._outputs.count(place) == 1 for place in self._outputs]
+        return [slots[place] if own else slots[place].copy() for place, own in zip(self._outputs, is_own)]
 
     def _report(self, explanation: Explanation, seconds: Iterable[float]) -> None:
         if explanation.timings is not None:

@@ -33,6 +33,7 @@ class Entry:
         inner: For a node, the axis of its `x` along which it wants neighbours to be adjacent.
         has_epilogue: Whether it can pass its results through the elementwise ops that follow.
         has_prologue: For a node, whether it can compute its `x` from elementwise ops as it reads it.
+        run: On the GPU, where there is no program to build: the function that a plan calls in place of the op's own.
     """
 
     lower: Callable[[Any, Node], None] | None
@@ -40,6 +41,7 @@ class Entry:
     inner: Callable[[Node], int | None] = lambda node: None
     has_epilogue: bool = False
     has_prologue: Callable[[Node], bool] = lambda node: False
+    run: Callable[..., Any] | None = None
 
 
 KERNELS: dict[tuple[Device, str], Entry] = {}

@@ -25,9 +25,13 @@ typedef long long Index;
 """
 
 
+def is_on() -> bool:
+    return os.environ.get(SWITCH) != "0"
+
+
 def takes(x: Array, *others: Array | None) -> bool:
     """Whether the kernels are on, and these are GPU arrays with elements, all float or all double."""
-    if not is_cupy(x) or x.dtype.char not in TYPES or os.environ.get(SWITCH) == "0":
+    if not is_cupy(x) or x.dtype.char not in TYPES or not is_on():
         return False
     return all(is_cupy(array) and array.dtype == x.dtype and array.size for array in (x, *others) if array is not None)
 

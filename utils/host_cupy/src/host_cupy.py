@@ -77,11 +77,12 @@ def counting(compute=True):
     """
     before = {name: counter(name).value for name in COUNTERS}
     counts = types.SimpleNamespace()
-    counter("skips_work").value = not compute
+    skips_work = counter("skips_work")
+    skipped, skips_work.value = skips_work.value, not compute
     try:
         yield counts
     finally:
-        counter("skips_work").value = False
+        skips_work.value = skipped
         vars(counts).update({name: counter(name).value - before[name] for name in COUNTERS})
 
 
