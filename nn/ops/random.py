@@ -69,7 +69,7 @@ def bernoulli(shape: Shape, p: float, dtype: Any, device: Device) -> Array:
         dtype: The result's element type.
         device: "cpu" or "cuda".
     """
-    if _masks_on_gpu and device == "cuda" and 0 <= p <= 1 and prod(shape):
+    if _masks_on_gpu and device == "cuda" and 0 <= p <= 1 and all(shape):
         mask = cupy().empty(shape, dtype if np.dtype(dtype).char in cuda.TYPES else np.float32)
         cuda.bernoulli(mask, p, key=GENERATOR.words(2).tolist())
         return mask.astype(dtype, copy=False)
