@@ -22,13 +22,15 @@ FAMILIES = {
     "nn.graph": "nngraph",
 }
 ORIGINS = {
-    "nn.contrib.style_transfer": "fast-neural-style and texture_nets",
+    "nn.contrib.style_transfer": "fast-neural-style, texture_nets and AdaIN-style",
     "nn.contrib.inn": "imagine-nn and DeepMask",
     "nn.contrib.recurrent.char_rnn": "char-rnn",
     "nn.contrib.recurrent.cudnn_rnn": "cudnn",
     "nn.contrib.recurrent.rnn": "rnn",
     "nn.contrib.recurrent.torch_rnn": "torch-rnn",
     "nn.contrib.legacy": "Older torch/nn, and DQN",
+    "nn.contrib.nce": "dpnn",
+    "nn.contrib.reinforce": "dpnn",
     "nn.contrib.stn": "stnbhwd",
     "nn.contrib.w2nn": "waifu2x",
 }

@@ -39,6 +39,7 @@ from nn.contrib.reinforce import (
 from nn.contrib.stn import AffineGridGeneratorBHWD, AffineTransformMatrixGenerator, BilinearSamplerBHWD
 from nn.contrib.stock import StockCopy, to_stock
 from nn.contrib.style_transfer import (
+    AdaptiveInstanceNormalization,
     GenNoise,
     GramMatrix,
     InstanceNormalization,
@@ -50,13 +51,13 @@ from nn.contrib.style_transfer import (
 )
 
 __all__ = [
-    "AffineGridGeneratorBHWD", "AffineTransformMatrixGenerator", "ArgMax", "BilinearSamplerBHWD", "BinaryClassReward",
-    "CategoricalEntropy", "Clip", "DataParallelTable", "FireModule", "GenNoise", "GramMatrix", "Inception",
-    "InstanceNormalization", "L2Normalize", "NCECriterion", "NCEModule", "NoiseFill", "Rectifier", "ReinforceBernoulli",
-    "ReinforceCategorical", "ReinforceGamma", "ReinforceNormal", "ReverseTable", "Serial", "ShaveImage",
-    "SpatialCircularPadding", "SpatialClassifier", "SpatialConstDiagonal", "SpatialConvolutionCUDA",
-    "SpatialDownSampling", "SpatialFeatNormalization", "SpatialLinear", "SpatialMaxPoolingCUDA", "SpatialNormalization",
-    "SpatialPadding", "SpatialReSampling", "SpatialReSamplingEx", "SpatialRegionDropout", "SpatialSymmetricPadding",
-    "SpatialUniformCrop", "SpatialUpSampling", "StockCopy", "TVLoss", "TotalDropout", "TotalVariation", "VRClassReward",
-    "cudnn", "inn", "to_stock", "w2nn",
+    "AdaptiveInstanceNormalization", "AffineGridGeneratorBHWD", "AffineTransformMatrixGenerator", "ArgMax",
+    "BilinearSamplerBHWD", "BinaryClassReward", "CategoricalEntropy", "Clip", "DataParallelTable", "FireModule",
+    "GenNoise", "GramMatrix", "Inception", "InstanceNormalization", "L2Normalize", "NCECriterion", "NCEModule",
+    "NoiseFill", "Rectifier", "ReinforceBernoulli", "ReinforceCategorical", "ReinforceGamma", "ReinforceNormal",
+    "ReverseTable", "Serial", "ShaveImage", "SpatialCircularPadding", "SpatialClassifier", "SpatialConstDiagonal",
+    "SpatialConvolutionCUDA", "SpatialDownSampling", "SpatialFeatNormalization", "SpatialLinear",
+    "SpatialMaxPoolingCUDA", "SpatialNormalization", "SpatialPadding", "SpatialReSampling", "SpatialReSamplingEx",
+    "SpatialRegionDropout", "SpatialSymmetricPadding", "SpatialUniformCrop", "SpatialUpSampling", "StockCopy", "TVLoss",
+    "TotalDropout", "TotalVariation", "VRClassReward", "cudnn", "inn", "to_stock", "w2nn",
 ]  # fmt: skip

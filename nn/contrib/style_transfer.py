@@ -1,4 +1,4 @@
-"""The classes of the style transfer projects: Justin Johnson's fast-neural-style and Dmitry Ulyanov's texture_nets."""
+"""The classes of the style transfer projects fast-neural-style, texture_nets and AdaIN-style."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from nn import ops
-from nn.core import ViewLayer, register
-from nn.core.conventions import default, expect_size
+from nn.core import TableLayer, ViewLayer, register
+from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import InputShape
 from nn.errors import ArgumentError, ShapeError
 from nn.modules.arguments import flag, integer, number
@@ -168,6 +168,51 @@ class InstanceNormalization(Buffered, MapLayer):
         standard, grad = self.maps(self._standardised(x)[0])[0], self.maps(grad)[0]
         axes = ops.other_axes(grad)
         return {"weight": ops.reduce_sum(grad * standard, axes), "bias": ops.reduce_sum(grad, axes)}
+
+
+@register
+class AdaptiveInstanceNormalization(TableLayer):
+    """Gives each plane of the content the mean and deviation of that plane of the style (Huang and Belongie, 2017).
+
+    y = (content - mean) / sqrt(variance + eps) * std(style) + mean(style). As in Lua, it has no backward pass, and
+    the output for a single image is a batch of one.
+
+    Shape: {[batch x] planes x height x width, the same with any height and width} -> batch x planes x height x width.
+
+    Args:
+        nOutput: The number of planes.
+        disabled: Whether the content is handed on as it is.
+        eps: Added to the content's variance.
+    """
+
+    arity = 2
+    scratch_fields = ("bn",)
+    disabled: bool | None = None
+
+    def __init__(self, nOutput: int, disabled: bool | None = None, eps: float | None = 1e-5) -> None:
+        super().__init__()
+        self.nOutput, self.eps = integer(self, "nOutput", nOutput), number(self, "eps", eps, 1e-5)
+        self.disabled, self.batchSize = disabled, -1
+
+    def children(self) -> list[tuple[Any, Any]]:
+        return []
+
+    def expected_input(self, following: InputShape = None) -> InputShape:
+        return [("batch", self.nOutput, "height", "width")] * 2
+
+    def _as_batch(self, maps: Array) -> Array:
+        expect_rank(maps, 3, 4)
+        expect_size(maps.shape[-3], self.nOutput, "input planes")
+        return maps if maps.ndim == 4 else ops.reshape(maps, (1, *maps.shape))
+
+    def compute(self, x: list[Array]) -> Array:
+        if self.disabled:
+            return x[0]
+        content, style = map(self._as_batch, x)
+        expect_size(style.shape[0], content.shape[0], "style images")
+        mean = _map_means(style)
+        deviation = ops.sqrt(_map_means((style - mean) * (style - mean)))
+        return instance_norm(content, None, None, self.eps) * deviation + mean
 
 
 def _map_means(x: Array) -> Array:
