@@ -160,6 +160,8 @@ WAIVERS = {
     },
     "some_wrong_input_is_refused": {
         "recurrent/CopyGrad-1": "it hands on whatever it is given",
+        "rnn2/NCECriterion-1": "it never reads the target",
+        "rnn2/ReverseSequence-1": "it reverses any tensor or list",
         "zoo/dpnn-ReverseTable-1": "it never looks at the table's entries",
     },
     "torchfile": {

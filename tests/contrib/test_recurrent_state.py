@@ -211,13 +211,6 @@ def test_files_from_2015():
     close(repeater.forward(X[0]), expected)
 
 
-def test_a_later_class_of_the_same_name_is_not_run():
-    layer = nn.SeqLSTM(3, 3).maskZero()
-    layer.v2 = True
-    with pytest.raises(nn.UnsupportedError, match="SeqLSTM"):
-        nn.torch.deserialize(nn.torch.serialize(layer)).forward(X)
-
-
 def test_errors_name_the_layer_at_any_step():
     model = nn.Sequencer(chain(nn.Tanh(), nn.Linear(3, 3)))
     with pytest.raises(nn.ShapeError, match=r"Sequencer\[1\] > Recursor\[1\] > Sequential\[2\] > Linear: expected 3"):

@@ -216,7 +216,7 @@ class StepRunner(Feedback):
 
     def __init__(self, step: Step) -> None:
         super().__init__(step, 99999)
-        self.inputsize, self.outputsize, self.seqlen = step.inputsize, step.outputsize, self.rho
+        self.inputsize, self.outputsize = step.inputsize, step.outputsize
         self.zeroOutput, self.zeroCell = Tensor(), Tensor()  # Lua needs them
 
     def transient_fields(self) -> tuple[str, ...]:

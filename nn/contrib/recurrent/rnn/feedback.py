@@ -233,7 +233,6 @@ class LinearRNN(Recurrence):
         self.inputsize, self.outputsize = integer(self, "inputsize", inputsize), integer(self, "outputsize", outputsize)
         linear = Linear(self.inputsize + self.outputsize, self.outputsize)
         super().__init__(sequential(JoinTable(1, 1), linear, default(transfer, Sigmoid())), self.outputsize, 1)
-        self.seqlen = self.rho
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         return "batch", self.inputsize
@@ -262,7 +261,6 @@ class LookupRNN(Recurrence):
         paths = parallel_table(LookupTableMaskZero(nindex, outputsize), Linear(outputsize, outputsize))
         step = sequential(paths, default(merge, CAddTable()), default(transfer, Sigmoid()))
         super().__init__(step, self.outputsize, 0)
-        self.seqlen = self.rho
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         return ("batch",)

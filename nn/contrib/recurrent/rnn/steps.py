@@ -85,7 +85,7 @@ class AbstractRecurrent(Container):
 
     def __init__(self, recurrentModule: Module, rho: int) -> None:
         super().__init__()
-        self.rho, self.step = rho, 1
+        self.rho, self.seqlen, self.step = rho, rho, 1  # seqlen is torch/rnn's name for rho
         self._use(recurrentModule)
         for name in self.histories:
             self[name] = {}
@@ -191,9 +191,7 @@ class AbstractRecurrent(Container):
         return Module.evaluate(self)
 
     def maxBPTTstep(self: A, rho: int) -> A:
-        self.rho = rho
-        if "seqlen" in self:
-            self.seqlen = rho
+        self.rho = self.seqlen = rho
         return self
 
     def forget(self: A) -> A:
