@@ -17,6 +17,7 @@ from nn.testing.replay import layer_row
 from nn.testing.report import Row
 
 _SAMPLE = 64
+_ROUNDING = 1e-5
 
 
 class Value(NamedTuple):
@@ -107,16 +108,22 @@ def parameter_rows(wanted: Sequence[Any], values: list[Value], tolerance: Tolera
             row.name, row.error, row.note = found.name, difference(found.array, want, tolerance), "in another order"
         else:
             missing.append((row, want))
-    # A shared gradient is listed for each of its layers, and PyTorch's two biases of an LSTM have the same one.
-    claimed = {array.tobytes() for name, array in ordered if name in {row.name for row in rows}}
-    left = {array.tobytes(): Value(name, array) for name, array in ordered if array.tobytes() not in claimed}
-    _compare_the_rest(missing, list(left.values()), tolerance)
+    # PyTorch's two biases of an LSTM have the same gradient, which counts once.
+    names = {row.name for row in rows}
+    distinct, left = [value for value in ordered if value.name in names], []
+    for value in ordered:
+        if value.name not in names and not find_equal(
+            distinct, value.array, Tolerance(_ROUNDING, np.finfo(float).tiny)
+        ):
+            distinct.append(value)
+            left.append(value)
+    _compare_the_rest(missing, left, tolerance)
     return rows
 
 
 def _compare_the_rest(missing: list[tuple[Row, Any]], left: list[Value], tolerance: Tolerance) -> None:
     """All together, which finds gradients that were joined or cut. Failing that, one by one where sizes tell."""
-    wanted = list({want.tobytes(): want for _, want in missing}.values())
+    wanted = list({want.tobytes(): want for _, want in missing}.values())  # a shared one is listed for each layer
     together = None
     if wanted and sum(want.size for want in wanted) == sum(value.array.size for value in left):
         got, want = (np.sort(np.concatenate(arrays)) for arrays in ([value.array for value in left], wanted))

@@ -175,12 +175,17 @@ def test_arguments_in_the_wrong_order():
 @pytest.mark.parametrize(
     ("model", "make"),
     [
+        (
+            lambda: nn.DontCast(chain(nn.Linear(3, 4), nn.Tanh())),
+            lambda model: nn.export.to_pytorch(model, randn(2, 3)),
+        ),
         (language, lambda model: nn.export.to_pytorch(model, np.ones((3, 2), int))),
         (language, lambda model: load_into(Language().double(), model, np.array([[1, 7], [3, 2]]))),
         (lambda: chain(nn.Linear(3, 4), nn.Linear(4, 2)), lambda model: load_into(Bare(), model, randn(2, 3))),
     ],
 )
-def test_the_flat_parameters_are_arranged_as_the_weights_were(model, make):
+def test_the_flat_parameters_are_arranged_as_the_weights_were(model, make, monkeypatch):
+    monkeypatch.setattr("nn.export.pytorch.origins._BASE", 7)  # so that both digits of a position count
     model = model()
     net = make(model)
     parts = by_parameter(net, model.getParameters()[0])

@@ -10,7 +10,6 @@ import numpy as np
 
 from nn.core import Module
 from nn.errors import ArgumentError
-from nn.export.inputs import cast
 from nn.export.program import Program
 from nn.export.pytorch.source import Source
 from nn.testing.compare import host_array
@@ -29,6 +28,7 @@ class Origin(NamedTuple):
     taken: Mapping[str, tuple[str, bool]] | None = None
 
 
+_BASE = 2**20  # a position is written as two digits, since float32 holds whole numbers only up to 2**24
 ORIGINS: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()  # an attribute would end up in the module's pickles
 
 
@@ -40,17 +40,25 @@ def by_parameter(net: Any, flat: Any) -> dict[str, np.ndarray[Any, Any]]:
     if not hasattr(net, "named_parameters") or net not in ORIGINS:
         raise ArgumentError("expected the very module that to_pytorch made or load_into filled, and not a copy of it")
     origin, flat = ORIGINS[net], host_array(flat).ravel()
-    # A twin whose parameters hold their own positions is exported, so that no rearrangement is written twice.
-    twin = origin.model.clone().double()
-    positions = twin.flatten(twin.parameters()[0])
-    if positions.nElement() != flat.size:
-        raise ArgumentError(f"the model has {positions.nElement():,} parameters, and the vector {flat.size:,} elements")
-    positions.copy(as_tensor(np.arange(1.0, flat.size + 1)))
-    exported, found = Source(origin.record(twin, cast(origin.example, np.float64))).weights(), {}
+    # Twins whose parameters hold their own positions are exported, so that no rearrangement is written twice.
+    high, low = (_exported_with(origin, digits + 1) for digits in np.divmod(np.arange(flat.size), _BASE))
+    found = {}
     for name, parameter in net.named_parameters():
-        source, transposed = (name, False) if origin.taken is None else origin.taken.get(name, ("", False))
-        if source in exported and (places := exported[source]).any():
-            if (places % 1).any() or places.min() < 1:
-                raise ArgumentError(f"{name} is computed from Torch7's parameters, and is not one of them")
-            found[name] = flat[(places.T if transposed else places).astype(np.int64) - 1].reshape(parameter.shape)
+        source, transposed = (name, False) if origin.taken is None else origin.taken.get(name, (None, False))
+        if source is None or (source in low and not low[source].any()):
+            continue
+        if source not in low or (low[source] % 1).any() or low[source].min() < 1:
+            raise ArgumentError(f"{name} is not one of Torch7's parameters, or the model has changed since its export")
+        places = (high[source].astype(np.int64) - 1) * _BASE + low[source].astype(np.int64) - 1
+        found[name] = flat[places.T if transposed else places].reshape(parameter.shape)
     return found
+
+
+def _exported_with(origin: Origin, values: np.ndarray[Any, Any]) -> dict[str, np.ndarray[Any, Any]]:
+    """The export's weights, had the model these values as its flat parameters."""
+    twin = origin.model.clone()
+    flat = twin.flatten(twin.parameters()[0])
+    if flat.nElement() != values.size:
+        raise ArgumentError(f"the model has {flat.nElement():,} parameters, and the vector {values.size:,} elements")
+    flat.copy(as_tensor(values))
+    return Source(origin.record(twin, origin.example)).weights()

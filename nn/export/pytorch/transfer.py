@@ -63,11 +63,12 @@ def load_into(module: M, model: Module, example: Any, *, tolerance: float | None
     if not any(np.ptp(x) for x in host_arrays(input) if x.dtype.kind == "f"):  # zeros would pass with any weights
         input = random_like(input, program.graph.inputs, ids)
     arrays, want = host_arrays(input), forward(model, input, ())
+    are_ids = [value in ids and not (x % 1).any() for x, value in zip(arrays, program.graph.inputs)]
     types = [x.dtype for x in want] + [as_array(x.new_zeros(1)).dtype for x in module.parameters()]
     allowed = Tolerance(default_tolerance(*types) if tolerance is None else tolerance)
 
     def attempt(first_id: int) -> _Transfer:
-        given = [x.astype(np.int64) - 1 + first_id if at in ids else x for x, at in zip(arrays, program.graph.inputs)]
+        given = [x.astype(np.int64) - 1 + first_id if counts else x for x, counts in zip(arrays, are_ids)]
         transfer = _Transfer(program, arrays, allowed)
         transfer.fill(deepcopy(module).eval(), given, want)
         return transfer
@@ -75,7 +76,7 @@ def load_into(module: M, model: Module, example: Any, *, tolerance: float | None
     try:
         transfer = attempt(first_id=1)
     except MismatchError:
-        if not ids:
+        if not any(are_ids):
             raise
         transfer = attempt(first_id=0)
         transfer.differences.append("the module counts token ids from 0, and Torch7 from 1")
