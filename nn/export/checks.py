@@ -17,7 +17,7 @@ from nn.contrib.recurrent import ExplicitState
 from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors, summary, tensors
 from nn.errors import ArgumentError, Error, ExportError
-from nn.export.original import SEED, Arrays, forward, host_arrays
+from nn.export.original import SEED, Arrays, forward, host_arrays, unwarned
 from nn.export.program import Port, Program, output_shapes
 from nn.export.sizes import evaluated, in_shapes, resized
 from nn.ops.generator import seeded
@@ -102,16 +102,18 @@ def checked(program: Program, original: Module, run: Runner, tolerance: float | 
     """
     original = ExplicitState(original) if program.has_state else original
     expected = partial(forward, original, keep_training=program.keep_training)
-    examples = [as_tensors(x) for x in (program.example, second_example(program)) if x is not None]
-    checks = [_check(program, input, run, expected, tolerance) for input in examples]
-    for input in _untied_examples(program):
-        try:
-            _check(program, input, run, expected, tolerance)
-        except MismatchError:
-            raise
-        except Error:
-            continue
-    shapes = [tensor.shape for tensor in tensors(examples[-1])]
+    latest, checks = program.example, [_check(program, program.example, run, expected, tolerance)]
+    with unwarned():
+        if (other := second_example(program)) is not None:
+            checks.append(_check(program, latest := as_tensors(other), run, expected, tolerance))
+        for input in _untied_examples(program):
+            try:
+                _check(program, input, run, expected, tolerance)
+            except MismatchError:
+                raise
+            except Error:
+                continue
+    shapes = [tensor.shape for tensor in tensors(latest)]
     if kept := [name for at, name in program.axis_names.items() if shapes[at.input][at.axis] == at.example]:
         checks[-1].remarks.append(f"No other {' or '.join(kept)} could be tried.")
     return checks

@@ -11,7 +11,7 @@ from functools import cache, partial
 from itertools import product, takewhile
 from math import prod
 from shlex import quote
-from time import monotonic
+from time import thread_time
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ _USUAL = {
 _LONG = (*range(64, 256, 2), *range(256, 1025, 16))
 _RARE = {"height": (*range(63, 0, -1), *_LONG), "time": (64, 32, *range(2, 64), 1, *_LONG)}
 _MAP_AXES = ("channels", "depth", "height", "width")
-_SECONDS = 6.0  # with the start of the program and the reading of a file, a user waits for ten at most
+_SECONDS = 6.0  # of this thread's work, so that a busy machine finds the same input
 _LONGEST_SIDE = 2**14
 _MOST_FILLERS = 6
 
@@ -136,7 +136,7 @@ def _accepted_guess(model: Module, keep_training: Collection[str]) -> Any:
     refusal: Error | None = None
     known = [f"Its layers declare {_text(declared)}."] if (declared := model.expected_input()) else []
     rejections = []
-    for guess, batched in _guesses(model, monotonic()):
+    for guess, batched in _guesses(model, thread_time()):
         try:
             outputs = recorded(model, _blank(model, guess), keep_training, dynamic=False).graph.outputs
         except ExportError as error:
@@ -175,7 +175,7 @@ def _guesses(model: Module, start: float) -> Iterator[tuple[Any, bool]]:
 
     def in_round(tried: list[Any], batched: bool, sizes: str, share: float) -> Iterator[tuple[Any, bool]]:
         guesses = (guess for form in tried for guess in _with_numbers(form, saved_map(_tensors(form)[0]), sizes))
-        return ((guess, batched) for guess in takewhile(lambda _: monotonic() < start + share * _SECONDS, guesses))
+        return ((guess, batched) for guess in takewhile(lambda _: thread_time() < start + share * _SECONDS, guesses))
 
     yield from in_round(forms, True, "saved", 0.5)
     yield from in_round(others + forms, False, "saved", 0.5)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,14 @@ def forward(model: Module, input: Any, keep_training: Collection[str]) -> Arrays
     set_inference_mode(twin, keep_training)
     with seeded(SEED), fast.disabled(), running(casts_input=True):
         return host_arrays(twin.forward(map_tensors(Tensor.clone, as_tensors(input))))
+
+
+@contextmanager
+def unwarned() -> Iterator[None]:
+    """For a run on input of our own making, about which a warning would only mislead."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def host_arrays(value: Any) -> Arrays:

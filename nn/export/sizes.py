@@ -14,7 +14,7 @@ from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors
 from nn.core.recording import Recording
 from nn.errors import Error
-from nn.export.original import SEED, Arrays, forward, host_arrays
+from nn.export.original import SEED, Arrays, forward, host_arrays, unwarned
 from nn.ops.generator import seeded
 from nn.testing.compare import Tolerance, compare, default_tolerance
 from nn.trace import Constant, Dimension, Graph, Placeholder, Size
@@ -227,7 +227,8 @@ def random_like(example: Any, inputs: Sequence[Placeholder], ids: Collection[Pla
 def _goes_wrong(model: Module, graph: Graph, input: Any, lengths: Lengths, keep_training: Collection[str]) -> bool:
     """Whether the model and its graph both take this input, and differ in more than axes of size 1."""
     try:
-        want = forward(model, input, keep_training)
+        with unwarned():
+            want = forward(model, input, keep_training)
         got = _computed(graph, host_arrays(input), lengths)
     except (Error, ValueError, IndexError):  # the last two are NumPy's, from the graph's kernels
         return False

@@ -31,6 +31,10 @@ T = TypeVar("T")
 
 _MOST_NAMES = 12
 _FATAL_ONLY = 4
+_ONLY_GRADIENTS = (
+    "Only gradients differ. That need not be the port's fault: Torch7's are not the true derivative where a layer "
+    "adds a penalty, or overwrites a value by working in place or by running twice."
+)
 
 
 @dataclass
@@ -77,10 +81,12 @@ def port_report(port: Any, reference: Reference, layers: Mapping[Any, Any], sett
     report = _compared(port, reference, sources, settings)
     if not report and _is_pytorch(port):
         report.causes = mode_causes(settings, lambda other: _compared(port, reference, sources, other).rows)
+        if not report.causes and all(row.section == "gradient" for row in report.rows if row.failed):
+            report.notes.append(_ONLY_GRADIENTS)
     paired = sum(row.section == "layer" and bool(row.path) for row in report.rows)
     if unpaired := sum(bool(call.keys) for call in reference.calls) - paired:
         how = "are not mapped" if sources else "were not paired with a value of the port"
-        report.notes = [f"Layers in the capture that {how}, and were not compared: {unpaired}."]
+        report.notes.append(f"Layers in the capture that {how}, and were not compared: {unpaired}.")
     return report
 
 

@@ -99,7 +99,7 @@ def test_tables_of_frames():
 
 def test_when_the_time_is_up_it_asks_and_says_what_it_knows(monkeypatch):
     clock = count()  # a second for each guess
-    monkeypatch.setattr("nn.export.inputs.monotonic", clock.__next__)
+    monkeypatch.setattr("nn.export.inputs.thread_time", clock.__next__)
     model = chain(nn.SpatialConvolution(3, 1, 3, 3), nn.View(-1).setNumInputDims(3), nn.Linear(5 * 7, 2))
     with pytest.raises(nn.ArgumentError, match="--input-shape") as caught:
         found(model)
@@ -120,7 +120,9 @@ def convert(tmp_path):
 
 
 def test_a_guessed_rank_is_owned_up_to(convert):
-    assert "Another rank fits too: for that, give --input-shape 6x1x5x5" in convert(video_lstm()).output
+    output = convert(video_lstm()).output
+    assert "Another rank fits too: for that, give --input-shape 6x1x5x5" in output
+    assert "Warning" not in output  # of the second shape, which is ours and not the user's
     assert "Another rank" not in convert(video_lstm(), "--input-shape", "6x1x5x5").output
     assert "Another rank" not in convert(nn.Bilinear(3, 4, 2)).output
 

@@ -70,6 +70,7 @@ def test_a_fault_that_only_the_gradients_show(pytorch_port):
     report = verify(pytorch_port, LENET)
     assert set(statuses(report).values()) == {"ok"}
     assert [row.name for row in report.rows if row.failed] == ["0.weight", "0.bias", "3.weight", "3.bias", None]
+    assert report.notes[0].startswith("Only gradients differ")
 
 
 @pytest.mark.parametrize("name", ["zoo/rnn-Sequencer-GRU-1", "zoo/rnn-SeqLSTM-1", "zoo/rnn-Sequencer-LSTM-1"])
