@@ -26,8 +26,8 @@ def pytest_generate_tests(metafunc):
 
 
 def _marked(case, check):
-    """Random networks are large, so the usual run only holds them to Torch7's numbers."""
-    is_slow = case.group == "random" and check not in ("protocol", "predict")
+    """Random networks and unrolled recurrences are dear, so the usual run only holds them to Torch7's numbers."""
+    is_slow = case.group in ("random", "rnn2", "buffers") and check not in ("protocol", "predict", "construct")
     return pytest.param(case, marks=pytest.mark.slow) if is_slow else case
 
 
