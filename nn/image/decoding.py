@@ -20,7 +20,8 @@ _LOW_BYTES = {
     "RGBA;16B": ("RGBA;16L", [0, 1, 2, 3]),
     "LA;16B": ("RGBA", [1, 1, 1, 3]),
 }
-_BITS_PER_SAMPLE = 258  # a tag of TIFF
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # tags of TIFF
+_WHITE_IS_ZERO, _SIGNED = 0, 2  # values of the last two
 
 
 def pillow(module: str = "Image") -> Any:
@@ -48,6 +49,10 @@ class Picture:
                 pillow("ImageOps").exif_transpose(part, in_place=True)
 
         self.white = 1 if image.mode == "F" else 65535 if image.mode[0] == "I" or self._low else 255
+        # Pillow widens other formats' deep grey to 16 bits, and hands over a TIFF's as it is stored.
+        self._is_raw = image.format == "TIFF" and image.mode[0] == "I" and not _is_signed_tiff(image)
+        if self._is_raw:
+            self.white = 2 ** image.tag_v2[_BITS_PER_SAMPLE][0] - 1
         self.bands = [0] if image.mode[0] in "1LIF" or raw_mode == "LA;16B" else [0, 1, 2]
         if "A" in image.mode:
             self.bands.append(3)
@@ -57,6 +62,9 @@ class Picture:
         box = 0, top, self.image.width, min(bottom, self.image.height)
         if self.image.mode[0] in "IF":  # grey of more than 8 bits, which `convert` would clip
             grey = np.asarray(self.image.crop(box))
+            if self._is_raw:
+                grey = grey.view(np.uint32) if grey.dtype == np.int32 else grey
+                grey = self.white - grey if self.image.tag_v2.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else grey
             return np.stack([grey, grey, grey, np.full_like(grey, self.white)])
         high = _bytes(self.image.crop(box))
         if self._low is None:
@@ -81,10 +89,16 @@ def _bytes(image: Any) -> Pixels:
     return np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
 
 
+def _is_signed_tiff(image: Any) -> bool:
+    return image.format == "TIFF" and image.mode == "I" and _SIGNED in image.tag_v2.get(_SAMPLE_FORMAT, ())
+
+
 def _losses(image: Any) -> Iterator[str]:
-    """What the file holds that will not be read."""
+    """What the file holds that will not be read, or not as from black to white."""
     if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's JPEG, with its previews
         yield f"has {image.n_frames} pages or frames, and only the first is read"
+    if _is_signed_tiff(image):
+        yield "has signed levels, of which none stands for white; they are divided by 65535"
     is_deep_tiff = image.format == "TIFF" and np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 1)) > 8
     is_deep_ppm = (
         image.format == "PPM" and image.mode == "RGB" and image.tile[0][0] != "raw" and image.tile[0][3][1] > 255

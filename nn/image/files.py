@@ -75,7 +75,7 @@ def _decoded(file: IO[bytes], name: object, depth: int | None, tensortype: str |
         image = levels.astype(kind.dtype, order="C")
         image *= 1 / picture.white
     else:
-        high = levels // 256 if picture.white == 65535 else levels * (255 // picture.white)
+        high = levels // ((picture.white + 1) // 256) if picture.white > 255 else levels * (255 // picture.white)
         image = high.astype(kind.dtype, order="C")
     return rgb2y(image).select(1, 1) if depth == 1 and not is_grey else Tensor.holding(image)
 

@@ -153,6 +153,42 @@ def warnings_of(image):
     return t7("run", "model.t7", image, "-o", "y.npy").splitlines()[:-1]
 
 
+def save_tiff(name, data, width, bits, bands=1, zero_is_white=False, signed=False):
+    """One row. Pillow cannot write most of these."""
+    photometric = 2 if bands == 3 else 0 if zero_is_white else 1
+    tags = {256: width, 257: 1, 258: bits, 262: photometric, 273: 8, 277: bands, 279: len(data), 339: 1 + signed}
+    directory = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    header = b"II*\0" + struct.pack("<I", 8 + len(data))
+    Path(name).write_bytes(header + data + struct.pack("<H", len(tags)) + directory + bytes(4))
+
+
+@pytest.mark.parametrize(
+    ("bits", "data", "zero_is_white", "levels"),
+    [
+        (8, bytes([1, 255]), True, [254, 0]),
+        (12, bytes.fromhex("001fff"), False, [1, 4095]),
+        (16, struct.pack("<2H", 1, 40000), False, [1, 40000]),
+        (16, struct.pack("<2H", 1, 40000), True, [65534, 25535]),
+        (32, struct.pack("<2I", 1, 4 * 10**9), False, [1, 4 * 10**9]),
+    ],
+)
+def test_a_grey_tiff_of_any_depth_runs_from_black_to_white(bits, data, zero_is_white, levels):
+    save_tiff("grey.tif", data, 2, bits, zero_is_white=zero_is_white)
+    assert warnings_of("grey.tif") == []
+    np.testing.assert_allclose(np.load("y.npy").ravel(), np.divide(levels, 2**bits - 1), atol=1e-15)
+    high = np.asarray(nn.image.load("grey.tif", 1, "byte"))
+    assert high.ravel().tolist() == [level >> (bits - 8) for level in levels]
+
+
+def test_a_tiff_of_deep_colour_or_signed_levels_gives_a_warning():
+    save_tiff("colour.tif", struct.pack("<3H", 0, 0x0102, 0xFFFE), 1, 16, bands=3)
+    [warning] = warnings_of("colour.tif")
+    assert "only 8 are read" in warning and np.load("y.npy").ravel().tolist() == [0, 1 / 255, 1]
+    save_tiff("signed.tif", struct.pack("<2h", -1000, 3000), 2, 16, signed=True)
+    [warning] = warnings_of("signed.tif")
+    assert "divided by 65535" in warning and np.load("y.npy").ravel().tolist() == [-1000 / 65535, 3000 / 65535]
+
+
 def test_bits_that_are_lost_give_a_warning():
     Path("deep.ppm").write_bytes(b"P6 1 1 65535\n" + bytes(range(6)))
     [warning] = warnings_of("deep.ppm")
