@@ -20,6 +20,8 @@ from nn.inspection.survey import in_words
 from nn.inspection.wiring import wires
 from nn.io.networks import members, path_of, refusing_damage, typename, value_at
 from nn.io.serialization import read
+from nn.modules.containers import MapTable, WeightNorm
+from nn.modules.simple import LinearWeightNorm
 from nn.ops import describe
 from nn.t7 import BooleanKey, Function, Record
 from nn.t7.paths import listed
@@ -298,6 +300,8 @@ class _Comparison:
             self._add("structure", a, b)
             if not (_layers(x) and _layers(y)):
                 return
+        if type(x) is type(y):
+            _drop_derived(x, y)
         fields = _settings(x, y), _settings(y, x)
         for u, v in _paired(a, fields[0], b, fields[1]):
             is_one_sided = (u.value is None or v.value is None) and _is_scalar(u.value) and _is_scalar(v.value)
@@ -378,6 +382,20 @@ def _settings(module: TorchObject, other: TorchObject) -> dict[Any, Any]:
     fields = {name: value for name, value in implied.items() if _is_scalar(value)} | module.fields()
     is_empty = {name for name, value in fields.items() if isinstance(value, Tensor) and not value.shape}
     return {name: value for name, value in fields.items() if name not in left_out | is_empty}
+
+
+def _drop_derived(x: TorchObject, y: TorchObject) -> None:
+    """Changes two layers of one class, so that they do not differ in what a forward pass would make anew."""
+    count = max(len(_layers(x)), len(_layers(y)))
+    are_training = False not in (vars(x).get("train"), vars(y).get("train"))
+    for layer in x, y:
+        if isinstance(layer, MapTable) and layer.module is not None:
+            layer.resize(count)
+        elif isinstance(layer, WeightNorm):  # loading computed it from v and g
+            layer.weight.zero()
+        elif isinstance(layer, LinearWeightNorm):  # evaluate mode uses the weight that is stored
+            layer["norm"] = layer["scale"] = None
+            layer["weight"] = None if are_training else layer.weight
 
 
 def _aligned(x: list[Any], y: list[Any]) -> Positions:

@@ -65,6 +65,36 @@ def test_a_run_and_a_backward_pass_are_no_difference():
         assert found(model.clearState(), used) == []
 
 
+@pytest.mark.parametrize("mode", ["training", "evaluate"])
+@pytest.mark.parametrize(
+    ("make", "count"),
+    [
+        (lambda: nn.LinearWeightNorm(30, 20), 0),
+        (lambda: nn.WeightNorm(nn.Linear(30, 20)), 0),
+        (lambda: nn.MapTable(nn.Linear(30, 20)), 3),
+        (lambda: nn.MapTable(nn.Linear(30, 20), False), 3),
+    ],
+)
+def test_what_is_derived_from_the_parameters_is_no_difference(make, count, mode):
+    fresh = getattr(make(), mode)()
+    used = fresh.clone()
+    used.forward([randn(2, 30)] * count or randn(2, 30))
+    assert found(fresh, used) == found(used, used.clone().clearState()) == []
+    assert found(used, used.clone().float(), ignore_type=True) == []
+    used.parameters()[0][0].add(1)
+    assert {kind for kind, _ in places(fresh, used)} == {"weights"}
+
+
+def test_a_copy_or_a_stored_weight_that_changes_the_output_is_a_difference():
+    mapped = nn.MapTable(nn.BatchNormalization(2)).resize(2)
+    mapped.get(2).running_mean.fill(1)
+    assert places(mapped, mapped.clone().clearState()) == [("weights", "modules[2].running_mean")]
+    layer = nn.LinearWeightNorm(3, 2).evaluate()
+    other = layer.clone()
+    other.weight.add(1)
+    assert places(layer, other) == [("weights", "weight")]
+
+
 def test_every_kind_of_value_equals_itself():
     for case in recorded_cases(["format"]):
         assert diff(case.path, case.path).equal, case
