@@ -59,3 +59,12 @@ def test_the_command_says_so_once(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((3, 16, 16)))
     printed = t7("run", tmp_path / "model.t7", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
     assert printed.count("folds one image of 8x8x8 into 4 samples of 128") == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_export_warns_of_its_example_and_not_of_the_sizes_that_it_tries(tmp_path):
+    pytest.importorskip("onnxruntime")
+    model = nn.Sequential().add(nn.SpatialConvolution(3, 2, 1, 1)).add(nn.View(32))
+    nn.export.convert(model, tmp_path / "model.onnx", example=np.ones((2, 3, 4, 4)))
+    with pytest.warns(UserWarning, match="folds 2 images of 2x8x8"):
+        nn.export.convert(model, tmp_path / "model.onnx", example=np.ones((2, 3, 8, 8)))
