@@ -18,7 +18,7 @@ from nn._version import __version__
 from nn.errors import ArgumentError
 from nn.export.checks import MismatchError
 from nn.export.conversion import SUFFIXES, Conversion, convert, files_written
-from nn.export.weights import SOURCE_HEADING
+from nn.export.weights import FORMATS, SOURCE_HEADING, named_weights
 from nn.io.archives import COMPRESSED_SUFFIXES, Paths, Progress, as_paths, files_in, is_checkpoint, run_each
 from nn.io.data import checked_suffix, is_image, read_inputs
 from nn.io.images import ImageFormat
@@ -42,7 +42,7 @@ class Outcome:
         source: The file.
         target: Where its conversion belongs.
         status: "converted"; "skipped", as an earlier call converted it; "data", for a file in a folder that holds no
-            network to export; "differs", if the check failed; or "failed".
+            network to export, nor tensors for a format of weights; "differs", if the check failed; or "failed".
         conversion: What was written and checked, if it was converted.
         error: Why it differs or failed.
     """
@@ -144,7 +144,7 @@ def _planned(paths: Sequence[Path], folder: Path, suffix: str) -> list[_Job]:
 def _found_in(archive: Path, folder: Path, suffix: str) -> list[_Job]:
     """The outputs mirror the archive. Where files differ only in their suffixes, they keep those."""
     files, outputs = files_in(archive), folder.resolve()
-    if archive.resolve() in outputs.parents:
+    if archive.resolve() in outputs.parents or archive.absolute() in folder.absolute().parents:
         files = [file for file in files if outputs not in file.parent.resolve().joinpath(file.name).parents]
     sources = [file.relative_to(archive) for file in files if is_checkpoint(file)]
     if not sources:
@@ -174,7 +174,7 @@ def _outcome(recipe: bytes, inputs: Sequence[Path], options: Mapping[str, Any], 
         raise ArgumentError(f"{target} exists, and may be an original; delete it, or choose another output")
     with _ONE_AT_A_TIME:
         value = _loaded(source, options)
-        if not job.is_named and target.suffix in (".onnx", ".py") and not find_networks(value):
+        if not job.is_named and _has_nothing_for(target.suffix, value):
             return Outcome(source, target, "data")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -185,6 +185,12 @@ def _outcome(recipe: bytes, inputs: Sequence[Path], options: Mapping[str, Any], 
         with replacing(stamp) as draft:
             draft.write_bytes(_stamp_of(origin, target))
     return Outcome(source, target, "converted", conversion)
+
+
+def _has_nothing_for(suffix: str, value: Any) -> bool:
+    if find_networks(value):
+        return False
+    return not named_weights(value) if suffix in FORMATS else suffix != ".t7"
 
 
 def _may_be_original(target: Path) -> bool:

@@ -31,16 +31,26 @@ def as_paths(paths: Paths) -> list[Path]:
 def files_in(folder: Path) -> list[Path]:
     """The files at any depth, in order, but for hidden ones, pipes and devices.
 
-    A broken link or a folder that cannot be listed is among them, so that it is reported.
+    A broken link or a folder that cannot be listed is among them, so that it is reported. A link to a folder is
+    followed, unless that lies inside or around one that is searched already.
     """
     found: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=lambda error: found.append(Path(error.filename))):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found.extend(Path(parent, name) for name in names if not name.startswith("."))
+    roots = [folder]
+    for root in roots:
+        for parent, folders, names in os.walk(root, onerror=lambda error: found.append(Path(error.filename))):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            found.extend(Path(parent, name) for name in names if not name.startswith("."))
+            for inner in (Path(parent, name) for name in folders):
+                if inner.is_symlink() and not any(_overlap(inner.resolve(), other.resolve()) for other in roots):
+                    roots.append(inner)
     files = [path for path in found if os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)]
     if not files:
         raise ArgumentError(f"{folder} holds no files")
     return sorted(files)
+
+
+def _overlap(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
 
 
 def is_checkpoint(path: Path) -> bool:

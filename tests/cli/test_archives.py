@@ -138,6 +138,26 @@ def test_data_is_left_out_of_an_export_and_threads_are_safe():
     assert outputs() == ["a.onnx", "run/model.onnx"] and seen == [4] * 4
 
 
+def test_a_linked_folder_is_searched_once():
+    for folder in "linked/run", "disk/run":
+        Path(folder).mkdir(parents=True)
+        nn.save(f"{folder}/m.t7", nn.Linear(2, 2))
+    links = {"linked/far": "disk", "linked/latest": "linked/run", "linked/up": ".", "disk/run/loop": "disk"}
+    for link, target in links.items():
+        Path(link).symlink_to(Path(target).resolve())
+    assert [row.file for row in inspect_many("linked")] == ["linked/far/run/m.t7", "linked/run/m.t7"]
+    for status in "converted", "skipped":  # the outputs are not taken for inputs
+        assert [outcome.status for outcome in convert_many("linked", "linked/far/out", "t7")] == [status] * 2
+
+
+def test_a_file_of_options_is_left_out_of_a_folder_of_weights():
+    Path("run").mkdir()
+    nn.save("run/opt.t7", {"rate": 0.1})
+    nn.save("run/mean.t7", nn.torch.ones(3))
+    assert [outcome.status for outcome in convert_many("run", "weights", "npz")] == ["converted", "data"]
+    assert [outcome.status for outcome in convert_many("run/opt.t7", "weights", "npz")] == ["failed"]
+
+
 def test_names_that_would_collide():
     shutil.copy("in/a.t7", "in/a.net")
     Path("in/b.t7.gz").write_bytes(gzip.compress(Path("in/a.t7").read_bytes()))
