@@ -89,6 +89,7 @@ def test_a_copy_or_a_stored_weight_that_changes_the_output_is_a_difference():
     mapped = nn.MapTable(nn.BatchNormalization(2)).resize(2)
     mapped.get(2).running_mean.fill(1)
     assert places(mapped, mapped.clone().clearState()) == [("weights", "modules[2].running_mean")]
+    assert places(nn.MapTable(nn.Tanh()), nn.MapTable(nn.Tanh(), False)) == [("field", "shared")]
     layer = nn.LinearWeightNorm(3, 2).evaluate()
     other = layer.clone()
     other.weight.add(1)

@@ -354,6 +354,9 @@ class MapTable(Branches):
     def join_gradients(self, input: Any, gradients: Iterable[Any]) -> Any:
         return list(gradients)
 
+    def transient_fields(self) -> tuple[str, ...]:
+        return tuple(name for name in super().transient_fields() if name != "shared")  # here it is a setting
+
     def _owners(self) -> list[Module]:
         """The modules whose parameters are their own."""
         owners: list[Module] = self.modules[:1] if self.shared else self.modules
