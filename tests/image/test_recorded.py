@@ -1,4 +1,4 @@
-"""Calls of torch/image give what they gave in Torch7 (see utils/recorder/image.lua)."""
+"""Calls of torch/image give what they gave in Torch7 (see utils/recorder/image_calls.lua)."""
 
 import math
 from collections import defaultdict

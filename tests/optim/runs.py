@@ -1,4 +1,4 @@
-"""The runs that utils/recorder/optim.lua recorded, and its training loop."""
+"""The runs that utils/recorder/optim_runs.lua recorded, and its training loop."""
 
 import numpy as np
 

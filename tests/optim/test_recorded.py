@@ -1,4 +1,4 @@
-"""The optimisers follow Torch7's runs (see utils/recorder/optim.lua)."""
+"""The optimisers follow Torch7's runs (see utils/recorder/optim_runs.lua)."""
 
 import shutil
 import subprocess
@@ -59,7 +59,7 @@ def test_lua_goes_on_from_our_states(tmp_path):
         train(run)
     runs = {name: run for name, run in runs.items() if "lineSearch" not in run["config"]}
     nn.save(tmp_path / "runs.t7", {"data": dict(DATA), "runs": runs})
-    subprocess.run(["th", FIXTURES.parent / "utils/recorder/optim.lua", tmp_path / "runs.t7"], check=True)
+    subprocess.run(["th", FIXTURES.parent / "utils/recorder/optim_runs.lua", tmp_path / "runs.t7"], check=True)
     for name, run in nn.load(tmp_path / "runs.t7")["runs"].items():
         assert_same_run(run["result"], EXPECTED["runs"][name]["second"])
 

@@ -1,4 +1,4 @@
--- Records what examples/classify.py and examples/resume.py must reproduce.
+-- Records what examples/classify.py and examples/resume.py, and the project in docs/migration.md, must reproduce.
 -- Run from the repository root: th utils/recorder/examples.lua
 require 'nn'
 require 'image'
@@ -48,6 +48,29 @@ do -- Ten steps of training, a checkpoint, and twenty more steps
    for _ = 1, 10 do optim.adam(feval, weights, optimState) end
    torch.save('fixtures/resume.t7', {model = model:clearState(), optimState = optimState, data = data, labels = labels})
    expected.losses = torch.Tensor(20):apply(function() return select(2, optim.adam(feval, weights, optimState))[1] end)
+end
+
+do -- A project with classes of its own, which classifies patches of the photograph
+   package.path, demo = 'fixtures/project/?.lua;' .. package.path, {}
+   for _, name in ipairs{'Gate', 'Residual', 'Damped'} do require('layers.' .. name) end
+   local model = nn.Sequential()
+      :add(nn.SpatialConvolution(3, 2, 3, 3)):add(nn.Tanh()):add(nn.View(32):setNumInputDims(3)):add(nn.Linear(32, 6))
+      :add(demo.Gate(6)):add(demo.Damped(nn.Linear(6, 6))):add(nn.Linear(6, 5)):float()
+   local photo, patches = image.scale(image.load('fixtures/photo.jpg', 3, 'float'), '^12'), torch.FloatTensor(5, 3, 6, 6)
+   for i, place in ipairs{'c', 'tl', 'tr', 'bl', 'br'} do patches[i] = image.crop(photo, place, 6, 6) end
+   local criterion, labels = nn.CrossEntropyCriterion():float(), torch.range(1, 5):float()
+   local weights, gradients = model:getParameters()
+   local optimState = {learningRate = 0.2, learningRateDecay = 0.02, momentum = 0.9, weightDecay = 1e-3}
+   local function feval()
+      gradients:zero()
+      local loss = criterion:forward(model:forward(patches), labels)
+      model:backward(patches, criterion:backward(model.output, labels))
+      return loss, gradients
+   end
+   for _ = 1, 10 do optim.sgd(feval, weights, optimState) end
+   expected.project = {scores = model:forward(patches):clone()}
+   torch.save('fixtures/project_run.t7', {model = model:clearState(), optimState = optimState})
+   expected.project.losses = torch.Tensor(10):apply(function() return select(2, optim.sgd(feval, weights, optimState))[1] end)
 end
 
 torch.save('fixtures/examples.ref.t7', expected)

@@ -1,6 +1,6 @@
 -- Records the classes of fixtures/project, and lua_snippets.lua. In this folder:
 --   th record.lua ../../fixtures 7 lua_project.lua
-package.path = '../../fixtures/project/?.lua;' .. package.path:gsub('%./%?%.lua;', '')  -- this folder has an image.lua
+package.path = '../../fixtures/project/?.lua;' .. package.path
 require 'image'
 package.loaded.cutorch, package.loaded.cunn = true, true
 demo = {}

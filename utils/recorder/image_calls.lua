@@ -1,5 +1,5 @@
 -- Records what torch/image gives for tests/image. Each line is Python too, once true and false are capitalised.
--- Run from the repository root: th utils/recorder/image.lua
+-- Run from the repository root: th utils/recorder/image_calls.lua
 require 'image'
 
 local lines = {}

@@ -1,5 +1,5 @@
 -- Records runs of torch/optim for tests/optim: each is saved halfway, and then goes on.
--- Run from the repository root: th utils/recorder/optim.lua
+-- Run from the repository root: th utils/recorder/optim_runs.lua
 -- With a file of runs that were saved halfway by nn.optim, it finishes those instead, and saves them there again.
 require 'nn'
 require 'optim'
