@@ -43,7 +43,7 @@ def test_each_entry_in_one_block_and_in_many(monkeypatch, name, room):
     monkeypatch.setattr(cuda, "WORKING_BYTES", room)
     make, shape = MODELS[name]
     model, x = make().float(), randn(*shape).astype("f4")
-    x.flat[7] = np.nan
+    x[0].flat[1::3] = np.nan
     twin = model.clone().cuda()
     strided = ops.backend.cupy().asarray(np.stack([x, x], -1))[..., 0]
     assert_allclose(twin.predict(strided).get(), model.forward(x), atol=1e-5)
