@@ -27,7 +27,7 @@ REPLACEMENTS = {
     "api.runtime": {
         "host_none": "setDevice deviceSynchronize _ensure_context streamSynchronize streamDestroy streamWaitEvent "
         "eventDestroy eventRecord eventSynchronize",
-        "host_zero": "getDevice streamIsCapturing",
+        "host_zero": "getDevice streamIsCapturing pointerGetMemoryType",
         "host_one": "getDeviceCount eventCreate eventCreateWithFlags streamCreate streamCreateWithFlags",
         "host_version": "driverGetVersion runtimeGetVersion",
         "host_major_version": "_getCUDAMajorVersion",
