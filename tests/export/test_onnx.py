@@ -179,6 +179,9 @@ def test_a_file_that_computes_sizes_says_what_opencv_4_needs(path):
     assert "OpenCV" not in str(nn.export.convert(model, path, x, dynamic=False).notes)
     assert "Shape" not in [node.op_type for node in onnx.load(path).graph.node]
     assert "OpenCV" not in str(nn.export.convert(pool, path, x).notes)
+    padded = nn.SpatialAveragePooling(3, 3, 1, 1, 1, 1)
+    assert "OpenCV 4 gives other numbers" in str(nn.export.convert(padded, path, x).notes)
+    assert "OpenCV" not in str(nn.export.convert(padded.setCountExcludePad(), path, x).notes)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,6 @@ _IR_VERSION = 8  # the one that came with the opset, which older runtimes can re
 _MOST_INLINE = 2**31 - 2**26  # a protobuf message holds under 2 GiB
 _LEAST_EXTERNAL = 1024
 _PAGE = 4096
-_OPENCV_4 = "OpenCV 4 cannot load a file that computes sizes, as this one does; for it, convert with --static."
 
 
 def write_onnx(program: Program, path: Path, external_data: bool | None = None) -> list[str]:
@@ -71,7 +70,17 @@ def write_onnx(program: Program, path: Path, external_data: bool | None = None) 
         onnx.checker.check_model(str(path) if external_data else serialized, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise ExportError(f"ONNX cannot express this model: {error}") from error
-    return [_OPENCV_4] if any(operator.kind == "Shape" for operator in built.operators) else []
+    return list(_opencv_caveats(built.operators, bool(program.axis_names)))
+
+
+def _opencv_caveats(operators: list[Operator], is_dynamic: bool) -> Iterator[str]:
+    if is_dynamic and any(operator.kind in ("Shape", "Concat") for operator in operators):
+        yield "OpenCV 4 may not load this file, whose sizes are dynamic; for it, convert with --static."
+    for kind, _, _, attributes in operators:
+        counts_padding = attributes.get("count_include_pad") and any(attributes["pads"])
+        if counts_padding or (kind == "MaxPool" and "dilations" in attributes):
+            yield "OpenCV 4 gives other numbers for a pooling in this file, which is dilated or counts its padding."
+            return
 
 
 def _node(onnx: Any, operator: Operator) -> Any:
