@@ -155,10 +155,10 @@ def _packed(builder: Builder, node: Node, part: convolution.Part) -> View:
     shape = tiles.packed_shape(weight, len(mixing), part.tile)
     if isinstance(node["weight"], Constant):
         packed = View.of(aligned(shape))
-        Program([tiles.pack(weight, mixing, packed)], [], builder.target).run([])
+        Program([tiles.pack(weight, mixing, packed, node["smallest"])], [], builder.target).run([])
     else:
         packed = View.dense(shape)
-        builder.add(tiles.pack(weight, mixing, packed))
+        builder.add(tiles.pack(weight, mixing, packed, node["smallest"]))
     cache[key] = packed
     return packed
 
@@ -169,7 +169,7 @@ def _product(builder: Builder, node: Node) -> None:
     parts = convolution.fastest_parts(node["layer"], builder.target)
     before = [margin for margin, _ in convolution.margins(node["layer"], parts)]
     for part in parts:
-        builder.add(convolution.launch(part, x, before, _packed(builder, node, part), out))
+        builder.add(*convolution.launch(part, x, before, _packed(builder, node, part), out))
 
 
 @entry("engine.weight_gradient")

@@ -25,6 +25,7 @@ from nn.trace.rewrite import Pattern, is_number, repeated, rewritten, rule
 from nn.trace.simplify import NO_OPS, evaluated, is_constant, merge_reshapes, merge_transposes
 
 _MOST_TAPS = 2048
+_SMALLEST_NORMAL, _AUDIBLE = 2.0**-126, 1e-20
 _POINT = Window((1,), (1,), (0,))
 
 
@@ -74,7 +75,14 @@ def product(
     parts = fastest_parts(layer, current_target())
     padded = ops.pad(x, [(0, 0), (0, 0), *margins(layer, parts)[5 - x.ndim :]])
     packed = WeakValueDictionary() if packed is None else packed
-    return _with_bias(recorded("product", shape, x=padded, weight=weight, layer=layer, packed=packed), bias)
+    # Denormal numbers make a product ten times as slow. They can matter only for ties, and where no bias drowns them.
+    is_drowned = isinstance(bias, np.ndarray) and bool((abs(bias) > _AUDIBLE).all())
+    smallest = _SMALLEST_NORMAL if is_drowned or not keeps_ties else 0.0
+    if isinstance(bias, np.ndarray):
+        bias = np.where(abs(bias) < smallest, np.float32(0), bias)
+    return _with_bias(
+        recorded("product", shape, x=padded, weight=weight, layer=layer, packed=packed, smallest=smallest), bias
+    )
 
 
 def _with_bias(y: Placeholder, bias: Any) -> Any:

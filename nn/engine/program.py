@@ -81,7 +81,7 @@ class Program:
     def _linked(self, call: Call) -> tuple[int, int]:
         """The addresses of a call's code and record."""
         if id(call) not in self._records:
-            record = np.array(call.record(), np.int64)
+            record = np.array(call.record(self._linked), np.int64)
             self._kept.append((call, record))
             self._records[id(call)] = call.address(self._target), record.ctypes.data
         return self._records[id(call)]
@@ -111,7 +111,7 @@ class Program:
 
 def _buffers(step: Launch | Fallback, region: Region) -> list[Buffer]:
     views = step.call.views() if isinstance(step, Launch) else [*step.inputs, *step.outputs]
-    return [view.buffer for view in views if view.buffer.region == region]
+    return list(dict.fromkeys(view.buffer for view in views if view.buffer.region == region))
 
 
 def _array(view: View, regions: list[Any]) -> Array:

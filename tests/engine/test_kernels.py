@@ -71,7 +71,8 @@ def run(function, arrays):
 
 def check(function, arrays, kernels):
     results, steps = run(function, arrays)
-    assert kernels <= {step.call.function.__name__.lstrip("_") for step in steps}
+    names = {step.call.function.__name__.lstrip("_") for step in steps}
+    assert kernels <= {"from_points" if name == "all_stages" else name for name in names}
     expected = function(*[x.astype(float) if x.dtype.kind == "f" else x for x in arrays])
     for got, want in zip(results, flattened(expected), strict=True):
         assert_close(got, want.astype("f") if want.dtype.kind == "f" else want, 1e-5)
@@ -99,7 +100,7 @@ def full_convolution(draw):
     return lambda x: ops.conv_transpose(x, *like(x, weight), None, window, extra, groups), [x]
 
 
-@case("winograd")
+@case("from_points")
 def wide_convolution_with_residual(draw):
     side, planes, gap = draw.one_of(3, 3, 5), draw.size(33, 70), draw.one_of(1, 1, 2)
     x, weight = draw.noise(draw.size(1, 2), planes, *draw.sizes(2, 30, 45)), draw.noise(planes, planes, side, side)
@@ -107,7 +108,7 @@ def wide_convolution_with_residual(draw):
     return lambda x: ops.leaky_relu(ops.conv(x, *like(x, weight), None, window) + x, 0.1), [x]
 
 
-@case("winograd")
+@case("from_points")
 def wide_strided_convolutions(draw):
     x, window = draw.noise(2, draw.size(60, 80), *draw.sizes(2, 20, 30)), Window((4, 4), (2, 2), (1, 1))
     weight = draw.noise(x.shape[1], draw.size(60, 80), 4, 4)
@@ -118,7 +119,7 @@ def wide_strided_convolutions(draw):
     return there_and_back, [x]
 
 
-@case("winograd")
+@case("from_points")
 def wide_convolution_of_frames_or_volumes(draw):
     sizes, kernel = draw.one_of(((draw.size(200, 300),), (draw.size(3, 8),)), ((3, *draw.sizes(2, 16, 24)), (3, 3, 3)))
     x, window = draw.noise(2, draw.size(50, 70), *sizes), Window(kernel, (1,) * len(kernel), (1,) * len(kernel))

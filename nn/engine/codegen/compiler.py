@@ -29,7 +29,7 @@ from nn.engine.codegen.target import Target
 from nn.engine.views import Region, View
 
 ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-BASES = Value(ADDRESS, "%bases")
+_BASES = Value(ADDRESS, "%bases")
 
 _ELEMENTS = {"?": "i8", "i": "i32", "l": "i64", "q": "i64", "f": "float", "d": "double"}
 _PACKAGE = Path(__file__).parents[1]
@@ -49,10 +49,22 @@ class _ViewType(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Linked:
+    """A call inside a kernel, by the addresses of its code and its record."""
+
+    code: Value
+    record: Value
+
+    def __call__(self, task: Value) -> Value:
+        function, arguments = (Pointer.at(number, "i64").address for number in (self.code, self.record))
+        return emit(INT, f"call i64 {function.name}({arguments}, {_BASES}, {task})")
+
+
+@dataclass(frozen=True)
 class Call:
     """A kernel with its arguments.
 
-    Integers, floats and views, alone or in tuples, reach the code when it runs. Any other argument, and all the
+    Integers, floats, views and other calls, alone or in tuples, reach the code when it runs. Any other argument, and all the
     settings, are compiled in.
     """
 
@@ -61,15 +73,19 @@ class Call:
     settings: tuple[tuple[str, Any], ...]
 
     def views(self) -> list[View]:
-        return [leaf for leaf in _leaves(self.arguments) if isinstance(leaf, View)]
+        leaves = list(_leaves(self.arguments))
+        inner = [view for leaf in leaves if isinstance(leaf, Call) for view in leaf.views()]
+        return [leaf for leaf in leaves if isinstance(leaf, View)] + inner
 
-    def record(self) -> list[int]:
+    def record(self, link: Callable[[Call], tuple[int, int]]) -> list[int]:
         """The arguments as words, once every buffer has its place."""
         words: list[int] = []
         for leaf in _leaves(self.arguments):
             if isinstance(leaf, View):
                 buffer = leaf.buffer
                 words += [buffer.region, leaf.start, buffer.start, buffer.end, *leaf.shape, *leaf.strides]
+            elif isinstance(leaf, Call):
+                words += link(leaf)
             elif isinstance(leaf, float):
                 words += struct.unpack("q", struct.pack("d", leaf))
             elif type(leaf) is int:
@@ -116,11 +132,11 @@ def _type_of(leaf: Any) -> Any:
         is_shared = is_constant and not any(outer)  # such as a bias, which is the same for every pixel
         known = 1 if leaf.shape[-1] == 1 else inner if inner in (0, 1) else None
         return _ViewType(_ELEMENTS[leaf.dtype.char], (*[0 if is_shared else None] * len(outer), known), is_constant)
-    return float if isinstance(leaf, float) else int if type(leaf) is int else leaf
+    return float if isinstance(leaf, float) else type(leaf) if type(leaf) in (int, Call) else leaf
 
 
 def _assembly(function: Callable[..., None], types: Any, settings: Any, target: Target) -> str:
-    record, bases = (Pointer(address, "i64", unchanging=True) for address in (Value(ADDRESS, "%record"), BASES))
+    record, bases = (Pointer(address, "i64", unchanging=True) for address in (Value(ADDRESS, "%record"), _BASES))
     words = (record[place] for place in count())
 
     def argument(kind: Any) -> Any:
@@ -131,6 +147,8 @@ def _assembly(function: Callable[..., None], types: Any, settings: Any, target: 
             strides = tuple(word if known is None else known for known, word in zip(kind.strides, words))
             pointer = replace(Pointer.at(start, kind.element), bounds=(low, high), unchanging=kind.unchanging)
             return Strided(pointer, shape, strides)
+        if kind is Call:
+            return Linked(next(words), next(words))
         if kind is float:
             return next(words).bits_as("double").to("float")
         return next(words) if kind is int else kind
@@ -145,12 +163,6 @@ def _assembly(function: Callable[..., None], types: Any, settings: Any, target: 
     attributes = 'nounwind "no-builtins" "min-legal-vector-width"="512"'
     head = f"define i64 @kernel(ptr %record, ptr %bases, i64 %task) {attributes} {{"
     return "\n".join([*text.declarations, head, *text.stack, *text.body, "unreachable", "}"])
-
-
-def invoke(address: Value, record: Value, task: Value) -> Value:
-    """Calls one kernel from another."""
-    function, arguments = (Pointer.at(number, "i64").address for number in (address, record))
-    return emit(INT, f"call i64 {function.name}({arguments}, {BASES}, {task})")
 
 
 def _machine(target: Target) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from enum import IntFlag
 from itertools import count
@@ -256,29 +256,33 @@ def _enter(label: str) -> None:
 
 
 @contextmanager
-def when(condition: Value, *, then_back_to: str | None = None) -> Iterator[None]:
+def _branch(condition: Value, back_to: str | None = None, note: str = "") -> Iterator[None]:
     function = FUNCTION.get()
     inside, after = function.new_name(), function.new_name()
-    function.body += [f"br {condition}, label %{inside}, label %{after}", f"{inside}:"]
+    function.body += [f"br {condition}, label %{inside}, label %{after}{note}", f"{inside}:"]
     yield
-    function.body += [f"br label %{then_back_to or after}", f"{after}:"]
+    function.body += [f"br label %{back_to or after}", f"{after}:"]
+
+
+def when(condition: Value) -> AbstractContextManager[None]:
+    return _branch(condition)
 
 
 @contextmanager
-def repeating(condition: Callable[[], Value]) -> Iterator[None]:
-    """A `while` loop."""
+def repeating(condition: Callable[[], Value], turns: int = 4) -> Iterator[None]:
+    """A `while` loop. A guess at its `turns` tells LLVM which loops' values deserve the registers."""
     start = FUNCTION.get().new_name()
     _enter(start)
-    with when(condition(), then_back_to=start):
+    with _branch(condition(), start, f', !prof !{{!"branch_weights", i32 {turns}, i32 1}}'):
         yield
 
 
-def loop(start: Integer, stop: Integer | None = None, step: Integer = 1) -> Iterator[Value]:
+def loop(start: Integer, stop: Integer | None = None, step: Integer = 1, *, turns: int = 4) -> Iterator[Value]:
     """As `range`, with a positive step."""
     if stop is None:
         start, stop = 0, start
     index = Variable(start)
-    with repeating(lambda: index.value < stop):
+    with repeating(lambda: index.value < stop, turns):
         yield index.value
         index.value += step
 

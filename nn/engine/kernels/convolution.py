@@ -19,7 +19,7 @@ import numpy as np
 from nn.engine.codegen.target import Target
 from nn.engine.kernels import direct, winograd
 from nn.engine.kernels.elementwise import Expression, Output, copy
-from nn.engine.kernels.tasks import Launch, parts
+from nn.engine.kernels.tasks import MOST_ROWS, WORTH_A_VARIANT, Launch, parts
 from nn.engine.kernels.tiles import Tile, best_tile
 from nn.engine.views import View
 from nn.ops import Window
@@ -150,6 +150,8 @@ def _part(layer: Convolution, phases: tuple[Phase, ...], target: Target) -> Part
     pieces, spread = prod(len(phase.offsets) for phase in phases), phases[-1].spread
     columns, depth = layer.outputs * spread, pieces * layer.channels
     tile = best_tile(rows, columns, target, in_one_panel=spread > 1)
+    if tile.cycles(rows, columns, depth) < WORTH_A_VARIANT:
+        tile = best_tile(MOST_ROWS, 2 * target.lanes, target)
     work = points * tile.cycles(rows, columns, depth)
     fetching = points * depth * parts(columns, tile.width) * tile.width * _FLOAT_CYCLES
     if points > 1:
@@ -203,7 +205,7 @@ def margins(layer: Convolution, chosen: tuple[Part, ...]) -> list[tuple[int, int
     ]
 
 
-def launch(part: Part, x: Expression, before: list[int], weights: View, out: Output) -> Launch:
+def launch(part: Part, x: Expression, before: list[int], weights: View, out: Output) -> list[Launch]:
     """`x` and `out` are samples x three spatial axes x channels, and `x` has `before` zeros ahead of each axis."""
     phases = part.phases
 
@@ -232,7 +234,7 @@ def launch(part: Part, x: Expression, before: list[int], weights: View, out: Out
     ]
     x, out = x.map(first_pixels), out.map(results)
     if is_direct:
-        return direct.convolve(x, offsets, weights, out, part.tile, part.cycles)
+        return [direct.convolve(x, offsets, weights, out, part.tile, part.cycles)]
     points, size = (phases[1].points, phases[2].points), (phases[1].tile_size, phases[2].tile_size)
     return winograd.convolve(x.operands[0], offsets, weights, out, part.tile, part.cycles, points, size)
 

@@ -65,7 +65,7 @@ def _direct(
                         for column, mask in vectors(width):
                             for row in loop(smaller(count - top, tile.rows)):
                                 total = check.see((kept + row * tile.width + pixel * width + column).load(mask))
-                                here = rows[top + row][1].map(lambda view: view.at(pixel))  # noqa: B023
+                                here = rows[top + row][1].at(pixel)
                                 here.store(group * outputs + panel * tile.width + column, total, mask)
     check.conclude()
 

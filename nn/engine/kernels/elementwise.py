@@ -62,6 +62,9 @@ class Output(NamedTuple):
     def map(self, change: Callable[[Any], Any]) -> Output:
         return Output(change(self.y), self.expression.map(change))
 
+    def at(self, *index: Integer) -> Output:
+        return self.map(lambda view: view.at(*index))
+
     def store(self, position: Integer, head: Value | None, mask: Mask) -> None:
         self.y.store(position, self.expression.load(position, mask, head), mask)
 

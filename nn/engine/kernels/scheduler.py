@@ -6,7 +6,7 @@ the others'. No thread is needed: one alone does it all. A thread that returns e
 
 from __future__ import annotations
 
-from nn.engine.codegen.compiler import invoke, kernel
+from nn.engine.codegen.compiler import Linked, kernel
 from nn.engine.codegen.language import Status, Value, Variable, clock, leave, loop, repeating, share, spin, when
 from nn.engine.codegen.memory import Strided
 
@@ -40,7 +40,7 @@ def run_launches(thread: Value, launches: Strided, counters: Strided, state: Str
         start, stop = share(tasks, queues, queue)
         task = Variable(start + taken.update("add", 1))
         with repeating(lambda: task.value < stop):
-            status = invoke(code, record, first + task.value)
+            status = Linked(code, record)(first + task.value)
             with when(status.differs(0)):
                 state.pointer.update("or", status)
             leave_if_failed()

@@ -23,6 +23,7 @@ from nn.ops.threads import thread_count
 N = TypeVar("N", int, Value)
 
 MOST_ROWS = 256
+WORTH_A_VARIANT = 3e3  # cycles; less work makes do with code that is not compiled for its sizes
 _TASKS_PER_THREAD = 8  # so that the last one keeps the others waiting only briefly
 _SHORTEST_TASK, _LONGEST_TASK = 4e3, 4e5  # cycles
 _COLUMNS = 16  # whole cache lines, and whole vectors on every processor

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nn.engine.codegen.compiler import kernel
-from nn.engine.codegen.language import Integer, Value, Variable, filled, fma, lanes, loop, smaller, vectors, when
+from nn.engine.codegen.language import (
+    Integer,
+    Value,
+    Variable,
+    apply,
+    filled,
+    fma,
+    lanes,
+    loop,
+    select,
+    smaller,
+    vectors,
+    when,
+)
 from nn.engine.codegen.memory import Pointer, Strided
 from nn.engine.codegen.target import Target
 from nn.engine.kernels.tasks import Launch, Split, parts
@@ -45,7 +58,8 @@ class Tile:
 
     def prefetching(self, rows: int) -> Tile:
         """For weights that come from afar, and are each used by this many rows."""
-        return Tile(self.rows, self.vectors, self.lanes, parts(self.width, LINE * parts(rows, self.rows)))
+        lines = parts(self.width, LINE)
+        return replace(self, prefetches=1 if parts(rows, self.rows) >= lines else parts(lines, 1 + (rows > self.rows)))
 
     def zeros(self) -> list[list[Variable]]:
         return [[Variable(filled(0)) for _ in range(self.vectors)] for _ in range(self.rows)]
@@ -58,10 +72,13 @@ class Tile:
         Weights from memory would stall the first tile that uses them. So each tile fetches a part of the next ones,
         from `ahead` on and `pace` floats a step.
         """
-        for k in loop(depth):
+        fetched, used = Variable(ahead.address), Variable(weights.address)
+        for k in loop(depth, turns=500):
+            ahead, weights = replace(ahead, address=fetched.value), replace(weights, address=used.value)
+            fetched.value, used.value = (ahead + pace).address, (weights + self.width).address
             for line in range(self.prefetches):
-                (ahead + k * pace + line * LINE).prefetch()
-            columns = [(weights + k * self.width + vector * self.lanes).load() for vector in range(self.vectors)]
+                (ahead + line * LINE).prefetch()
+            columns = [(weights + vector * self.lanes).load() for vector in range(self.vectors)]
             for row, row_sums in zip(rows, sums):
                 x = filled(row[k])
                 for column, total in zip(columns, row_sums):
@@ -92,7 +109,14 @@ def best_tile(rows: int, columns: int, target: Target, *, in_one_panel: bool = F
 
 @kernel
 def _pack(
-    task: Value, weight: Strided, terms: Any, packed: Strided, spread: Value, taps: Strided, split: Split
+    task: Value,
+    weight: Strided,
+    terms: Any,
+    packed: Strided,
+    spread: Value,
+    smallest: Value,
+    taps: Strided,
+    split: Split,
 ) -> None:
     starts, sources, factors = terms
     _, panels, sums, _, width = packed.shape
@@ -107,7 +131,8 @@ def _pack(
                     panel_rows.at(row, channel).store(column, filled(0))
         for column, mask in vectors(count):
             for tap in loop(weight.shape[2]):
-                taps.store(tap * lanes(), filters.at(channel, tap).load(first + column, mask))
+                given = filters.at(channel, tap).load(first + column, mask)
+                taps.store(tap * lanes(), select(apply("fabs", given) < smallest, 0, given))
             for row in loop(sums):
                 for copy in loop(spread):
                     total, number = Variable(filled(0)), row * spread + copy
@@ -121,11 +146,11 @@ def packed_shape(weight: View, sums: int, tile: Tile) -> tuple[int, ...]:
     return groups, parts(outputs, tile.width), sums, channels, tile.width
 
 
-def pack(weight: View, mixing: Any, packed: View) -> Launch:
+def pack(weight: View, mixing: Any, packed: View, smallest: float) -> Launch:
     """Packs weights of groups x channels x taps x outputs as groups x panels x sums x channels x a tile's width.
 
     `mixing` is sums x spread x taps, and says how much of each tap goes into each sum. A spread above 1 puts that
-    many sets of outputs side by side in the one panel.
+    many sets of outputs side by side in the one panel. Weights below `smallest` become zero.
     """
     matrix = mixing.reshape(-1, mixing.shape[-1])
     rows, sources = np.nonzero(matrix)
@@ -134,4 +159,6 @@ def pack(weight: View, mixing: Any, packed: View) -> Launch:
     groups, panels, _, channels, _ = packed.shape
     split = Split.even(groups * panels, channels, cycles := 2.0 * weight.size + packed.size / 2, most_rows=1)
     taps = View.dense((weight.shape[2] * LINE,), region=Region.SCRATCH)
-    return Launch(_pack(weight, tuple(map(View.of, terms)), packed, mixing.shape[1], taps, split), split.tasks, cycles)
+    return Launch(
+        _pack(weight, tuple(map(View.of, terms)), packed, mixing.shape[1], smallest, taps, split), split.tasks, cycles
+    )

@@ -26,7 +26,7 @@ from nn.engine.codegen.language import (
 )
 from nn.engine.codegen.memory import Strided
 from nn.engine.kernels.elementwise import Output
-from nn.engine.kernels.tasks import Launch, Split, unravelled
+from nn.engine.kernels.tasks import WORTH_A_VARIANT, Launch, Split, unravelled
 from nn.engine.views import View
 
 AXES = 4
@@ -112,7 +112,7 @@ def _windows(
         corner = unravelled(line, out.y.shape[: AXES - 1])
         for column in loop(out.y.shape[AXES - 1]):
             output = [*corner, column]
-            here = out.map(lambda view: view.at(*output))  # noqa: B023
+            here = out.at(*output)
             for channel, mask in vectors(start, stop):
                 taps = _taps(
                     tables, output, counts or [table.positions.shape[1] for table in tables], _Tap((), 0, None)
@@ -142,6 +142,6 @@ def combine(
     )
     cycles = out.y.size * (prod(counts) + 4) / 8
     split = Split.even(prod(out.y.shape[: AXES - 1]), out.y.shape[-1], cycles)
-    unrolled = counts if prod(counts) <= _MOST_UNROLLED else None
+    unrolled = counts if prod(counts) <= _MOST_UNROLLED and cycles > WORTH_A_VARIANT else None
     call = _windows(x, views, filters, out, places, split, combination=combination, counts=unrolled)
     return Launch(call, split.tasks, cycles)

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
+from itertools import chain
 from math import prod
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nn.engine.codegen.compiler import kernel
-from nn.engine.codegen.language import FiniteCheck, Value, fma, lanes, loop, smaller, vectors
+from nn.engine.codegen.compiler import Linked, kernel
+from nn.engine.codegen.language import FiniteCheck, Integer, Value, Variable, fma, lanes, leave, loop, smaller, vectors
 from nn.engine.codegen.memory import Pointer, Strided
 from nn.engine.kernels.elementwise import Output
-from nn.engine.kernels.tasks import Launch, Split, parts, unravelled
+from nn.engine.kernels.tasks import Launch, Split, parts, task_count, unravelled
 from nn.engine.kernels.tiles import LINE, Tile
 from nn.engine.views import Region, View
 from nn.ops.threads import thread_count
@@ -27,6 +28,7 @@ PAIRS = {1: (), 4: (1.0,), 6: (0.625, 1.5)}
 
 _CACHED_FLOATS = 160 << 10  # of transformed input and products, to stay in the level-2 cache
 _NEAR_FLOATS = 64 << 10  # so few weights stay there too
+_SHARED_FLOATS = 1 << 20
 _MOST_TILES = 64
 
 
@@ -79,102 +81,142 @@ def _transform_output(count: int, products: Sequence[Value]) -> list[Value]:
 
 
 def _along_both(first: Callable[..., list[Value]], second: Callable[..., list[Value]], columns: Any) -> Any:
-    """Transforms each column and then each row, and yields the rows. Being lazy keeps few vectors alive."""
-    return map(second, zip(*map(first, columns)))
+    """Transforms each column and then each row, and yields the results by rows. Being lazy keeps few vectors alive."""
+    return chain.from_iterable(map(second, zip(*map(first, columns))))
+
+
+class Stage(NamedTuple):
+    """The tasks of one of the three stages, and the transformed inputs and products that lie between them.
+
+    Those two are panels x points x tiles x channels. If `is_shared` is 1 they hold all tiles and panels, for all
+    threads. If it is 0 they hold one task's, which takes its tiles through every stage while they are in the cache.
+    """
+
+    split: Split
+    grid: Any
+    is_shared: Any
+    inputs: Any
+    products: Any
+
+    def corner(self, tile: Value, size: Sequence[Integer]) -> list[Value]:
+        sample, plane, down, across = unravelled(tile, self.grid)
+        return [sample, plane, down * size[0], across * size[1]]
 
 
 @kernel
-def _winograd(
-    task: Value, x: Strided, pieces: Strided, weights: Strided, out: Output, split: Split,
-    inputs: Strided, products: Strided, *, tile: Tile, points: tuple[int, int], size: tuple[int, int],
-) -> None:  # fmt: skip
-    """`x` and `out` are samples x depth x height x width x channels. A tile has `size` outputs.
-
-    A kernel that is too long for one transform, or strided, is a sum of `pieces`, which lists their offsets in `x`.
-    """
-    samples, depth, height, width, outputs = out.y.shape
-    grid = samples, depth, parts(height, size[0]), parts(width, size[1])
-    channels, pitch, length = x.shape[-1], inputs.strides[1], weights.shape[-2] * pieces.shape[0]
-    first, count, first_panel, last_panel = split.part(task)
-
-    def corner(row: Value) -> list[Value]:
-        sample, plane, down, across = unravelled(first + row, grid)
-        return [sample, plane, down * size[0], across * size[1]]
-
+def _to_points(task: Value, stage: Stage, x: Strided, pieces: Strided, size: Any, *, points: tuple[int, int]) -> None:
+    """A kernel that is too long for one transform, or strided, is a sum of `pieces`, which lists their offsets."""
+    first, count, _, _ = stage.split.part(task)
+    channels, (down, across) = x.shape[-1], x.strides[2:4]
     for row in loop(count):
-        origin = x.at(*corner(row))
+        origin, place = x.at(*stage.corner(first + row, size)), first * stage.is_shared + row
         for piece in loop(pieces.shape[0]):
-            patch = origin.moved(0, pieces[piece])
             for channel, mask in vectors(channels):
-                columns = (
-                    [patch.moved(0, i * x.strides[2] + j * x.strides[3]).load(channel, mask) for i in range(points[0])]
+                pixels = [
+                    [origin.moved(0, pieces[piece] + i * down + j * across) for i in range(points[0])]
                     for j in range(points[1])
-                )
-                for i, line in enumerate(_along_both(_transform_input, _transform_input, columns)):
-                    for j, value in enumerate(line):
-                        inputs.at(i * points[1] + j, row).store(piece * channels + channel, value, mask)
+                ]
+                columns = ([pixel.load(channel, mask) for pixel in column] for column in pixels)
+                for point, value in enumerate(_along_both(_transform_input, _transform_input, columns)):
+                    stage.inputs.at(0, point, place).store(piece * channels + channel, value, mask)
 
-    tiles, check = parts(count, tile.rows), FiniteCheck()
-    pace, results = (tiles + tile.width - 1) // tiles, Pointer.on_stack(prod(size) * lanes(), "float")
-    for panel in loop(first_panel, last_panel):
-        for point in loop(prod(points)):
-            matrix = weights.at(0, panel, point * pieces.shape[0]).pointer
-            for turn in loop(tiles):
-                top, sums = turn * tile.rows, tile.zeros()
-                rows = [inputs.at(point).pointer + smaller(top + row, count - 1) * pitch for row in range(tile.rows)]
-                tile.accumulate(sums, rows, matrix, length, matrix + length * (tile.width + turn * pace), pace)
-                tile.store(sums, products.at(point, top).pointer, tile.width)
-        for row in loop(count):
-            sample, plane, top, left = corner(row)
-            for column, mask in vectors(smaller(outputs - panel * tile.width, tile.width)):
-                columns = (
-                    [products.at(i * points[1] + j, row).load(column) for i in range(points[0])]
-                    for j in range(points[1])
-                )
-                transforms = partial(_transform_output, size[0]), partial(_transform_output, size[1])
-                for i, line in enumerate(_along_both(*transforms, columns)):
-                    for j, value in enumerate(line):
-                        (results + (i * size[1] + j) * lanes()).store(value)
-                for down in loop(smaller(height - top, size[0])):
-                    for across in loop(smaller(width - left, size[1])):
-                        total = check.see((results + (down * size[1] + across) * lanes()).load())
-                        here = out.map(lambda view: view.at(sample, plane, top + down, left + across))  # noqa: B023
-                        here.store(panel * tile.width + column, total, mask)
+
+@kernel
+def _multiply(task: Value, stage: Stage, weights: Strided, *, tile: Tile) -> None:
+    first, count, start, stop = stage.split.part(task)
+    points, depth, origin = stage.inputs.shape[1], weights.shape[1], first * stage.is_shared
+    tiles = parts(count, tile.rows)
+    pace = (tiles + tile.width - 1) // tiles
+    for number in loop(start, stop):
+        inputs = stage.inputs.at(0, number % points)
+        products, matrix = stage.products.at(number // points * stage.is_shared, number % points), weights.at(number)
+        for turn in loop(tiles):
+            top, sums = turn * tile.rows, tile.zeros()
+            rows = [inputs.at(origin + smaller(top + row, count - 1)).pointer for row in range(tile.rows)]
+            ahead = matrix.pointer + depth * (tile.width + turn * pace)
+            tile.accumulate(sums, rows, matrix.pointer, depth, ahead, pace)
+            tile.store(sums, products.at(origin + top).pointer, tile.width)
+
+
+@kernel
+def _from_points(task: Value, stage: Stage, out: Output, *, points: tuple[int, int], size: tuple[int, int]) -> None:
+    first, count, panel, _ = stage.split.part(task)
+    (*_, height, width, outputs), pitch = out.y.shape, stage.products.shape[-1]
+    products, check = stage.products.at(panel * stage.is_shared), FiniteCheck()
+    results = Pointer.on_stack(prod(size) * lanes(), "float")
+    transforms = partial(_transform_output, size[0]), partial(_transform_output, size[1])
+    for row in loop(count):
+        (sample, plane, top, left), place = stage.corner(first + row, size), first * stage.is_shared + row
+        for column, mask in vectors(smaller(outputs - panel * pitch, pitch)):
+            columns = (
+                [products.at(i * points[1] + j, place).load(column) for i in range(points[0])] for j in range(points[1])
+            )
+            for pixel, value in enumerate(_along_both(*transforms, columns)):
+                (results + pixel * lanes()).store(value)
+            for down in loop(smaller(height - top, size[0])):
+                for across in loop(smaller(width - left, size[1])):
+                    total = check.see((results + (down * size[1] + across) * lanes()).load())
+                    out.at(sample, plane, top + down, left + across).store(panel * pitch + column, total, mask)
     check.conclude()
+
+
+@kernel
+def _all_stages(task: Value, calls: tuple[Linked, ...], panels: Value) -> None:
+    to_points, multiply, from_points = calls
+    status = Variable(to_points(task))
+    for part in loop(task * panels, (task + 1) * panels):
+        status.value |= multiply(part) | from_points(part)
+    leave(status.value)
 
 
 def block_height(tiles: int, points: int, depth: int, outputs: int, tile: Tile) -> int:
     """Tiles at a time: few enough to stay in the cache, but enough to repay weights that come from afar."""
+    if points * tiles * (depth + outputs) <= _SHARED_FLOATS and points * depth * outputs > _CACHED_FLOATS:
+        return tiles
     fitting = _CACHED_FLOATS // (points * (depth + tile.width))
     fewest = tile.rows if points * depth * outputs <= _NEAR_FLOATS else 5 * tile.rows
     most = min(max(fitting, fewest), _MOST_TILES)
     return parts(parts(tiles, parts(tiles, most)), tile.rows) * tile.rows
 
 
-def _planes(points: int, rows: int, pitch: int) -> View:
+def _planes(panels: int, points: int, rows: int, pitch: int, region: Region) -> View:
     """One line more in each plane keeps them in different sets of the cache."""
-    planes = View.dense((points, rows * pitch + LINE), region=Region.SCRATCH)
-    return planes.restrided((points, rows + 1, pitch), (rows * pitch + LINE, pitch, 1))
+    plane = rows * pitch + LINE
+    whole = View.dense((panels * points * plane,), region=region)
+    return whole.restrided((panels, points, rows, pitch), (points * plane, plane, pitch, 1))
 
 
 def convolve(
     x: View, offsets: Sequence[int], weights: View, out: Output, tile: Tile, cycles: float,
     points: tuple[int, int], size: tuple[int, int],
-) -> Launch:  # fmt: skip
+) -> list[Launch]:  # fmt: skip
+    """`x` and `out` are samples x depth x height x width x channels. A tile has `size` outputs."""
     samples, planes, height, width, outputs = out.y.shape
-    tiles = samples * planes * parts(height, size[0]) * parts(width, size[1])
-    panels, depth = weights.shape[1], len(offsets) * x.shape[-1]
-    rows = block_height(tiles, prod(points), depth, outputs, tile)
-    blocks, threads = parts(tiles, rows), thread_count()
-    shares = 1
-    if blocks < 4 * threads and blocks % threads:  # each share of the panels transforms the input again
-        if panels % threads == 0 and outputs > tiles:
-            shares = threads
-        else:
-            rows = parts(parts(tiles, blocks + -blocks % threads), tile.rows) * tile.rows
-    split = Split.of(tiles, panels, rows, parts(panels, shares), shares_columns=shares > 1)
-    scratch = [_planes(prod(points), rows, pitch) for pitch in (parts(depth, LINE) * LINE, tile.width)]
+    grid = samples, planes, parts(height, size[0]), parts(width, size[1])
+    tiles, count, panels, depth = prod(grid), prod(points), weights.shape[1], len(offsets) * x.shape[-1]
+    rows, threads = block_height(tiles, count, depth, outputs, tile), thread_count()
+    is_shared = rows >= tiles
+    if not is_shared:  # as many blocks for each thread
+        rows = parts(parts(tiles, parts(parts(tiles, rows), threads) * threads), tile.rows) * tile.rows
+    region, held = Region.ARENA if is_shared else Region.SCRATCH, parts(rows, tile.rows) * tile.rows
+    between = (
+        _planes(1, count, held, parts(depth, LINE) * LINE, region),
+        _planes(panels if is_shared else 1, count, held, tile.width, region),
+    )
+    few = parts(tiles, task_count(cycles / 4)) if is_shared else rows
+    matrices = parts(panels * count, task_count(cycles)) if is_shared else count
+    splits = (
+        Split.of(tiles, 1, few, 1),
+        Split.of(tiles, panels * count, rows, matrices),
+        Split.of(tiles, panels, few, 1),
+    )
+    first, second, third = (Stage(split, grid, int(is_shared), *between) for split in splits)
     tile = tile.prefetching(min(rows, tiles)) if weights.size > _NEAR_FLOATS // 4 else tile
-    pieces = View.of(np.array(offsets, np.int64))
-    call = _winograd(x, pieces, weights, out, split, *scratch, tile=tile, points=points, size=size)
-    return Launch(call, split.tasks, cycles)
+    calls = (
+        _to_points(first, x, View.of(np.array(offsets, np.int64)), size, points=points),
+        _multiply(second, weights.reshaped((panels * count, depth, tile.width)), tile=tile),
+        _from_points(third, out, points=points, size=size),
+    )
+    if is_shared:
+        return [Launch(call, split.tasks, cycles * share) for call, split, share in zip(calls, splits, (0.2, 0.6, 0.2))]
+    return [Launch(_all_stages(calls, panels), first.split.tasks, cycles)]
