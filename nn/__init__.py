@@ -21,38 +21,38 @@ from nn.errors import (
 from nn.io import *
 
 if TYPE_CHECKING:
-    from nn import export, inspection, lua, testing
+    from nn import export, image, inspection, lua, optim, testing
     from nn.catalogue import *
 
 # The public names, which keep working from release to release. Those of a subpackage are in its own `__all__`.
 __all__ = [
-    "Abs", "AbsCriterion", "Add", "AddConstant", "AffineGridGeneratorBHWD", "AffineTransformMatrixGenerator", "ArgMax",
-    "ArgumentError", "BCECriterion", "BatchNormalization", "BiSequencer", "BiSequencerLM", "Bilinear",
-    "BilinearSamplerBHWD", "BinaryClassReward", "Bottle", "CAdd", "CAddTable", "CAddTensorTable", "CDivTable",
-    "CMaxTable", "CMinTable", "CMul", "CMulTable", "CReLU", "CSubTable", "CategoricalEntropy", "Clamp",
-    "ClassNLLCriterion", "ClassSimplexCriterion", "Clip", "Collapse", "Concat", "ConcatTable", "Constant", "Container",
-    "Contiguous", "Convert", "Copy", "CopyGrad", "Cosine", "CosineDistance", "CosineEmbeddingCriterion", "Criterion",
-    "CriterionTable", "CrossEntropyCriterion", "DataParallelTable", "Decorator", "DepthConcat", "DeviceError",
-    "DistKLDivCriterion", "DistanceRatioCriterion", "DontCast", "DotProduct", "Dropout", "ELU", "Error", "Euclidean",
-    "Exp", "ExpandAs", "ExplicitState", "ExportError", "FastLSTM", "FeatureLPPooling", "FireModule", "FlattenTable",
-    "FormatError", "GPU", "GRU", "GatedLinearUnit", "GenNoise", "GradientReversal", "GramMatrix", "HardShrink",
-    "HardTanh", "HingeEmbeddingCriterion", "Identity", "Inception", "Index", "IndexLinear", "InstanceNormalization",
-    "Jacobian", "JoinTable", "JustElement", "JustTable", "Kmeans", "L1Cost", "L1HingeEmbeddingCriterion", "L1Penalty",
-    "L2Normalize", "LSTM", "LanguageModel", "Layer", "LayerNormalization", "LeakyReLU", "Linear", "LinearNoBias",
-    "LinearRNN", "LinearWeightNorm", "Log", "LogSigmoid", "LogSoftMax", "LookupRNN", "LookupTable",
-    "LookupTableMaskZero", "MM", "MSECriterion", "MV", "MapTable", "MarginCriterion", "MarginRankingCriterion",
-    "MaskZero", "MaskZeroCriterion", "MaskedSelect", "Max", "MaxOut", "Maxout", "Mean", "Min", "MissingPackageError",
-    "MixtureTable", "Module", "ModuleCriterion", "ModuleFromCriterion", "MuFuRu", "Mul", "MulConstant",
-    "MultiCriterion", "MultiLabelMarginCriterion", "MultiLabelSoftMarginCriterion", "MultiMarginCriterion",
-    "NCECriterion", "NCEModule", "NaN", "Narrow", "NarrowTable", "Node", "NoiseFill", "NormStabilizer", "Normalize",
-    "OneHot", "PReLU", "Padding", "PairwiseDistance", "Parallel", "ParallelCriterion", "ParallelTable", "PartialLinear",
-    "PixelShuffle", "Power", "PrintSize", "Profile", "RReLU", "RangeError", "ReLU", "ReLU6", "RecGRU", "RecLSTM",
-    "Rectifier", "Recurrence", "Recurrent", "RecurrentAttention", "Recursor", "ReinforceBernoulli",
-    "ReinforceCategorical", "ReinforceGamma", "ReinforceNormal", "Repeater", "RepeaterCriterion", "Replicate",
-    "Reshape", "ReverseSequence", "ReverseTable", "ReverseUnreverse", "SAdd", "Select", "SelectTable", "SeqBGRU",
-    "SeqBLSTM", "SeqBRNN", "SeqGRU", "SeqLSTM", "SeqLSTMP", "SeqReverseSequence", "Sequencer", "SequencerCriterion",
-    "Sequential", "Serial", "ShapeError", "ShaveImage", "Sigmoid", "SmoothL1Criterion", "SoftMarginCriterion",
-    "SoftMax", "SoftMin", "SoftPlus", "SoftShrink", "SoftSign", "SparseJacobian", "SparseLinear",
+    "Abs", "AbsCriterion", "AdaptiveInstanceNormalization", "Add", "AddConstant", "AffineGridGeneratorBHWD",
+    "AffineTransformMatrixGenerator", "ArgMax", "ArgumentError", "BCECriterion", "BatchNormalization", "BiSequencer",
+    "BiSequencerLM", "Bilinear", "BilinearSamplerBHWD", "BinaryClassReward", "Bottle", "CAdd", "CAddTable",
+    "CAddTensorTable", "CDivTable", "CMaxTable", "CMinTable", "CMul", "CMulTable", "CReLU", "CSubTable",
+    "CategoricalEntropy", "Clamp", "ClassNLLCriterion", "ClassSimplexCriterion", "Clip", "Collapse", "Concat",
+    "ConcatTable", "Constant", "Container", "Contiguous", "Convert", "Copy", "CopyGrad", "Cosine", "CosineDistance",
+    "CosineEmbeddingCriterion", "Criterion", "CriterionTable", "CrossEntropyCriterion", "DataParallelTable",
+    "Decorator", "DepthConcat", "DeviceError", "DistKLDivCriterion", "DistanceRatioCriterion", "DontCast", "DotProduct",
+    "Dropout", "ELU", "Error", "Euclidean", "Exp", "ExpandAs", "ExplicitState", "ExportError", "FastLSTM",
+    "FeatureLPPooling", "FireModule", "FlattenTable", "FormatError", "GPU", "GRU", "GatedLinearUnit", "GenNoise",
+    "GradientReversal", "GramMatrix", "HardShrink", "HardTanh", "HingeEmbeddingCriterion", "Identity", "Inception",
+    "Index", "IndexLinear", "InstanceNormalization", "Jacobian", "JoinTable", "JustElement", "JustTable", "Kmeans",
+    "L1Cost", "L1HingeEmbeddingCriterion", "L1Penalty", "L2Normalize", "LSTM", "LanguageModel", "Layer",
+    "LayerNormalization", "LeakyReLU", "Linear", "LinearNoBias", "LinearRNN", "LinearWeightNorm", "Log", "LogSigmoid",
+    "LogSoftMax", "LookupRNN", "LookupTable", "LookupTableMaskZero", "MM", "MSECriterion", "MV", "MapTable",
+    "MarginCriterion", "MarginRankingCriterion", "MaskZero", "MaskZeroCriterion", "MaskedSelect", "Max", "MaxOut",
+    "Maxout", "Mean", "Min", "MissingPackageError", "MixtureTable", "Module", "ModuleCriterion", "ModuleFromCriterion",
+    "MuFuRu", "Mul", "MulConstant", "MultiCriterion", "MultiLabelMarginCriterion", "MultiLabelSoftMarginCriterion",
+    "MultiMarginCriterion", "NCECriterion", "NCEModule", "NaN", "Narrow", "NarrowTable", "Node", "NoiseFill",
+    "NormStabilizer", "Normalize", "OneHot", "PReLU", "Padding", "PairwiseDistance", "Parallel", "ParallelCriterion",
+    "ParallelTable", "PartialLinear", "PixelShuffle", "Power", "PrintSize", "Profile", "RReLU", "RangeError", "ReLU",
+    "ReLU6", "RecGRU", "RecLSTM", "Rectifier", "Recurrence", "Recurrent", "RecurrentAttention", "Recursor",
+    "ReinforceBernoulli", "ReinforceCategorical", "ReinforceGamma", "ReinforceNormal", "Repeater", "RepeaterCriterion",
+    "Replicate", "Reshape", "ReverseSequence", "ReverseTable", "ReverseUnreverse", "SAdd", "Select", "SelectTable",
+    "SeqBGRU", "SeqBLSTM", "SeqBRNN", "SeqGRU", "SeqLSTM", "SeqLSTMP", "SeqReverseSequence", "Sequencer",
+    "SequencerCriterion", "Sequential", "Serial", "ShapeError", "ShaveImage", "Sigmoid", "SmoothL1Criterion",
+    "SoftMarginCriterion", "SoftMax", "SoftMin", "SoftPlus", "SoftShrink", "SoftSign", "SparseJacobian", "SparseLinear",
     "SpatialAdaptiveAveragePooling", "SpatialAdaptiveMaxPooling", "SpatialAutoCropMSECriterion",
     "SpatialAveragePooling", "SpatialBatchNormalization", "SpatialCircularPadding", "SpatialClassNLLCriterion",
     "SpatialClassifier", "SpatialConstDiagonal", "SpatialContrastiveNormalization", "SpatialConvolution",
@@ -74,8 +74,8 @@ __all__ = [
     "VolumetricDilatedMaxPooling", "VolumetricDropout", "VolumetricFractionalMaxPooling", "VolumetricFullConvolution",
     "VolumetricMaxPooling", "VolumetricMaxUnpooling", "VolumetricReplicationPadding", "WeightNorm", "WeightedEuclidean",
     "WeightedMSECriterion", "WhiteNoise", "ZeroGrad", "ZipTable", "ZipTableOneToMany", "__version__", "contrib",
-    "cudnn", "export", "find_networks", "gModule", "inn", "inspection", "load", "lua", "nest", "nngraph", "ops",
-    "pick_network", "register", "save", "t7", "tables", "testing", "to_stock", "torch", "utils", "w2nn",
+    "cudnn", "export", "find_networks", "gModule", "image", "inn", "inspection", "load", "lua", "nest", "nngraph",
+    "ops", "optim", "pick_network", "register", "save", "t7", "tables", "testing", "to_stock", "torch", "utils", "w2nn",
 ]  # fmt: skip
 
 
@@ -83,7 +83,7 @@ def _loaded(name: str) -> Any:
     """Defining three hundred classes would double the time of `import nn`, so that waits for the first use of one."""
     if name not in __all__:
         raise AttributeError(f"module 'nn' has no attribute {name!r}")
-    if name in ("export", "inspection", "lua", "testing"):
+    if name in ("export", "image", "inspection", "lua", "optim", "testing"):
         return import_module(f"nn.{name}")
     return globals().setdefault(name, getattr(import_module("nn.catalogue"), name))
 

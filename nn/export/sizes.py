@@ -14,7 +14,7 @@ from nn.core import Module
 from nn.core.nested import as_tensors, map_tensors
 from nn.core.recording import Recording
 from nn.errors import Error
-from nn.export.original import SEED, Arrays, forward, host_arrays
+from nn.export.original import SEED, Arrays, forward, host_arrays, unwarned
 from nn.ops.generator import seeded
 from nn.testing.compare import Tolerance, compare, default_tolerance
 from nn.trace import Constant, Dimension, Graph, Placeholder, Size
@@ -162,7 +162,7 @@ def guards_for(
     for size in recording.assumptions.nonzero.values():
         for lengths in _roots(size, inputs):
             if (key := tuple(lengths.values())) not in verdicts:
-                input = _random_like(resized(example, inputs, lengths), inputs, ids)
+                input = random_like(resized(example, inputs, lengths), inputs, ids)
                 verdicts[key] = _goes_wrong(model, recording.graph, input, lengths, keep_training)
             if verdicts[key]:
                 terms, constant = split_constant(size if size.terms[0][1] > 0 else -size)
@@ -212,7 +212,7 @@ def _is_zero(size: Size, lengths: Lengths) -> bool:
         return False
 
 
-def _random_like(example: Any, inputs: Sequence[Placeholder], ids: Collection[Placeholder]) -> Any:
+def random_like(example: Any, inputs: Sequence[Placeholder], ids: Collection[Placeholder]) -> Any:
     """The example may be all zeros, on which any two paths agree."""
     random, values = np.random.default_rng(0), iter(inputs)
 
@@ -227,7 +227,8 @@ def _random_like(example: Any, inputs: Sequence[Placeholder], ids: Collection[Pl
 def _goes_wrong(model: Module, graph: Graph, input: Any, lengths: Lengths, keep_training: Collection[str]) -> bool:
     """Whether the model and its graph both take this input, and differ in more than axes of size 1."""
     try:
-        want = forward(model, input, keep_training)
+        with unwarned():
+            want = forward(model, input, keep_training)
         got = _computed(graph, host_arrays(input), lengths)
     except (Error, ValueError, IndexError):  # the last two are NumPy's, from the graph's kernels
         return False

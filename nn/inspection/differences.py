@@ -17,6 +17,7 @@ from nn.core import Module, TorchObject
 from nn.errors import ArgumentError
 from nn.graph import gModule
 from nn.inspection.survey import in_words
+from nn.inspection.wiring import wires
 from nn.io.networks import members, path_of, refusing_damage, typename, value_at
 from nn.io.serialization import read
 from nn.ops import describe
@@ -289,10 +290,10 @@ class _Comparison:
         x, y = a.value, b.value
         was_converted = False
         if x.typename() != y.typename():
-            u, v = self.a.on_cpu(x), self.b.on_cpu(y)
-            if was_converted := u.typename() == v.typename():
+            plain_x, plain_y = self.a.on_cpu(x), self.b.on_cpu(y)
+            if was_converted := plain_x.typename() == plain_y.typename():
                 self._add("type", a, b)
-                a, b, x, y = a._replace(value=u), b._replace(value=v), u, v
+                a, b, x, y = a._replace(value=plain_x), b._replace(value=plain_y), plain_x, plain_y
         if x.typename() != y.typename():
             self._add("structure", a, b)
             if not (_layers(x) and _layers(y)):
@@ -407,14 +408,7 @@ def _class_and_shapes(layer: Any) -> tuple[Any, ...]:
 
 def _edges(graph: gModule, names: dict[int | None, str]) -> list[str]:
     """What each of a graph's modules takes, and lastly what the graph gives, such as `{input[2], modules[3]}`."""
-    gives: dict[Any, str] = {}
-    takes: list[str] = []
-    for data in (node.data for node in graph.forwardnodes):
-        sources = [gives[data.mapindex[place]] for place in range(1, len(data.mapindex) // 2 + 1)] or ["input"]
-        gives[data] = sources[0] if len(sources) == 1 else f"{{{', '.join(sources)}}}"
-        if data.selectindex:
-            gives[data] += f"[{data.selectindex}]"
-        elif data.module is not None:
-            takes.append(gives[data])
-            gives[data] = names[len(takes) - 1]
-    return [*takes, gives[graph.outnode.data]]
+    taken: dict[int | None, list[str]] = {target: [] for target in [*range(1, len(graph.modules) + 1), None]}
+    for source, target, part in wires(graph):
+        taken[target].append(("input" if source is None else names[source - 1]) + (f"[{part}]" if part else ""))
+    return [sources[0] if len(sources) == 1 else f"{{{', '.join(sources)}}}" for sources in taken.values()]

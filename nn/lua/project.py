@@ -123,9 +123,9 @@ class Project:
     def _require(self, name: str, caller: str | None) -> tuple[str | None, bool, bool]:
         """The file that has run, or else whether the package is built in, and whether Torch7 could load it here."""
         is_stock = name in ("torch", "nn", "nngraph")
-        path = None if is_stock else self._sources.module(name, self._caller(caller))
+        is_built_in = name in library.PACKAGES  # then models/rnn.lua does not hide it from its neighbours
+        path = None if is_stock else self._sources.module(name, None if is_built_in else self._caller(caller))
         self._run_once(path, name)
-        is_built_in = name in library.PACKAGES
         is_usable = is_built_in and (name not in ("cunn", "cudnn") or library.has_gpu())
         return self._name_of(path) if path else None, is_built_in, is_usable
 
@@ -155,7 +155,7 @@ class Project:
         return None if cls is None else self._classes.number(cls)
 
     def _find_member(self, name: str) -> Any:
-        """A function or a table, or True for a namespace of classes."""
+        """A function or a table, True for a namespace, or the name to require."""
         if name == "torch.load":
             return self._load
         if name == "torch.setdefaulttensortype":
@@ -164,6 +164,8 @@ class Project:
             return True
         if "." not in name:
             self._run_once(self._sources.function_file(name))
+        elif name.partition(".")[0] not in library.PACKAGES:
+            return self._sources.member(name, self._running)
         return library.find_member(name)
 
     def _load(self, relative: str, *options: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -233,7 +233,6 @@ class LinearRNN(Recurrence):
         self.inputsize, self.outputsize = integer(self, "inputsize", inputsize), integer(self, "outputsize", outputsize)
         linear = Linear(self.inputsize + self.outputsize, self.outputsize)
         super().__init__(sequential(JoinTable(1, 1), linear, default(transfer, Sigmoid())), self.outputsize, 1)
-        self.seqlen = self.rho
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         return "batch", self.inputsize
@@ -262,7 +261,6 @@ class LookupRNN(Recurrence):
         paths = parallel_table(LookupTableMaskZero(nindex, outputsize), Linear(outputsize, outputsize))
         step = sequential(paths, default(merge, CAddTable()), default(transfer, Sigmoid()))
         super().__init__(step, self.outputsize, 0)
-        self.seqlen = self.rho
 
     def expected_input(self, following: InputShape = None) -> InputShape:
         return ("batch",)
@@ -356,14 +354,15 @@ class Recurrent(Feedback):
 
     def scan(self, input: Any, time: int, batch: ops.Shape) -> list[Array]:
         weight, size = self.feedbackModule.weight.array, self.feedbackModule.weight.shape[0]
-        rows = self.feedbackModule.typed(self.inputModule.updateOutput(input))
+        typed = cast(Linear, self.feedbackModule).typed
+        rows = typed(self.inputModule.updateOutput(input))
         drive = ops.reshape(rows, (time, *(batch or (1,)), size))
         zeros = ops.full_like(drive, 0, (size,))
         bias, start = (zeros if m.bias is None else m.bias.array for m in (self.feedbackModule, self.startModule))
         previous, started = self._start()
         state = ops.full_like(drive, 0, drive.shape[1:])
         if previous is not None:
-            given = ops.shaped_like(self.feedbackModule.typed(previous), state.shape)
+            given = ops.shaped_like(typed(previous), state.shape)
             state = given if started is None else ops.where(started, given, state)
         if previous is None or started is not None:
             first = first_step(time, drive)
