@@ -40,13 +40,10 @@ def _program(name: str, types: Any, settings: Any, target: Target, _threads: int
         builder = Builder(lowering.lowered(recorder.graph), target)
         return Program(builder.steps, builder.layouts.outputs, target)
     views = [View.dense(shape, dtype, region=region) for region, (shape, dtype) in enumerate(types, Region.ARRAYS)]
-    if name == "extreme":
-        return Program(gradients.extreme(*views, *settings), [], target)  # type: ignore[call-arg]
-    if name == "spread":
-        return Program(gradients.spread(views[1], views[2], views[0]), [], target)
-    a, b = views[0].with_last(0) if settings[0] else views[0], views[1]
-    out = View.dense((a.shape[0], b.shape[1]), region=Region.ARRAYS + len(views))
-    return Program(gradients.sparse_product(a, b, out, target), [out], target)
+    launches, results = getattr(gradients, name)(*views, *settings)
+    for region, result in enumerate(results, Region.ARRAYS + len(views)):
+        result.buffer.region = region
+    return Program(launches, results, target)
 
 
 # A forward pass keeps ties, since it cannot know what follows it: a pooling would route its gradient by them.

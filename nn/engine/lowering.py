@@ -71,7 +71,8 @@ def product(
     sizes = zip(x.shape[2:], shape[2:], window.kernel, window.stride, window.padding, window.dilation)
     axes = [Axis(*map(int, axis), transposed) for axis in sizes]  # type: ignore[call-arg]
     axes = [Axis(1, 1, 1, 1, 0, 1, transposed)] * (3 - len(axes)) + axes
-    layer = Convolution(x.shape[0], groups, x.shape[1] // groups, shape[1] // groups, tuple(axes), keeps_ties)
+    planes = x.shape[1] // groups, shape[1] // groups
+    layer = Convolution(x.shape[0], groups, *planes, tuple(axes), keeps_ties, not isinstance(weight, Constant))
     parts = fastest_parts(layer, current_target())
     padded = ops.pad(x, [(0, 0), (0, 0), *margins(layer, parts)[5 - x.ndim :]])
     packed = WeakValueDictionary() if packed is None else packed

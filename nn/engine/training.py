@@ -19,7 +19,8 @@ from nn.ops.conv import conv_weight_gradient as _plain_weight_gradient
 from nn.ops.dispatch import RECORDER
 
 _WORTH_KERNELS = 1 << 23  # multiplications in one op; low, since a step is seldom run just once
-_PASS = 32  # multiplications, in the time that NumPy takes to find the place of an extreme
+_NORM_PASSES = 400  # multiplications, in the time that NumPy takes for an element of a batch norm
+_PASS = 64  # multiplications, in the time that NumPy takes to find the place of an extreme
 
 
 def _borrowed(name: str, work: int, arrays: list[Array], *settings: Any, types: str = "f") -> list[Array] | None:
@@ -43,31 +44,68 @@ def _given(*arrays: Array | None) -> list[Array]:
     return [array for array in arrays if array is not None]
 
 
+def _convolution_work(windows: int, weights: int, window: Window, fewest_windows: int = 128) -> int:
+    """None counts where BLAS does as well: without patches to gather, or with so few that packing the weights rules."""
+    return windows * weights if prod(window.kernel) > 1 and windows >= fewest_windows else 0
+
+
 def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    work = RECORDER.get() is None and len(x) * prod(window.output_size(x.shape[2:])) * weight.size
-    results = _borrowed("conv", work, _given(x, weight, bias), window, groups)
+    results = None
+    if RECORDER.get() is None:
+        work = _convolution_work(len(x) * prod(window.output_size(x.shape[2:])), weight.size, window)
+        results = _borrowed("conv", work, _given(x, weight, bias), window, groups)
     return _or_plain(results, _plain_conv, x, weight, bias, window, groups)
 
 
 def conv_transpose(x: Array, weight: Array, bias: Array | None, window: Window, extra: Shape, groups: int) -> Array:
-    work = RECORDER.get() is None and x.size * weight[0].size
-    results = _borrowed("conv_transpose", work, _given(x, weight, bias), window, tuple(extra), groups, True)
+    results = None
+    if RECORDER.get() is None:
+        work = _convolution_work(x.size // x.shape[1], weight.size, window)
+        results = _borrowed("conv_transpose", work, _given(x, weight, bias), window, tuple(extra), groups, True)
     return _or_plain(results, ops.conv_transpose, x, weight, bias, window, extra, groups)
 
 
 def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape, groups: int) -> Array:
-    spans = zip(size, grad.shape[2:], window.stride, window.extent, window.padding)
-    extra = tuple(
-        length - (count - 1) * stride - extent + 2 * padding for length, count, stride, extent, padding in spans
-    )
-    results = _borrowed("conv_transpose", grad.size * weight[0].size, [grad, weight], window, extra, groups, False)
+    spans = zip(grad.shape[2:], window.stride, window.extent, window.padding)
+    covered = [(count - 1) * stride + extent - 2 * padding for count, stride, extent, padding in spans]
+    extra = tuple(length - part for length, part in zip(size, covered))
+    work = _convolution_work(grad.size // grad.shape[1], weight.size, window)
+    results = _borrowed("conv_transpose", work, [grad, weight], window, extra, groups, False)
     return _or_plain(results, _plain_input_gradient, grad, weight, window, size, groups)
 
 
 def conv_weight_gradient(x: Array, grad: Array, window: Window, groups: int) -> Array:
-    work = grad.size * x.shape[1] * prod(window.kernel)
+    outputs = grad.shape[1]
+    work = _convolution_work(grad.size // outputs, outputs * x.shape[1] * prod(window.kernel), window, 512)
     results = _borrowed("weight_gradient", work, [x, grad], window) if groups == 1 else None
     return _or_plain(results, _plain_weight_gradient, x, grad, window, groups)
+
+
+def _as_rows(*maps: Array) -> list[Array] | None:
+    """Maps as samples x channels x positions, if those are enough to fill vectors."""
+    is_long = all(isinstance(x, np.ndarray) and x.size and prod(x.shape[2:]) >= 16 for x in maps)
+    return [x.reshape(*x.shape[:2], -1) for x in maps] if is_long else None
+
+
+def batch_norm(x: Array, weight: Array | None, bias: Array | None, eps: float) -> tuple[Array, Array, Array] | None:
+    """The result by the batch's own statistics, with its mean and biased variance; or None."""
+    if RECORDER.get() is not None or not (rows := _as_rows(x)):
+        return None
+    ones = np.ones(x.shape[1], x.dtype)
+    affine = np.stack([ones if weight is None else weight, 0 * ones if bias is None else bias])
+    results = _borrowed("batch_norm", _NORM_PASSES * x.size, [*rows, affine], float(eps))
+    return (results[0].reshape(x.shape), results[1][0], results[1][1]) if results else None
+
+
+def batch_norm_gradients(
+    x: Array, grad: Array, mean: Array, scale: Array, weight: Array | None, for_input: bool
+) -> tuple[Array, Array, Array] | None:
+    """Those of the weight, the bias and, if asked, the input; or None. `scale` is 1 / the standard deviation."""
+    if not (rows := _as_rows(x, grad)) or not mean.shape == scale.shape == x.shape[1:2]:
+        return None
+    saved = np.stack([mean, scale, np.ones_like(mean) if weight is None else weight.reshape(mean.shape)])
+    results = _borrowed("batch_norm_gradients", _NORM_PASSES * x.size, [*rows, saved], for_input)
+    return (results[0][0], results[0][1], results[1].reshape(x.shape) if for_input else None) if results else None
 
 
 def sparse_product(a: Array, b: Array) -> Array:

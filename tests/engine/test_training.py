@@ -87,3 +87,17 @@ def test_sparse_product(shape, odd, borrowed):
     with np.errstate(invalid="ignore"):
         assert_close(training.sparse_product(a, b), (a.astype(float) @ b).astype(np.float32), 1e-5)
     assert borrowed == ([] if odd == "b" else ["sparse_product"])
+
+
+@pytest.mark.parametrize("affine", [True, False])
+def test_batch_norm(affine, borrowed):
+    x, grad = 2 + Draw(0).noise(3, 5, 7, 9), Draw(1).noise(3, 5, 7, 9)
+    single = nn.SpatialBatchNormalization(5, 1e-3, 0.1, affine).float()
+    double = single.clone().double()
+    for layer, dtype in (single, "f"), (double, "d"):
+        layer.zeroGradParameters()
+        layer.forward(x.astype(dtype))
+        layer.backward(x.astype(dtype), grad.astype(dtype))
+    for name in "output", "gradInput", "running_mean", "running_var", *(["gradWeight", "gradBias"] if affine else []):
+        assert_close(single[name].numpy(), double[name].numpy().astype("f"), 1e-5, name)
+    assert borrowed == ["batch_norm", *["batch_norm_gradients"] * (1 + affine)]

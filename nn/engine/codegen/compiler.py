@@ -64,8 +64,8 @@ class Linked:
 class Call:
     """A kernel with its arguments.
 
-    Integers, floats, views and other calls, alone or in tuples, reach the code when it runs. Any other argument, and all the
-    settings, are compiled in.
+    Integers, floats, views and other calls, alone or in tuples, reach the code when it runs. Any other argument,
+    and all the settings, are compiled in.
     """
 
     function: Callable[..., None]

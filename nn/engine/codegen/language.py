@@ -147,6 +147,11 @@ class Value:
             name = "fptrunc" if old in _REAL else "trunc"
         return emit(kind, f"{name} {self} to {kind}")
 
+    def as_bits(self) -> Value:
+        """A mask as an integer, with the first lane in the lowest bit."""
+        narrow = Type(f"i{self.type.lanes}")
+        return emit(INT, f"zext {emit(narrow, f'bitcast {self} to {narrow}')} to i64")
+
     def bits_as(self, element: str) -> Value:
         kind = Type(element, self.type.lanes)
         return emit(kind, f"bitcast {self} to {kind}")
@@ -224,6 +229,11 @@ def across_lanes(combine: Callable[[Value, Value], Value], x: Value) -> Value:
     for level in range(count.bit_length() - 1):
         x = combine(x, shuffled(x, x, [lane ^ (1 << level) for lane in range(count)]))
     return emit(Type(x.type.element), f"extractelement {x}, i32 0")
+
+
+def lowest_bit(x: Value) -> Value:
+    """The place of the lowest bit that is set, of which there must be one."""
+    return intrinsic("cttz.i64", INT, x, constant(1, Type("i1")))
 
 
 def any_lane(mask: Value) -> Value:

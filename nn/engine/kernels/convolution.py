@@ -26,6 +26,7 @@ from nn.ops import Window
 
 _CALL_CYCLES = 3000
 _FLOAT_CYCLES = 0.8  # to fetch a weight from beyond the level-2 cache
+_PACKING_CYCLES = 3
 _MOST_DILATED_PHASES = 4
 _UNUSED = -1
 
@@ -143,6 +144,7 @@ class Convolution:
     outputs: int
     axes: tuple[Axis, ...]
     keeps_ties: bool
+    packs_each_run: bool
 
 
 def _part(layer: Convolution, phases: tuple[Phase, ...], target: Target) -> Part:
@@ -153,14 +155,15 @@ def _part(layer: Convolution, phases: tuple[Phase, ...], target: Target) -> Part
     if tile.cycles(rows, columns, depth) < WORTH_A_VARIANT:
         tile = best_tile(MOST_ROWS, 2 * target.lanes, target)
     work = points * tile.cycles(rows, columns, depth)
-    fetching = points * depth * parts(columns, tile.width) * tile.width * _FLOAT_CYCLES
+    weights = points * depth * parts(columns, tile.width) * tile.width
+    fetching, packing = weights * _FLOAT_CYCLES, weights * _PACKING_CYCLES * layer.packs_each_run
     if points > 1:
         transformed = pieces * parts(layer.channels, tile.lanes) + parts(columns, tile.lanes)
         work += rows * (points * transformed * 5 + 100)
         if fetching > 1 << 17:
             fetching *= parts(rows, winograd.block_height(rows, points, depth, columns, tile))
     stores = layer.samples * prod(phase.count for phase in phases) * spread * parts(layer.outputs, tile.lanes)
-    cycles = max(work, fetching) + min(work, fetching) / 3 + 2 * stores
+    cycles = max(work, fetching) + min(work, fetching) / 2 + 2 * stores + packing
     return Part(phases, tile, layer.groups * cycles + _CALL_CYCLES)
 
 

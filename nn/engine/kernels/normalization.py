@@ -40,7 +40,7 @@ _MOMENT_ROWS = 32
 _MOMENT_FLOATS = 1 << 15  # in a task. It does not depend on the threads, and so neither do the sums.
 
 
-def _reduced(combination: str, length: Value, term: Callable[[Value, Mask], Value]) -> Value:
+def reduced(combination: str, length: Value, term: Callable[[Value, Mask], Value]) -> Value:
     combine, neutral, element = _REDUCTIONS[combination]
     total = Variable(filled(neutral, element))
     for position, mask in vectors(length):
@@ -69,7 +69,7 @@ def _by_rows(
 def _reduce(task: Value, x: Strided, out: Output, split: Split, *, combination: str) -> None:
     check = FiniteCheck()
     for source, target in _each_row(task, x, out, split):
-        total = _reduced(combination, x.shape[-1], lambda at, mask: check.see(source.load(at, mask)))  # noqa: B023
+        total = reduced(combination, x.shape[-1], lambda at, mask: check.see(source.load(at, mask)))  # noqa: B023
         target.store(0, filled(total), lane_numbers() < 1)
     check.conclude()
 
@@ -83,7 +83,7 @@ def _softmax(task: Value, x: Strided, out: Output, split: Split, powers: Strided
     check, length = FiniteCheck(), x.shape[-1]
 
     def write(source: Strided, target: Output) -> None:
-        largest = _reduced("max", length, lambda at, mask: check.see(source.load(at, mask)))
+        largest = reduced("max", length, lambda at, mask: check.see(source.load(at, mask)))
 
         def power(at: Value, mask: Mask) -> Value:
             shifted = source.load(at, mask) - largest
@@ -92,7 +92,7 @@ def _softmax(task: Value, x: Strided, out: Output, split: Split, powers: Strided
             powers.store(at, shifted if logarithm else result)
             return result
 
-        total = filled(_reduced("sum", length, power))
+        total = filled(reduced("sum", length, power))
         total = log(total) if logarithm else total
         for at, mask in vectors(length):
             target.store(at, powers.load(at) - total if logarithm else powers.load(at) / total, mask)

@@ -118,7 +118,7 @@ def _pack(
     taps: Strided,
     split: Split,
 ) -> None:
-    starts, sources, factors = terms
+    used, starts, sources, factors = terms
     _, panels, sums, _, width = packed.shape
     panel, _, start, stop = split.part(task)
     filters, panel_rows = weight.at(panel // panels), packed.at(panel // panels, panel % panels)
@@ -130,8 +130,8 @@ def _pack(
                 for column in loop(0, width, lanes()):
                     panel_rows.at(row, channel).store(column, filled(0))
         for column, mask in vectors(count):
-            for tap in loop(weight.shape[2]):
-                given = filters.at(channel, tap).load(first + column, mask)
+            for tap in loop(used.shape[0]):
+                given = filters.at(channel, used[tap]).load(first + column, mask)
                 taps.store(tap * lanes(), select(apply("fabs", given) < smallest, 0, given))
             for row in loop(sums):
                 for copy in loop(spread):
@@ -152,13 +152,14 @@ def pack(weight: View, mixing: Any, packed: View, smallest: float) -> Launch:
     `mixing` is sums x spread x taps, and says how much of each tap goes into each sum. A spread above 1 puts that
     many sets of outputs side by side in the one panel. Weights below `smallest` become zero.
     """
-    matrix = mixing.reshape(-1, mixing.shape[-1])
+    used = np.flatnonzero(mixing.any((0, 1))) if mixing.any() else np.zeros(1, np.int64)
+    matrix = mixing[..., used].reshape(-1, len(used))
     rows, sources = np.nonzero(matrix)
     starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
-    terms = starts, np.append(sources, 0), np.append(matrix[rows, sources], 0).astype(np.float32)
+    terms = used, starts, np.append(sources, 0), np.append(matrix[rows, sources], 0).astype(np.float32)
     groups, panels, _, channels, _ = packed.shape
     split = Split.even(groups * panels, channels, cycles := 2.0 * weight.size + packed.size / 2, most_rows=1)
-    taps = View.dense((weight.shape[2] * LINE,), region=Region.SCRATCH)
+    taps = View.dense((len(used) * LINE,), region=Region.SCRATCH)
     return Launch(
         _pack(weight, tuple(map(View.of, terms)), packed, mixing.shape[1], smallest, taps, split), split.tasks, cycles
     )

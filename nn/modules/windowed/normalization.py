@@ -13,6 +13,7 @@ from nn.core import Layer, Module, register
 from nn.core.buffers import stored
 from nn.core.conventions import default, expect_rank, expect_size
 from nn.core.nested import InputShape
+from nn.engine import training
 from nn.errors import ArgumentError
 from nn.modules import simple, table, transfer
 from nn.modules.arguments import expect_whole, flag, integer, number
@@ -132,7 +133,7 @@ class BatchNormalization(Layer):
                 self[name].resize(features)
             statistics = [self[name].writable() for name in ("running_mean", "running_var", "save_mean", "save_std")]
             return cuda.batch_norm_training(x, weight, bias, statistics, self.eps, self.momentum)
-        mean, variance = ops.channel_moments(x)
+        y, mean, variance = training.batch_norm(x, weight, bias, self.eps) or (None, *ops.channel_moments(x))
         count = ops.example(x.size // x.shape[1])
         for running, seen in (self.running_mean, mean), (self.running_var, variance * (count / (count - 1))):
             running.assign(self.momentum * seen + (1 - self.momentum) * running.array)
@@ -140,7 +141,7 @@ class BatchNormalization(Layer):
             variance = ops.where(ops.equal(variance, 0), float("inf"), variance)
         self.keep("save_mean", mean)
         self.keep("save_std", 1 / ops.sqrt(variance + self.eps))
-        return ops.batch_norm(x, mean, variance, weight, bias, self.eps)
+        return ops.batch_norm(x, mean, variance, weight, bias, self.eps) if y is None else y
 
     def _centred(self, x: Array) -> tuple[Array, Array]:
         """The input less its mean, and 1 / the standard deviation of each feature."""
@@ -150,12 +151,14 @@ class BatchNormalization(Layer):
             mean, scale = self.running_mean.array, 1 / ops.sqrt(self.running_var.array + self.eps)
         return x - ops.along_channels(mean, x.ndim), scale
 
-    def _gradients_on_gpu(self, x: Array, grad: Array, for_input: bool) -> tuple[Array, Array, Array] | None:
+    def _gradients_on_kernels(self, x: Array, grad: Array, for_input: bool) -> tuple[Array, Array, Array] | None:
         """Those for the weight, the bias and the input from one kernel, if it takes this batch."""
-        if not (cuda.takes(x, grad) and self._uses_batch(x)):
+        if not self._uses_batch(x):
             return None
         vectors = self.recall("save_mean"), self.recall("save_std"), self.array("weight")
-        return cuda.batch_norm_gradients(x, grad, *vectors, for_input) if cuda.takes_channels(x, *vectors) else None
+        if cuda.takes(x, grad) and cuda.takes_channels(x, *vectors):
+            return cuda.batch_norm_gradients(x, grad, *vectors, for_input)
+        return training.batch_norm_gradients(x, grad, *vectors, for_input)
 
     def output_shape(self, input: Any, x: Array) -> Array:
         return self._batch(x)
@@ -166,7 +169,7 @@ class BatchNormalization(Layer):
 
     def gradient(self, x: Array, grad: Array) -> Array:
         x = self._batch(x)
-        if gradients := self._gradients_on_gpu(x, grad, for_input=True):
+        if gradients := self._gradients_on_kernels(x, grad, for_input=True):
             return gradients[2]
         result, scale = self._centred(x)
         gain = ops.along_channels(scale if self.weight is None else scale * self.weight.array, x.ndim)
@@ -181,7 +184,7 @@ class BatchNormalization(Layer):
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
         x = self._batch(x)
-        if gradients := self._gradients_on_gpu(x, grad, for_input=False):
+        if gradients := self._gradients_on_kernels(x, grad, for_input=False):
             return {"weight": gradients[0], "bias": gradients[1]}
         centred, scale = self._centred(x)
         return {"weight": channel_sums(grad, centred) * scale, "bias": channel_sums(grad)}
