@@ -186,7 +186,7 @@ class AdaptiveInstanceNormalization(TableLayer):
     """
 
     arity = 2
-    scratch_fields = ("bn",)
+    scratch_fields = ("bn", "batchSize")  # Lua makes `bn` anew only when the batch size differs
     disabled: bool | None = None
 
     def __init__(self, nOutput: int, disabled: bool | None = None, eps: float | None = 1e-5) -> None:

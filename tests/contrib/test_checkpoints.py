@@ -142,3 +142,9 @@ def test_cudnn_groups_must_divide_the_planes():
 def test_sizes_may_be_whole_floats_as_in_lua():
     assert nn.AffineGridGeneratorBHWD(6 / 2, 4.0).forward(np.ones((2, 3))).shape == (3, 4, 2)
     assert nn.SpatialNormalization(4 / 2, np.ones((3, 3))).forward(np.ones((2, 4, 4))).shape == (2, 4, 4)
+
+
+def test_adain_without_its_batch_norm_makes_lua_build_another():
+    layer = recorded_case("packages/AdaptiveInstanceNormalization-4").load()
+    assert "bn" in layer and layer["batchSize"] == 1
+    assert not {"bn", "batchSize"} & set(layer.clearState().fields())
