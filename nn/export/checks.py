@@ -206,7 +206,7 @@ def second_example(program: Program) -> Any:
     # Sizes that go together, or with the values in an input, may only be able to double.
     for tried in lengths, {dimension: 2 * dimension.example for dimension in lengths}:
         if any(length != dimension.example for dimension, length in tried.items()) and is_valid(tried):
-            with suppress(Error):
+            with suppress(Error), unwarned():
                 example = resized(program.example, program.graph.inputs, tried)
                 forward(program.model, example, modes)
                 return example

@@ -4,7 +4,7 @@ import pytest
 
 import nn
 from nn.export.checks import second_example
-from nn.export.original import forward
+from nn.export.original import forward, unwarned
 from nn.export.program import Program
 from tests.cases.recorded import TOLERANCE, arrays, assert_close, is_inference, map_arrays, only
 from tests.support import runtimes
@@ -28,7 +28,8 @@ def check_on(runtime, case, path):
     assert_close(in_float(run(*arrays(x))), in_float(arrays(case.ref["output"])), tolerance)
     other = second_example(Program(model, x))
     if other is not None:
-        assert_close(in_float(run(*arrays(other))), in_float(forward(model, other, ())), tolerance)
+        with unwarned():
+            assert_close(in_float(run(*arrays(other))), in_float(forward(model, other, ())), tolerance)
 
 
 @only(is_inference)

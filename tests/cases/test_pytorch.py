@@ -8,7 +8,7 @@ import pytest
 
 import nn
 from nn.export.checks import second_example
-from nn.export.original import forward
+from nn.export.original import forward, unwarned
 from nn.export.program import Program
 from nn.export.pytorch.source import Source
 from nn.export.pytorch.training import training_gaps
@@ -88,7 +88,8 @@ def test_pytorch(case, masks_of_torch7):
     if is_inference(case):
         check_output(net, case.input(), case.ref["output"], tolerance)
         if (other := second_example(program)) is not None:
-            check_output(net, other, forward(model, other, ()), tolerance)
+            with unwarned():
+                check_output(net, other, forward(model, other, ()), tolerance)
     if gaps := training_gaps(model):
         assert all(gap in " ".join(net.__doc__.split()) for gap in gaps)
     elif has_gradients(case):
