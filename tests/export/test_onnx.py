@@ -8,7 +8,7 @@ from nn.contrib import cudnn
 from nn.export.onnx.operators import TABLE
 from nn.ops.dispatch import OPS
 from tests.cases.recorded import FIXTURES, assert_close
-from tests.support.models import Scale, branches, chain, mlp, randn, siamese
+from tests.support.models import branches, chain, mlp, randn, siamese
 from tests.support.runtimes import RUNTIMES, onnx_runtime
 
 onnx = pytest.importorskip("onnx")
@@ -115,10 +115,15 @@ def test_dropout_that_stays_in_training_draws_at_its_rate(path):
     assert (y == 0).mean() == pytest.approx(0.25, abs=0.02)
 
 
+class Sorted(nn.Module):
+    def updateOutput(self, input):
+        return np.sort(np.asarray(input))
+
+
 @pytest.mark.parametrize(
     ("model", "example", "place"),
     [
-        (chain(mlp(), chain(Scale(2))), randn(2, 3), r"Sequential\[2\] > Sequential\[1\] > Scale"),
+        (chain(mlp(), chain(Sorted())), randn(2, 3), r"Sequential\[2\] > Sequential\[1\] > Sorted"),
         (chain(nn.MaskedSelect(), nn.View(-1, 1)), [randn(3), np.ones(3, "uint8")], r"Sequential\[2\] > View"),
     ],
 )
