@@ -8,7 +8,7 @@ from tests.cases.recorded import FIXTURES, read_with_torchfile
 from tests.cli.running import t7
 
 pytest.importorskip("PIL")
-EXPECTED = read_with_torchfile(FIXTURES / "examples.ref.t7")
+EXPECTED = read_with_torchfile(FIXTURES / "examples_expected.t7")
 PHOTO = FIXTURES / "photo.jpg"
 
 

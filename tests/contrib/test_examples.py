@@ -76,7 +76,7 @@ def test_classify_gives_luas_scores(run, capsys):
     pytest.importorskip("PIL")
     run("classify.py", FIXTURES / "classifier.t7", FIXTURES / "photo.jpg", "--top", 10)
     classes, probabilities = np.array([line.split()[1:] for line in capsys.readouterr().out.splitlines()]).T
-    want = read_with_torchfile(FIXTURES / "examples.ref.t7")["probabilities"]
+    want = read_with_torchfile(FIXTURES / "examples_expected.t7")["probabilities"]
     assert classes.tolist() == [f"{index + 1}:" for index in np.argsort(-want)]
     np.testing.assert_allclose(probabilities.astype(float), -np.sort(-want), atol=2e-6)
 
@@ -87,4 +87,6 @@ def test_resume_follows_luas_loss(run, capsys, flags):
         pytest.importorskip("torch")
     run("resume.py", FIXTURES / "resume.t7", *flags)
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
-    np.testing.assert_allclose(losses, read_with_torchfile(FIXTURES / "examples.ref.t7")["losses"], rtol=0, atol=1e-8)
+    np.testing.assert_allclose(
+        losses, read_with_torchfile(FIXTURES / "examples_expected.t7")["losses"], rtol=0, atol=1e-8
+    )

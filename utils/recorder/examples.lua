@@ -73,4 +73,4 @@ do -- A project with classes of its own, which classifies patches of the photogr
    expected.project.losses = torch.Tensor(10):apply(function() return select(2, optim.sgd(feval, weights, optimState))[1] end)
 end
 
-torch.save('fixtures/examples.ref.t7', expected)
+torch.save('fixtures/examples_expected.t7', expected)
