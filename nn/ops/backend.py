@@ -124,7 +124,14 @@ def to_device(x: Array, device: Device) -> Array:
     if device_of(x) == device:
         return x
     with gpu_errors():
-        return x.get() if device == "cpu" else cupy().asarray(x)
+        return x.get() if device == "cpu" else cupy().asarray(x, blocking=_may_be_pinned(x))
+
+
+def _may_be_pinned(x: Array) -> bool:
+    """Whether another library made its memory. CuPy reads pinned memory late, when its owner may have refilled it."""
+    while isinstance(x, np.ndarray) and x.base is not None:
+        x = x.base
+    return not isinstance(x, (np.ndarray, np.generic))
 
 
 def zeros_on(device: Device, count: int, dtype: Any) -> Array:

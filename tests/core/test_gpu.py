@@ -105,6 +105,25 @@ def test_another_librarys_gpu_array_is_taken_through_dlpack(cupy):
     assert (array.get() == np.maximum(X, 0)).all()
 
 
+@pytest.mark.parametrize(
+    "upload",
+    [
+        lambda x: torch.as_tensor(x).cuda(),
+        lambda x: torch.CudaTensor(2, 3).copy(x),
+        lambda x: nn.ReLU().cuda().predict(x),
+    ],
+)
+def test_an_upload_waits_only_for_memory_that_may_be_pinned(stand_in, upload):
+    """CuPy reads pinned memory after it has returned, when the caller may have put the next batch there."""
+
+    def waits(memory):
+        gpu.reset()
+        upload(memory.reshape(2, 3))
+        return len(gpu.synchronisations)
+
+    assert waits(np.frombuffer(bytearray(24), "f4")) == waits(np.zeros(6, "f4")) + 1
+
+
 @pytest.mark.gpu
 def test_pytorch_cuda_tensors_pass_without_a_copy():
     import torch as pytorch

@@ -186,12 +186,14 @@ for name in OPERATORS:
     setattr(ndarray, f"__{name}__", lifted(name, getattr(np.ndarray, f"__{name}__")))
 
 
-def asarray(value, dtype=None):
+def asarray(value, dtype=None, *, blocking=False):
     if hasattr(value, "__cupy_get_ndarray__"):
         value = value.__cupy_get_ndarray__()
     if isinstance(value, ndarray):
         return value if dtype is None else value.astype(dtype, copy=False)
     allocate()
+    if blocking:
+        synchronise()
     return ndarray(np.array(value, dtype))
 
 
