@@ -28,13 +28,13 @@ def result(nvrtc, program, part):
     return buffer.raw
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize(("architecture", "standard"), [("sm_75", "c++11"), ("sm_90", "c++17")])
 @pytest.mark.parametrize("element", TYPES.values())
 @pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.cu")), ids=lambda path: path.parent.name)
-def test_it_compiles_to_machine_code_without_a_warning(nvrtc, path, element, architecture):
+def test_it_compiles_to_machine_code_without_a_warning(nvrtc, path, element, architecture, standard):
     source, program = Kernels(path).source(element), ctypes.c_void_p()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), path.name.encode(), 0, None, None) == 0
-    options = [f"-arch={architecture}".encode(), b"-ftz=true"]  # as CuPy passes them
+    options = [f"-arch={architecture}".encode(), f"--std={standard}".encode(), b"-ftz=true"]  # as CuPy passes them
     status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
     assert (status, result(nvrtc, program, "ProgramLog").strip(b"\0").decode()) == (0, "")
     names, binary = re.findall(r"__global__ void (\w+)", source), result(nvrtc, program, "CUBIN")
