@@ -79,7 +79,8 @@ def count_from_zero(component: Any) -> None:
     parts = component.listModules() if isinstance(component, Module) else [component]
     for part in parts:
         if isinstance(part, Component) and part.typename() in _INDICES and not hasattr(part, "_counts_from_zero"):
-            part.__class__ = _from_zero(type(part))
+            cls: type = type(part)
+            part.__class__ = _from_zero(cls)
         elif isinstance(part, Criterion):
             for criterion in getattr(part, "criterions", ()):
                 count_from_zero(criterion)

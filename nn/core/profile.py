@@ -94,7 +94,8 @@ def _time_forward(model: Module, input: Any, keep_training: Collection[str]) -> 
 
     def observe(module: Any, _: Any, run: Callable[[], Any]) -> Any:
         parent = callers[-1] if callers else None
-        key = parent and next((key for key, child in parent.module.children() if child is module), None)
+        siblings = parent.module.children() if parent else ()
+        key = next((key for key, child in siblings if child is module), None)
         callers.append(Scope(module, key, parent))
         first, start = len(timings), time.perf_counter()
         output = run()

@@ -144,7 +144,7 @@ def rgb2hsl(src: TensorLike) -> Pixels:
 def _hue(rgb: Pixels) -> Pixels:
     (r, g, b), most, spread = rgb, rgb.max(0), np.ptp(rgb, 0)
     red = (g - b) / spread
-    sixths = np.select(
+    sixths: Pixels = np.select(
         [spread == 0, most == r, most == g],
         [spread, np.where(g < b, red + 6, red), (b - r) / spread + 2],
         (r - g) / spread + 4,
@@ -188,7 +188,7 @@ def hsl2rgb(src: TensorLike) -> Pixels:
         turn = np.select([turn < 0, turn > 1], [turn + 1, turn - 1], turn).astype(np.float64)
         rising, falling = least + spread * 6 * turn, least + spread * (2 / 3 - turn) * 6
         cases = [saturation == 0, turn < 1 / 6, turn < 1 / 2, turn < 2 / 3]
-        return np.select(cases, [lightness, rising, most, falling], least).astype(hue.dtype)
+        return np.asarray(np.select(cases, [lightness, rising, most, falling], least), hue.dtype)
 
     return _from_unit([channel(1 / 3), channel(0), channel(-1 / 3)], image)
 

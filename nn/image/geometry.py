@@ -150,7 +150,7 @@ def rotate(src: TensorLike, theta: float, mode: str = "simple") -> Pixels:
 def _at(image: Pixels, rows: Pixels, columns: Pixels) -> Pixels:
     """The pixels at whole coordinates, or the nearest ones of the border."""
     height, width = image.shape[-2:]
-    places = rows.astype(np.intp).clip(0, height - 1) * width + columns.astype(np.intp).clip(0, width - 1)
+    places: Pixels = rows.astype(np.intp).clip(0, height - 1) * width + columns.astype(np.intp).clip(0, width - 1)
     return image.reshape(*image.shape[:-2], -1).take(places, -1)
 
 
@@ -196,7 +196,8 @@ def _bilinear(image: Pixels, y: Pixels, x: Pixels, padding: float) -> Pixels:
     top, left = np.floor(y), np.floor(x)
     rows, columns = [(top, top + 1 - y), (top + 1, y - top)], [(left, left + 1 - x), (left + 1, x - left)]
     terms = [_at(image, row, column) * (high * wide) for (row, high), (column, wide) in product(rows, columns)]
-    return sum(terms[1:], terms[0])
+    total: Pixels = sum(terms[1:], terms[0])
+    return total
 
 
 def _bicubic(image: Pixels, y: Pixels, x: Pixels, padding: float) -> Pixels:

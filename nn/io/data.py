@@ -148,7 +148,7 @@ def _safe_key(key: Any) -> str:
 
 def refuse_expansion(arrays: Iterable[Any], source: Any) -> None:
     """Refuses to write out views that repeat the few elements which `source` holds a great many times."""
-    values = [value.storage() if isinstance(value, Tensor) else value for value in walk(source)]
+    values: list[Any] = [value.storage() if isinstance(value, Tensor) else value for value in walk(source)]
     stored = sum(storage.size() for storage in {value for value in values if isinstance(value, Storage)})
     stored += sum(value.size for value in values if is_array(value))
     expanded = sum(prod(array.shape) for array in arrays)

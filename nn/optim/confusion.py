@@ -33,7 +33,8 @@ class ConfusionMatrix(TorchObject):
 
     def __init__(self, nclasses: int | Sequence[Any], classes: Sequence[Any] | None = None) -> None:
         if isinstance(nclasses, Sequence):
-            nclasses, classes = len(nclasses), nclasses
+            classes = nclasses
+            nclasses = len(classes)
         if nclasses < 1:
             raise ArgumentError(f"a confusion matrix needs at least one class, got {nclasses}")
         self.nclasses, self.classes = nclasses, list(classes or ())

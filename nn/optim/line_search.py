@@ -153,7 +153,8 @@ def lswolfe(
     # Go outwards until two points enclose a minimum. As in Lua, `g` is read after opfunc may have overwritten it.
     new, tries = at(t), 0
     last = _point(0, f, g, d)
-    last_slope, bracket = gtd, []
+    last_slope = gtd
+    bracket: list[_Point] = []
     while not bracket and tries < settings.maxIter:
         if falls_too_little(new) or (tries > 1 and new.loss >= last.loss):
             bracket = [last, new]

@@ -75,7 +75,7 @@ class Problem:
         self.opfunc, self.x, self.settings = opfunc, as_tensor(x), settings_of(method, config)
         if not self.x.kind.is_floating:
             raise TypeMismatchError(f"the parameters must be floats or doubles, got a {self.x.type()}")
-        table = next((table for table in (state, config) if table is not None), {})
+        table: Any = next((table for table in (state, config) if table is not None), {})
         if not isinstance(table, MutableMapping):
             advice = ". An empty table loads from a file as a list; pass {} for it" if table == [] else ""
             raise TypeMismatchError(f"the state must be a dict, got {type(table).__name__}{advice}")

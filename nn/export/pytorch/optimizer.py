@@ -119,7 +119,7 @@ def to_pytorch_optimizer(
     vectors = {name: pieces(state[key]) for name, key in equal.vectors.items() if hasattr(state.get(key), "shape")}
     if not vectors and method != "sgd":  # whose momentum starts as the first gradient, in both
         vectors = {name: pieces(np.array(equal.initial.get(name, 0))) for name in equal.vectors}
-    weights = list(next(iter(vectors.values()), None) or pieces(np.array(0)))
+    weights = list(next(iter(vectors.values())) if vectors else pieces(np.array(0)))
 
     pytorch = required("torch", "A PyTorch optimizer")
     optimizer: torch.optim.Optimizer = getattr(pytorch.optim, equal.name)(weights, **equal.options)
