@@ -63,7 +63,7 @@ def _list_files(paths: Sequence[Path], as_json: bool, jobs: int, reading: Readin
         say_json(list(map(asdict, rows)))
     else:
         say(as_table(rows))
-    if any(row.kind == "unreadable" for row in rows):
+    if any(row.kind == "unreadable" or (row.lacks_key and row.networks) for row in rows):
         raise SystemExit(2)
 
 

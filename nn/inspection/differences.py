@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -12,9 +13,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nn.contrib.recurrent.rnn.sequencers import Repeater, Sequencer
+from nn.contrib.recurrent.rnn.steps import AbstractRecurrent
 from nn.contrib.stock.equivalents import EQUIVALENTS, Wiring
 from nn.core import Module, TorchObject
-from nn.errors import ArgumentError
+from nn.errors import ArgumentError, Error
 from nn.graph import gModule
 from nn.inspection.survey import in_words
 from nn.inspection.wiring import wires
@@ -391,6 +394,11 @@ def _drop_derived(x: TorchObject, y: TorchObject) -> None:
     for layer in x, y:
         if isinstance(layer, MapTable) and layer.module is not None:
             layer.resize(count)
+        elif isinstance(layer, Sequencer):  # it sets the rho of the layers inside to each input's length
+            with suppress(Error):
+                layer.module.maxBPTTstep(1)
+        elif isinstance(layer, (AbstractRecurrent, Repeater)):
+            layer["seqlen"] = None  # another name for rho
         elif isinstance(layer, WeightNorm):  # loading computed it from v and g
             layer.weight.zero()
         elif isinstance(layer, LinearWeightNorm):  # evaluate mode uses the weight that is stored

@@ -6,12 +6,12 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from nn.errors import printable
+from nn.errors import ArgumentError, printable
 from nn.inspection.report import Report
 from nn.inspection.survey import inspect
 from nn.io.archives import Paths, Progress, as_paths, files_in, is_checkpoint, run_each
@@ -19,6 +19,7 @@ from nn.t7.paths import listed
 
 _MOST_NAMES = 3
 _MOST_WIDTH = 60
+_STATES = ("can run", "cannot run", "without the key", "data", "unreadable", "other")
 
 
 @dataclass
@@ -35,7 +36,8 @@ class Summary:
         parameters: Those of its networks, summed.
         can_run: Whether all of them can. None if it has none.
         missing_classes: The classes that have no port.
-        error: Why it cannot be read, or cannot run.
+        error: Why it cannot be read, or cannot run, or why `key` picks no network.
+        lacks_key: Whether a `key` was given that picks no network. The rest then describes the whole file.
     """
 
     file: str
@@ -47,6 +49,7 @@ class Summary:
     can_run: bool | None = None
     missing_classes: list[str] = field(default_factory=list)
     error: str | None = None
+    lacks_key: bool = False
 
 
 class _File(NamedTuple):
@@ -72,7 +75,12 @@ def inspect_many(
 
 
 def _summary(options: dict[str, Any], file: _File) -> Summary:
-    report = inspect(file.path, **options)
+    try:
+        report = inspect(file.path, **options)
+    except ArgumentError as error:
+        if options.get("key") is None:
+            raise
+        return replace(_summary(options | {"key": None}, file), error=str(error), lacks_key=True)
     networks, keys = report.networks, [network.key for network in report.networks]
     missing = sorted({found.typename for found in report.unsupported if found.reason.startswith("unknown class")})
     summary = Summary(str(file.path), _size(file.path), "data", _description(report), keys, missing_classes=missing)
@@ -119,14 +127,20 @@ def as_table(summaries: Sequence[Summary]) -> str:
         f"{file:<{width}}  {kind:<10}  {size:>8}  {parameters:>13}  {runs:<4}  {contents}".rstrip()
         for file, kind, size, parameters, runs, contents in rows
     ]
-    states = Counter({True: "can run", False: "cannot run", None: row.kind}[row.can_run] for row in summaries)
-    totals = [f"{states[state]:,} {state}" for state in ("can run", "cannot run", "data", "unreadable", "other")]
+    states = Counter(map(_state, summaries))
+    totals = [f"{states[state]:,} {state}" for state in _STATES]
     lines += ["", f"Files: {', '.join(total for total in totals if not total.startswith('0'))}."]
     missing = Counter(name for row in summaries for name in row.missing_classes)
     if missing:
         counts = ", ".join(f"{name} ({count:,})" for name, count in missing.most_common())
         lines.append(f"Missing classes, with the number of files: {counts}.")
     return "\n".join(lines)
+
+
+def _state(row: Summary) -> str:
+    if row.lacks_key and row.networks:
+        return "without the key"
+    return {True: "can run", False: "cannot run", None: row.kind}[row.can_run]
 
 
 def _cells(row: Summary) -> tuple[str, ...]:

@@ -233,3 +233,15 @@ def test_on_dask_with_a_worker_killed_midway(monkeypatch, capsys):
     assert Path("struck").exists()
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["converted"] * 4 + ["skipped"] * 4
     assert outputs() == ["a.t7", "b.t7", "data.t7", "run/model.t7"] and not list(Path("out").glob(".t7-*"))
+
+
+def test_a_file_without_the_key_is_readable():
+    rows = json.loads(t7("inspect", "in/a.t7", "in/data.t7", "in/run", "--key", "net", "--json", status=2))
+    assert [(row["kind"], row["lacks_key"]) for row in rows] == [
+        ("network", True),
+        ("data", True),
+        ("checkpoint", False),
+    ]
+    assert rows[0]["error"].startswith("there is no net") and rows[2]["error"] is None
+    assert t7("inspect", "in/data.t7", "in/run", "--key", "net").splitlines()[-1] == "Files: 1 can run, 1 data."
+    assert t7("inspect", "in/run", "--key", "missing", status=2).splitlines()[-1] == "Files: 1 without the key."

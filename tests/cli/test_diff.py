@@ -202,3 +202,13 @@ def test_depth_meets_no_recursion_limit():
 def test_text_stays_text():
     nn.save("a.t7", {"\x1b[2J\n": "\x9b"}), nn.save("b.t7", {"\x1b[2J\n": "\u202e"})
     assert [line.isprintable() for line in t7("diff", "a.t7", "b.t7", status=1).splitlines()] == [True] * 4
+
+
+def test_the_length_of_a_sequencers_last_input_is_no_difference():
+    fresh = nn.Sequencer(chain(nn.Linear(3, 3), nn.GRU(3, 3)))
+    used = fresh.clone()
+    used.forward(randn(4, 2, 3))
+    assert found(fresh, used) == []
+    for layer in nn.GRU(3, 3), nn.Repeater(nn.Tanh(), 2):  # here rho is a setting
+        assert ("field", "rho") in places(layer, layer.clone().maxBPTTstep(7))
+        assert not [path for _, path in places(layer, layer.clone().maxBPTTstep(7)) if "seqlen" in path]
