@@ -248,3 +248,15 @@ def test_lua_that_takes_a_weight_as_a_number_exports_with_a_warning(tmp_path):
 def test_predict_still_runs_the_forward_pass():
     model = Ported("x.mul(2)").float()
     assert "Ported" in str(model.explain(batch(3)))
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["backward", "updateGradInput", "accGradParameters", "accUpdateGradParameters", "updateParameters", "gradient",
+     "parameter_gradients"],
+)  # fmt: skip
+def test_a_backward_pass_of_its_own_is_mentioned_where_the_forward_pass_is_inherited(method):
+    pytest.importorskip("torch")
+    frozen = type("Frozen", (nn.Linear,), {"__module__": "mine", method: lambda self, *arguments: None})
+    with pytest.warns(UserWarning, match="Frozen trains differently"):
+        nn.export.to_pytorch(nn.Sequential().add(frozen(4, 2)).float(), batch(3))

@@ -16,7 +16,7 @@ from nn.contrib.w2nn import AuxiliaryLossTable
 from nn.core import Module
 from nn.core.module import named_modules
 from nn.core.objects import StoredMethod
-from nn.core.recording import is_ported, overrides
+from nn.core.recording import overrides
 from nn.export.names import word
 from nn.graph import ModuleFromCriterion
 from nn.modules import containers, simple, table, transfer
@@ -33,6 +33,10 @@ class _Gap(NamedTuple):
 
 
 _MOST_PLACES = 8
+_BACKWARD_METHODS = (
+    "backward", "backwardUpdate", "updateGradInput", "accGradParameters", "accUpdateGradParameters", "updateParameters",
+    "gradient", "parameter_gradients",
+)  # fmt: skip
 _INEXACT = "Torch7's gradient is not quite the derivative, and PyTorch's is"
 _GAPS = (
     _Gap(
@@ -66,7 +70,7 @@ _GAPS = (
     _Gap(
         Module,
         "this model takes the derivative of its forward pass, whatever its own backward pass computes",
-        lambda m: is_ported(m) and overrides(m, "backward", "updateGradInput", "accGradParameters"),
+        lambda m: overrides(m, *_BACKWARD_METHODS),
     ),
     _Gap(transfer.ELU, _INEXACT, lambda m: m.alpha < 0),
 )
