@@ -1,15 +1,20 @@
 """PyTorch 0.4's `torch.utils.serialization.load_lua` and `torch.legacy.nn`, for programs that were written for them.
 
 Unlike the rest of this package, it counts from 0, and its tensors are PyTorch's.
+As importing the old `load_lua` did, importing this makes `torch.legacy.nn` available.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from typing import Any
 
 from nn.compat import legacy
-from nn.compat.objects import Exchange, T7ReaderException, TorchObject, hashable_uniq_dict
+from nn.compat.objects import Builtin, Exchange, T7ReaderException, TorchObject, hashable_uniq_dict
 from nn.core import UnknownModule
 from nn.errors import printable
 from nn.io import load
@@ -51,3 +56,19 @@ def _unknown_classes(value: Any) -> Iterator[str]:
 
 def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
     return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+
+
+def _provide_torch_legacy() -> None:
+    try:
+        torch = import_module("torch")
+    except ImportError:  # `load_lua` says how to install it
+        return
+    package = module_from_spec(ModuleSpec("torch.legacy", None, is_package=True))
+    vars(package)["nn"] = legacy
+    if vars(torch).setdefault("legacy", package) is package:
+        sys.modules["torch.legacy"] = package
+        # Each class had a file of its own, as in `from torch.legacy.nn.Linear import Linear`.
+        sys.modules.update({f"torch.legacy.{name}": legacy for name in ("nn", *Builtin.classes)})
+
+
+_provide_torch_legacy()

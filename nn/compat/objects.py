@@ -166,7 +166,9 @@ class TorchObject(LuaObject):
 
     @property
     def _obj(self) -> hashable_uniq_dict:
-        return hashable_uniq_dict(vars(self))
+        if not isinstance(self.__dict__, hashable_uniq_dict):  # the table itself, so that writes reach the object
+            self.__dict__ = hashable_uniq_dict(self.__dict__)
+        return self.__dict__
 
     def torch_typename(self) -> str:
         """The Lua name of its class."""
@@ -181,7 +183,12 @@ class TorchObject(LuaObject):
     __iter__ = None  # or Python would ask for items without end
 
 
-class Builtin(LuaObject):
+class _LegacyClass(type):
+    def __repr__(cls) -> str:  # programs look for such text as "nn.Linear.Linear" in `str(type(module))`
+        return f"<class 'torch.legacy.nn.{cls.__name__}.{cls.__name__}'>"
+
+
+class Builtin(LuaObject, metaclass=_LegacyClass):
     """An object of a class of `torch.legacy.nn`."""
 
     classes: ClassVar[dict[str, builtins.type[Builtin]]] = {}

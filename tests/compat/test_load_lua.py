@@ -80,6 +80,50 @@ def test_layers_are_told_apart_by_class_and_by_field():
     assert cudnn._obj.weight is cudnn["weight"] is cudnn.weight and cudnn.modules is None
 
 
+def test_the_old_package_comes_with_the_import():
+    import torch.legacy.nn as old
+    from torch.legacy import nn as same
+    from torch.legacy.nn.Sequential import Sequential
+
+    assert old is same is torch.legacy.nn is lnn and Sequential is lnn.Sequential
+    assert "nn.Linear.Linear" in str(type(through_file(nn.Linear(2, 2))))
+
+
+def test_a_write_to_an_objects_table_reaches_the_object():
+    layer = through_file(nn.cudnn.SpatialConvolution(1, 1, 1, 1).float())
+    layer._obj.weight, layer._obj["bias"] = torch.full((1, 1, 1, 1), 2.0), torch.ones(1)
+    for each in layer, copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)):
+        assert each.forward(torch.full((1, 1, 1, 1), 3.0)).item() == each._obj.output.item() == 7
+
+
+def test_weights_are_copied_out_in_order():
+    x, want = captured("lenet")
+    t = torch.nn
+    net = t.Sequential(t.Conv2d(1, 6, 5), t.ReLU(), t.MaxPool2d(2), t.Conv2d(6, 12, 5), t.ReLU(), t.MaxPool2d(2))
+    net.extend([t.Flatten(), t.Linear(192, 48), t.Tanh(), t.Linear(48, 10), t.LogSoftmax(1)])
+    for source, target in zip(load_lua(LENET).parameters()[0], net.parameters(), strict=True):
+        target.data[:] = source
+    assert_close(net(x).detach().numpy(), want, 1e-4)
+
+
+def test_a_weight_is_reshaped_in_place_for_a_new_layer():
+    ours, x = nn.SpatialConvolutionMM(3, 2, 3, 3, 1, 1, 1, 1).float(), torch.rand(1, 3, 4, 4)
+    loaded, made = through_file(ours), lnn.SpatialConvolution(3, 2, 3, 3, dW=1, dH=1, padW=1, padH=None)
+    made.weight, made.bias = loaded.weight.resize_(2, 3, 3, 3), loaded.bias
+    weight = torch.tensor(ours.weight.numpy()).view(2, 3, 3, 3)
+    assert torch.allclose(made.forward(x), torch.conv2d(x, weight, loaded.bias, padding=1), atol=1e-6)
+
+
+def test_data_files():
+    characters, embeddings = np.arange(6, dtype="uint8").reshape(3, 2), np.float32([[0.5, 1], [2, 3]])
+    caption = through_file({"img": "birds/1.jpg", "char": characters, "txt": embeddings})
+    assert caption["img"] == caption.img == "birds/1.jpg" and caption.txt[1].tolist() == [2, 3]
+    np.testing.assert_array_equal(caption["char"].numpy(), characters, strict=True)
+    first, second = (part.numpy() for part in through_file([characters, embeddings]))
+    second -= 1
+    assert (first.tolist(), second.tolist()) == (characters.tolist(), [[-0.5, 0], [1, 2]])
+
+
 def test_positions_count_from_zero():
     layers = [nn.Narrow(2, 3, 1), nn.Concat(2), nn.Unsqueeze(1), nn.Transpose([1, 2]), nn.Sum(-1), nn.LookupTable(3, 2)]
     narrow, concat, unsqueeze, transpose, total, lookup = through_file(layers)
