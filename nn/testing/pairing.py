@@ -100,16 +100,20 @@ def parameter_rows(wanted: Sequence[Any], values: list[Value], tolerance: Tolera
     rows = [Row("gradient", "", f"parameter {number}", shape_of(x)) for number, x in enumerate(wanted, 1)]
     gradients = [host_array(tensor) for tensor in wanted]
     ordered = [Value(name, np.sort(array, axis=None)) for name, array in values]
-    missing = []
+    missing, repeated = [], []
+    names: set[str | None] = set()
     for row, want in zip(rows, gradients):
-        if found := find_equal(values, want, tolerance):
+        # Gradients may be equal, as those of the two biases before a residual sum are.
+        if found := find_equal(sorted(values, key=lambda value: value.name in names), want, tolerance):
             row.name, row.error = found.name, difference(found.array, want, tolerance)
+            if found.name in names:
+                repeated.append((row, want))
         elif found := find_equal(ordered, want := np.sort(want, axis=None), tolerance):
             row.name, row.error, row.note = found.name, difference(found.array, want, tolerance), "in another order"
         else:
             missing.append((row, want))
+        names.add(row.name)
     # PyTorch's two biases of an LSTM have the same gradient, which counts once.
-    names = {row.name for row in rows}
     distinct, left = [value for value in ordered if value.name in names], []
     for value in ordered:
         if value.name not in names and not find_equal(
@@ -118,6 +122,12 @@ def parameter_rows(wanted: Sequence[Any], values: list[Value], tolerance: Tolera
             distinct.append(value)
             left.append(value)
     _compare_the_rest(missing, left, tolerance)
+    # A repeat is a shared parameter, unless the port has one of that size which nothing else accounts for.
+    spare = [value for value in left if value.name not in {row.name for row in rows}]
+    for row, want in repeated if all(row.name for row, _ in missing) else ():
+        if own := next((value for value in spare if value.array.size == want.size), None):
+            row.name, row.error = own.name, difference(own.array, np.sort(want, axis=None), tolerance)
+            spare = [value for value in spare if value is not own]
     return rows
 
 

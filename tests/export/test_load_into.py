@@ -129,6 +129,49 @@ def test_settings_that_differ_are_reported():
         load_into(Block(padding=0), block(), x)
 
 
+class BasicBlock(t.Module):
+    def __init__(self, inplanes, planes, stride=1, downsample=None):
+        super().__init__()
+        self.conv1, self.bn1 = t.Conv2d(inplanes, planes, 3, stride, 1, bias=False), t.BatchNorm2d(planes)
+        self.relu = t.ReLU(inplace=True)
+        self.conv2, self.bn2 = t.Conv2d(planes, planes, 3, 1, 1, bias=False), t.BatchNorm2d(planes)
+        self.downsample = downsample
+
+    def forward(self, x):
+        out = self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x)))))
+        out += self.downsample(x) if self.downsample else x
+        return self.relu(out)
+
+
+class ResNet(t.Module):
+    """In torchvision's manner: one ReLU that runs many times, sums in place, and adaptive pooling."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv1, self.bn1, self.relu = t.Conv2d(3, 4, 3, 1, 1, bias=False), t.BatchNorm2d(4), t.ReLU(inplace=True)
+        self.layer1 = t.Sequential(BasicBlock(4, 4))
+        self.layer2 = t.Sequential(BasicBlock(4, 6, 2, t.Sequential(t.Conv2d(4, 6, 1, 2))))
+        self.avgpool, self.fc = t.AdaptiveAvgPool2d(1), t.Linear(6, 5)
+
+    def forward(self, x):
+        x = self.relu(self.bn1(self.conv1(F.pad(x, (2, 0, 0, 2)))))
+        return self.fc(torch.flatten(self.avgpool(self.layer2(self.layer1(x))), 1))
+
+
+def test_a_resnet_matches_luas_capture():
+    module = load_into(ResNet(), nn.load(FIXTURES / "resnet.t7"), np.zeros((1, 3, 6, 6)))
+    capture = read_with_torchfile(FIXTURES / "resnet.capture.t7")
+    assert_close(output_of(module, capture["input"]), capture["output"], 1e-4)
+    report = nn.testing.verify(module, FIXTURES / "resnet.capture.t7")
+    checked = {row.name for row in report.rows if row.section == "gradient" and row.status == "ok"}
+    assert report and checked == {None, *dict(module.named_parameters())}
+    # The two biases before a block's sum have the same gradient, and one must not answer for both.
+    shortcut = module.layer2[0].downsample[0]
+    shortcut.register_forward_hook(lambda layer, x, y: y + (layer.bias - layer.bias.detach())[:, None, None])
+    report = nn.testing.verify(module, FIXTURES / "resnet.capture.t7")
+    assert [row.name for row in report.rows if row.failed] == ["layer2.0.downsample.0.bias"]
+
+
 class Language(t.Module):
     def __init__(self):
         super().__init__()
@@ -166,6 +209,21 @@ def test_bare_parameters_and_a_convolution_for_a_linear_layer():
     assert_close(output_of(module, x)[..., 0, 0], np.array(model.forward(x)), 1e-5)
 
 
+def test_a_weight_in_torch7s_shape_that_the_input_sees_in_another():
+    class Scaled(t.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain, self.bias = t.Parameter(torch.zeros(3, 4)), t.Parameter(torch.zeros(2, 6))
+
+        def forward(self, x):
+            return x * self.gain.view(4, 3) + self.bias.view(4, 3)
+
+    model = chain(nn.CMul(3, 4), nn.CAdd(2, 6))
+    module = load_into(Scaled().double(), model, randn(4, 3))
+    np.testing.assert_array_equal(module.gain.detach(), model.get(1).weight)
+    np.testing.assert_array_equal(module.bias.detach(), model.get(2).bias)
+
+
 def test_arguments_in_the_wrong_order():
     with pytest.raises(nn.Error, match="first and the model second"):
         load_into(nn.Linear(2, 2), t.Linear(2, 2), randn(2, 2))
@@ -199,7 +257,8 @@ def test_the_flat_parameters_are_arranged_as_the_weights_were(model, make, monke
 
 
 @pytest.mark.parametrize(
-    "name", ["nets/lenet-1", "graph/lstm-1", "zoo/rnn-Sequencer-GRU-1", "zoo/rnn-Sequencer-LSTM-1"]
+    "name",
+    ["nets/lenet-1", "graph/lstm-1", "zoo/rnn-Sequencer-GRU-1", "zoo/rnn-Sequencer-LSTM-1", "simple/SparseLinear-1"],
 )
 def test_an_untrained_export_gets_torch7s_output(name):
     case = recorded_case(name)

@@ -66,7 +66,8 @@ def test_a_scheduler_sees_the_plain_rate():
     assert (optimizer.param_groups[0]["lr"], optimizer.param_groups[0]["eps"]) == (0.05 / 4, 0.01)
 
 
-def test_a_module_of_ones_own():
+@pytest.mark.parametrize("name", [name for name in NAMES if name.endswith(("-2", "-4", "-5")) and name not in REFUSED])
+def test_a_module_of_ones_own(name):
     class Net(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -75,11 +76,12 @@ def test_a_module_of_ones_own():
         def forward(self, x):
             return self.last(self.middle(self.first(x).tanh()))
 
-    run = saved("adam-2", "halfway")
+    run = saved(name, "halfway")
     net = nn.export.load_into(Net().double(), run["model"], DATA["input"])
-    losses = train(net, to_pytorch_optimizer(net, nn.optim.adam, run["config"]), run["calls"])
+    optimizer = to_pytorch_optimizer(net, getattr(nn.optim, run["method"]), run["config"], run.get("state"))
+    losses = train(net, optimizer, run["calls"])
     weights = [*net.first.parameters(), *net.middle.parameters(), *net.last.parameters()]
-    assert_follows(losses, weights, EXPECTED["runs"]["adam-2"]["second"])
+    assert_follows(losses, weights, EXPECTED["runs"][name]["second"])
 
 
 @pytest.mark.parametrize("name", ["nag-1", "lbfgs-1", "cg-1", "rprop-3"])

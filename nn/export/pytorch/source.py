@@ -31,6 +31,7 @@ from nn.export.pytorch.training import freeze_untrained, training_gaps
 from nn.export.sizes import Formula, Guard, Length
 from nn.export.weights import SOURCE_HEADING, write_safetensors
 from nn.io.extras import required
+from nn.trace import Constant
 
 _LONGEST_OPERAND = 30  # two fit in a line
 _HEADING = f'"""{SOURCE_HEADING}"""'
@@ -104,6 +105,16 @@ class Source:
         """For each of the weights, the path to the Torch7 layer that it is from."""
         tensors = self._model.tensors().items()
         return {".".join(path): " > ".join(refusal(tensor.scope, "").path) for path, tensor in tensors}
+
+    def shapes_in_torch7(self) -> dict[str, tuple[int, ...]]:
+        """For each of the weights that is one of Torch7's tensors, at most reshaped, the shape that it has there."""
+        constants = [x for x in self._program.graph.consumers() if isinstance(x, Constant)]
+        originals, shapes = {(id(x.scope), x.name): x for x in constants}, {}
+        for path, tensor in self._model.tensors().items():
+            original = originals.get((id(tensor.scope), tensor.name))  # folding keeps both
+            if original is not None and np.array_equal(elements(tensor).ravel(), elements(original).ravel()):
+                shapes[".".join(path)] = elements(original).shape
+        return shapes
 
     def module(self) -> Any:
         """The torch.nn.Module in evaluation mode, with a copy of the weights."""

@@ -98,6 +98,13 @@ class _Layer:
     tensors: dict[str, tuple[str, Any]] = field(default_factory=dict)
     input: Any = None
     output: Any = None
+    shapes_in_torch7: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """By name, for the tensors that the export may have reshaped."""
+
+    def fits(self, role: str, tensor: Any) -> bool:
+        """Whether the tensor in this role needs no more than reshaping to stand for another."""
+        name, values = self.tensors[role]
+        return _fits(values, tensor) or self.shapes_in_torch7.get(name) == tensor.shape
 
     def __str__(self) -> str:
         shapes = ", ".join(f"{role} {describe(x.shape)}".strip() for role, (_, x) in self.tensors.items())
@@ -137,7 +144,7 @@ class _Transfer:
         self._latest: tuple[str, list[Any]] = "its start", []
         """The module's latest operation, and the operands that depend on the input."""
         source = Source(program)
-        export, self._places = source.module(), source.places()
+        export, self._places, self._shapes = source.module(), source.places(), source.shapes_in_torch7()
         self._run(export, arrays, self._note_source)
 
     def _run(self, module: Any, arrays: Arrays, meet: Any) -> Any:
@@ -169,7 +176,7 @@ class _Transfer:
             self._values[array.size].append(Value("", array))
         for layer in layers:
             layer.label = self._places[next(iter(layer.tensors.values()))[0]]
-            layer.output = arrays[0] if arrays else None
+            layer.output, layer.shapes_in_torch7 = arrays[0] if arrays else None, self._shapes
         self._sources += layers
         return result
 
@@ -238,8 +245,8 @@ class _Transfer:
     def _copy(self, source: _Layer, target: _Layer, role: str, name: str, tensor: Any, data: list[Any]) -> None:
         offered = _offer(source, role, tensor)
         if offered is not None:
+            transposed = not source.fits(offered, tensor)
             source_name, values = source.tensors.pop(offered)
-            transposed = not _fits(values, tensor)
             tensor.copy_((values.T if transposed else values).reshape(tensor.shape))
             self.taken[name] = source_name, transposed
         elif role in _NEUTRAL:
@@ -272,9 +279,9 @@ def _offer(source: _Layer, role: str, tensor: Any) -> str | None:
     """The role of the tensor in `source` that can stand for this one. A lone matrix may be transposed."""
     for offered, (_, values) in source.tensors.items():
         if role and offered:
-            if offered == role and _fits(values, tensor):
+            if offered == role and source.fits(offered, tensor):
                 return offered
-        elif _fits(values, tensor) or (values.dim() == 2 and values.T.shape == tensor.shape):
+        elif source.fits(offered, tensor) or (values.dim() == 2 and values.T.shape == tensor.shape):
             return offered
     return None
 
