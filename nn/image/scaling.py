@@ -30,7 +30,7 @@ Filter = Callable[[Gather, slice], Pixels]
 """Computes a part of the new rows."""
 
 MODES = ("bilinear", "bicubic", "simple")
-_BLOCK = 1 << 14  # elements filtered at a time, so that the temporaries stay in the cache
+_BLOCK = 1 << 15  # elements filtered at a time, so that the temporaries stay in the cache
 _NUMBER = r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)"
 
 

@@ -47,6 +47,12 @@ def test_line(code):
             assert all(np.array_equal(scope[name].array, array) for name, array in before.items())
 
 
+@pytest.mark.parametrize("code", [code for code in LINES if code.startswith(("image.scale(x, 29", "image.scale(x, 5"))])
+def test_scaling_in_several_blocks(code, monkeypatch):
+    monkeypatch.setattr("nn.image.scaling._BLOCK", 40)
+    test_line(code)
+
+
 def test_every_function_is_recorded():
     called = {name for name in image.__all__ if any(f"image.{name}(" in code for code in LINES)}
     assert set(image.__all__) - called == {"load", "save"}
