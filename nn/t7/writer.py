@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import IO, Any
 
@@ -217,8 +217,9 @@ class _Writer:
     def _record(self, original: Any, record: Record) -> _Nested:
         self._header(original, record.name, record.version)
         misfit = FormatError(f"the {len(record.payload)} values of {excerpt(record.name)} do not fit its nn.t7.layout")
-        items: Generator[Any, Any, None]
-        items = items_of(record.name, record.version) if record.layout is None else (item for item in record.layout)
+        items: Any = (
+            items_of(record.name, record.version) if record.layout is None else (item for item in record.layout)
+        )
         item = next(items, None)
         for value in record.payload:
             if item is None:
