@@ -21,7 +21,7 @@ from nn.errors import ArgumentError, Error
 from nn.graph import gModule
 from nn.inspection.survey import in_words
 from nn.inspection.wiring import wires
-from nn.io.networks import members, path_of, refusing_damage, typename, value_at
+from nn.io.networks import check_nesting, holders_in, members, path_of, refusing_damage, typename, value_at
 from nn.io.serialization import read
 from nn.modules.containers import MapTable, WeightNorm
 from nn.modules.simple import LinearWeightNorm
@@ -157,6 +157,12 @@ class _Side:
         loaded = read(file, **{"mmap": True, **options})
         self.value, self.name, self.contents = loaded.value, loaded.document.name, loaded.document.contents
         self._first_seen: dict[Any, tuple[int, Place]] = {}
+        # A Sequencer sets the rho of the layers inside to each input's length, and other fields may reach those first.
+        for place in holders_in(self.value):
+            if isinstance(place.value, Sequencer):
+                with suppress(Error), refusing_damage():
+                    check_nesting(place.value)
+                    place.value.module.maxBPTTstep(1)
 
     def root(self, key: str | None, both_bare: bool) -> Place:
         if not key or (isinstance(self.value, Module) and not both_bare):
@@ -394,9 +400,6 @@ def _drop_derived(x: TorchObject, y: TorchObject) -> None:
     for layer in x, y:
         if isinstance(layer, MapTable) and layer.module is not None:
             layer.resize(count)
-        elif isinstance(layer, Sequencer):  # it sets the rho of the layers inside to each input's length
-            with suppress(Error):
-                layer.module.maxBPTTstep(1)
         elif isinstance(layer, (AbstractRecurrent, Repeater)):
             layer["seqlen"] = None  # another name for rho
         elif isinstance(layer, WeightNorm):  # loading computed it from v and g

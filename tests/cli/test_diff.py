@@ -205,9 +205,9 @@ def test_text_stays_text():
 
 
 def test_the_length_of_a_sequencers_last_input_is_no_difference():
-    fresh = nn.Sequencer(chain(nn.Linear(3, 3), nn.GRU(3, 3)))
+    fresh = chain(nn.Sequencer(chain(nn.Linear(3, 3), nn.GRU(3, 3))), nn.BiSequencer(nn.GRU(3, 3)))
     used = fresh.clone()
-    used.forward(randn(4, 2, 3))
+    used.forward(list(randn(4, 2, 3)))
     assert found(fresh, used) == []
     for layer in nn.GRU(3, 3), nn.Repeater(nn.Tanh(), 2):  # here rho is a setting
         assert ("field", "rho") in places(layer, layer.clone().maxBPTTstep(7))
