@@ -8,6 +8,7 @@ from typing import Any
 
 from nn import catalogue
 from nn.core import Criterion
+from nn.core.objects import attribute_name
 from nn.errors import ArgumentError
 from nn.torch import Tensor
 
@@ -18,6 +19,7 @@ _SETTINGS = {
     "AbsCriterion": "sizeAverage",
     "DistKLDivCriterion": "sizeAverage",
     "ELU": "alpha inplace",
+    "HardShrink": "lambda",
     "HardTanh": "min_val max_val inplace",
     "LeakyReLU": "negval inplace",
     "LogSoftMax": "",
@@ -26,17 +28,40 @@ _SETTINGS = {
     "SmoothL1Criterion": "sizeAverage",
     "SoftMax": "",
     "SoftPlus": "beta threshold",
+    "SoftShrink": "lambda",
     "SpatialAveragePooling": f"{_WINDOW} ceil_mode count_include_pad",
     "SpatialConvolutionMM": _WINDOW,
     "SpatialDilatedConvolution": f"{_WINDOW} dilationW dilationH",
     "SpatialFullConvolution": f"{_WINDOW} adjW adjH",
     "SpatialMaxPooling": f"indices {_WINDOW} ceil_mode",
+    "SpatialReflectionPadding": "pad_l pad_r pad_t pad_b",
+    "SpatialReplicationPadding": "pad_l pad_r pad_t pad_b",
     "SpatialUpSamplingNearest": "scale_factor",
     "Square": "",
     "Tanh": "",
     "Threshold": "threshold val inplace",
 }
 _BACKWARD_TAKES_OUTPUT = ("ELU", "LogSoftMax", "Sigmoid", "SoftMax", "SoftPlus", "Tanh")
+_LABELS = "sizeAverage weights total_weight_tensor ignoreIndex"
+_STATISTICS = "running_mean running_var save_mean save_std train"
+# The classes whose kernels follow no pattern, with all their arguments.
+_IRREGULAR = {
+    "BatchNormalization": {
+        "updateOutput": f"input output weight bias {_STATISTICS} momentum eps",
+        "backward": f"input gradOutput gradInput gradWeight gradBias weight {_STATISTICS} scale eps",
+    },
+    "ClassNLLCriterion": {
+        "updateOutput": f"input target _loss {_LABELS}",
+        "updateGradInput": f"input target gradInput {_LABELS}",
+    },
+    "LookupTable": {"accGradParameters": "input gradOutput gradWeight _ _ _ shouldScaleGradByFreq paddingValue scale"},
+    "TemporalConvolution": {
+        "updateOutput": "input output weight bias kW dW inputFrameSize outputFrameSize",
+        "updateGradInput": "input gradOutput gradInput weight kW dW",
+        "accGradParameters": "input gradOutput gradWeight gradBias kW dW scale",
+    },
+}
+_WRITTEN = ("output", "gradInput", "indices", "save_mean", "save_std", "total_weight_tensor")
 
 
 def run_as(cls: Any, instance: Any, method: Callable[..., Any], *arguments: Any) -> Any:
@@ -49,6 +74,8 @@ def run_as(cls: Any, instance: Any, method: Callable[..., Any], *arguments: Any)
 
 def _signatures(name: str) -> dict[str, str]:
     """The arguments of a class's kernels. An underscore is a buffer of no use here."""
+    if name in _IRREGULAR:
+        return _IRREGULAR[name]
     if "Criterion" in name:
         tensors = {"updateOutput": "input target _loss", "updateGradInput": "input target gradInput"}
     elif "Convolution" in name:
@@ -68,7 +95,7 @@ def kernels() -> dict[str, Callable[..., Any]]:
     """`tensor.THNN`, whose functions take every tensor and setting."""
     return {
         f"{name}_{method}": partial(_kernel, name, method, names.split())
-        for name in _SETTINGS
+        for name in (*_SETTINGS, *_IRREGULAR)
         for method, names in _signatures(name).items()
     }
 
@@ -77,7 +104,7 @@ def old_kernels() -> dict[str, Callable[..., Any]]:
     """`tensor.nn`, from before 2016, whose functions read the fields of a module."""
     return {
         f"{name}_{method}": partial(_old_kernel, getattr(catalogue, name), method)
-        for name in _SETTINGS
+        for name in (*_SETTINGS, "TemporalConvolution")
         for method in _signatures(name)
     }
 
@@ -94,17 +121,41 @@ def _kernel(name: str, method: str, names: list[str], *values: Any) -> None:
     module = cls.__new__(cls)
     output = given.get("gradOutput") or given["input"].new()  # going backward, only its sizes count
     vars(module).update(cls.defaults, output=output, gradInput=given["input"].new())
-    vars(module).update(given, divide=True)  # Lua's average pooling undoes the division outside its kernel
-    if "Convolution" in name:
+    for field, value in given.items():
+        vars(module)[attribute_name(cls, field)] = value
+    module.divide = True  # Lua's average pooling undoes the division outside its kernel
+    if name == "BatchNormalization":
+        _describe_batch(module, given["input"])
+    elif name == "LookupTable":
+        module.weight = module.gradWeight
+    elif name == "TemporalConvolution":
+        _describe_frames(module)
+    elif "Convolution" in name:
         _describe_weight(module, is_transposed="Full" in name)
     others = [given[key] for key in ("target", "gradOutput", "scale") if key in given]
     result = getattr(module, method)(given["input"], *others)
     if isinstance(module, Criterion) and method == "updateOutput":
         given["_loss"][1] = result
-        return
-    for field in "output", "gradInput", "indices":
-        if field in given and module[field] is not given[field]:
+    for field in _WRITTEN:
+        if given.get(field) is not None and module[field] is not given[field]:
             given[field].set(module[field])
+
+
+def _describe_batch(module: Any, input: Tensor) -> None:
+    """The kernel takes any rank, and leaves out each gradient that it is given no tensor for."""
+    module.nDim = input.dim()
+    if module.train and input.dim() > 1 and input.nElement() == input.size(2):
+        raise ArgumentError("THNN.BatchNormalization cannot train on one value for each feature")
+    if "gradWeight" in module or "gradBias" in module:
+        features = module.running_mean.nElement()
+        module.weight = module.weight or input.new(features).fill(1)
+        for field in "bias", "gradWeight", "gradBias":
+            module[field] = vars(module).get(field) or input.new(features).zero()
+
+
+def _describe_frames(module: Any) -> None:
+    module.weight, module.bias = module.weight or module.gradWeight, module.bias or module.gradBias
+    module.outputFrameSize, module.inputFrameSize = module.weight.size(1), module.weight.size(2) // module.kW
 
 
 def _describe_weight(module: Any, *, is_transposed: bool) -> None:

@@ -154,21 +154,24 @@ function S.errors_can_be_caught()
    return {(pcall(torch.mm, torch.ones(2, 3), torch.ones(2, 3))), ok, problem.code, (pcall(require, 'no_such_package'))}
 end
 
+local function call(name, ...)
+   local arguments = {...}
+   for i = 1, select('#', ...) do
+      if torch.isTensor(arguments[i]) then arguments[i] = arguments[i]:cdata() end
+   end
+   torch.Tensor().THNN[name](unpack(arguments, 1, select('#', ...)))
+end
+
 function S.kernels()
    local results, NULL = {}, require('nn.THNN').NULL
-   local function call(name, ...)
-      local arguments = {...}
-      for i = 1, select('#', ...) do
-         if torch.isTensor(arguments[i]) then arguments[i] = arguments[i]:cdata() end
-      end
-      torch.Tensor().THNN[name](unpack(arguments, 1, select('#', ...)))
-   end
    local T = torch.Tensor
    local function input() return torch.randn(2, 2, 5, 4) end
    for _, kernel in ipairs{
       {'Abs', false}, {'ELU', true, 0.5, false}, {'HardTanh', false, -0.5, 0.7, false}, {'LeakyReLU', false, 0.1, false},
       {'LogSoftMax', true}, {'Sigmoid', true}, {'SoftMax', true}, {'SoftPlus', true, 2, 20}, {'Square', false},
       {'Tanh', true}, {'Threshold', false, 0.2, -1, false}, {'SpatialUpSamplingNearest', false, 2},
+      {'HardShrink', false, 0.3}, {'SoftShrink', false, 0.3},
+      {'SpatialReflectionPadding', false, 1, 2, 0, 3}, {'SpatialReplicationPadding', false, 1, -1, 2, 0},
       {'SpatialAveragePooling', false, 2, 3, 2, 1, 1, 0, true, false},
       {'SpatialMaxPooling', false, torch.LongTensor(), 2, 3, 2, 1, 1, 0, true},
    } do
@@ -209,6 +212,47 @@ function S.kernels()
       results[name] = {y, dx, dw, db}
    end
    return results
+end
+
+function S.batch_norm_kernels()
+   local results, NULL = {}, require('nn.THNN').NULL
+   for _, train in ipairs{true, false} do
+      for _, sizes in ipairs{{4, 3}, {1, 3, 2, 4}} do
+         for _, affine in ipairs{true, false} do
+            local x, dy, y, dx = torch.randn(unpack(sizes)), torch.randn(unpack(sizes)), torch.Tensor(), torch.zeros(unpack(sizes))
+            local w, b = affine and torch.randn(3) or NULL, affine and torch.randn(3) or NULL
+            local mean, var, saved_mean, saved_std = torch.randn(3), torch.rand(3), torch.zeros(3), torch.zeros(3)
+            local dw, db, lone_db = torch.ones(3), torch.ones(3), torch.ones(3)
+            call('BatchNormalization_updateOutput', x, y:resizeAs(x), w, b, mean, var, saved_mean, saved_std, train, 0.2, 1e-3)
+            local function backward(dx, dw, db)
+               call('BatchNormalization_backward', x, dy, dx, dw, db, w, mean, var, saved_mean, saved_std, train, 0.5, 1e-3)
+            end
+            backward(dx, NULL, NULL)
+            backward(NULL, dw, db)
+            backward(NULL, NULL, lone_db)
+            table.insert(results, {y, dx, dw, db, lone_db, mean, var, saved_mean, saved_std})
+         end
+      end
+   end
+   return results
+end
+
+function S.text_kernels()
+   local T, NULL = torch.Tensor, require('nn.THNN').NULL
+   local scores, labels, weights = torch.randn(4, 3), torch.LongTensor{1, 3, 2, 3}, torch.rand(3)
+   local loss, total, dscores = T(1), T(1), torch.zeros(4, 3)
+   call('ClassNLLCriterion_updateOutput', scores, labels, loss, true, weights, total, 2)
+   call('ClassNLLCriterion_updateGradInput', scores, labels, dscores, true, weights, total, 2)
+
+   local rows = torch.ones(5, 2)
+   call('LookupTable_accGradParameters', labels, torch.randn(4, 2), rows, torch.IntTensor(), NULL, NULL, true, 1, 0.5)
+
+   local x, w, y, dx, dy = torch.randn(2, 7, 3), torch.randn(4, 9), T(), T(), torch.randn(2, 3, 4)
+   local dw, db = torch.ones(4, 9), torch.ones(4)
+   call('TemporalConvolution_updateOutput', x, y, w, torch.randn(4), 3, 2, 3, 4)
+   call('TemporalConvolution_updateGradInput', x, dy, dx, w, 3, 2)
+   call('TemporalConvolution_accGradParameters', x, dy, dw, db, 3, 2, 0.5)
+   return {loss, total, dscores, rows, y, dx, dw, db}
 end
 
 return S
