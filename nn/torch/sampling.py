@@ -97,6 +97,10 @@ def _recorded(draw: Callable[..., Array], tensor: Layout, settings: tuple[Any, .
     return getattr(ops, draw.__name__)(tensor.shape, *bound.args[1:], tensor.dtype, tensor.device)
 
 
+def _as_float(setting: Any) -> Any:
+    return float(np.float32(setting)) if isinstance(setting, (int, float)) else setting
+
+
 def _distribution(*, floats_only: bool) -> Callable[[Callable[..., Array]], Elementwise]:
     """Turns `draw(count, ...)` into a function that gives one number, or fills the tensor that it is given first."""
 
@@ -113,6 +117,9 @@ def _distribution(*, floats_only: bool) -> Callable[[Callable[..., Array]], Elem
             tensor, (generator, settings) = usable(arguments[0]), _stream(arguments[1:])
             if floats_only and not tensor.kind.is_floating:
                 raise TypeMismatchError(f"{draw.__name__} needs a floating type, got a {tensor.kind.tensor_name}")
+            if floats_only and tensor.dtype == np.float32:  # Lua's wrapper takes them in the tensor's own type
+                settings = tuple(map(_as_float, settings))
+                options = {name: _as_float(value) for name, value in options.items()}
             if tensor._is_recorded and generator is GENERATOR and all(map(is_number, settings)):
                 return tensor.assign(_recorded(draw, tensor, settings, options))
             return tensor.copy(drawn(generator, tensor.nElement(), *settings, **options))
