@@ -8,11 +8,12 @@ from typing import Any, ClassVar, TypeVar, overload
 
 from nn.core.calls import guard_protocol
 from nn.core.objects import TorchObject, register
-from nn.errors import ArgumentError
+from nn.errors import ArgumentError, ExportError
 from nn.ops.backend import namespace_on
 from nn.t7.traverse import parts, tuple_like, walk
 from nn.torch import Tensor
 from nn.torch.types import Kind, default_kind, kind_named
+from nn.trace import Cell
 
 T = TypeVar("T", bound="Component")
 TensorCache = dict[Any, Any]
@@ -124,6 +125,10 @@ def cast_tensor(tensor: Tensor, kind: Kind, cache: TensorCache) -> Tensor:
     """The same view of a cast of the tensor's whole storage."""
     if tensor.kind is kind:
         return tensor
+    if (tensor, kind) not in cache and isinstance(tensor, Cell):  # a forward pass casts a module that it has made
+        if tensor.shape and any(tensor.shares_storage(other) for other, _ in cache):
+            raise ExportError("casts tensors that share memory, which cannot be recorded")
+        cache[tensor, kind] = tensor.type(kind.tensor_name)
     if (tensor, kind) not in cache:
         storage, offset, shape, strides = tensor.layout()
         if shape and (storage, kind) not in cache:

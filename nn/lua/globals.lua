@@ -10,6 +10,19 @@ env._G, env._VERSION, env.torch = env, 'Lua 5.1', bridge.namespace('torch.', tor
 string.dump, string.gfind, math.mod = nil, string.gmatch, math.fmod
 math.log10 = math.log10 or function(x) return math.log(x, 10) end
 
+-- xlua's, which `th` and `require 'image'` bring with them. It drops an empty piece at either end.
+function string.split(text, separator)
+   local pieces, start = {}, 1
+   while start <= #text do
+      local first, last = text:find(separator, start)
+      if not first then first, last = #text + 1, #text end
+      if last < start then error('the separator must not match an empty string', 2) end
+      pieces[#pieces + 1], start = text:sub(start, first - 1), last + 1
+   end
+   if pieces[1] == '' then table.remove(pieces, 1) end
+   return pieces
+end
+
 function env.print(...)
    local words = table.pack(...)
    for i = 1, words.n do words[i] = tostring(words[i]) end
@@ -203,6 +216,9 @@ env.package.loaded['nn.THNN'] = {optionalTensor = function(tensor) return tensor
 env.package.path, env.package.cpath, env.package.preload = '', '', {}
 function torch.include(_, path) return run_file(path) end
 
+-- Files call these to declare things that a loaded model may never use, so only the use of the result fails.
+local DECLARES = {argcheck = true, ['ffi.cdef'] = true, ['ffi.load'] = true}
+
 -- Stands for a package that is not here, or for a member of one. It can be named and passed on, but not used.
 local function absent(package, name)
    local function refuse()
@@ -211,6 +227,12 @@ local function absent(package, name)
    local metatable = {__index = function(_, key) return absent(package, name .. '.' .. tostring(key)) end}
    for event in ('call add sub mul div mod pow unm concat len lt le'):gmatch('%S+') do
       metatable['__' .. event] = refuse
+   end
+   if DECLARES[name] then
+      function metatable.__call()
+         if open_pcalls > 0 then return refuse() end  -- the code is asking
+         return absent(package, name .. '(...)')
+      end
    end
    return setmetatable({}, metatable)
 end

@@ -93,3 +93,27 @@ def test_an_export_leaves_nothing_in_a_files_own_buffer(write, tmp_path):
     model, x = nn.lua.build(write("Twice.lua", source)), np.ones(2, np.float32)
     nn.export.to_onnx(model, x, tmp_path / "m.onnx")
     assert_close(model.forward(x), 2 * x, 0)
+
+
+CASTS = """
+local Casts = torch.class('nn.Casts', 'nn.Module')
+function Casts:updateOutput(x)
+   local layer = nn.CMul(2)
+   layer.weight:fill(3)
+   %s
+   self.output = layer:type(x:type()):forward(x)
+   return self.output
+end
+return nn.Casts():float()
+"""
+
+
+def test_a_forward_pass_may_cast_a_module_that_it_makes(write, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    x = np.float32([[1, 2]])
+    nn.export.to_onnx(nn.lua.build(write("Casts.lua", CASTS % "")), x, tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(str(tmp_path / "m.onnx"))
+    assert_close(session.run(None, {session.get_inputs()[0].name: 2 * x}), [6 * x], 0)
+    shares = nn.lua.build(write("Casts.lua", CASTS % "layer.first = layer.weight:narrow(1, 1, 1)"))
+    with pytest.raises(nn.ExportError, match=r"Casts\.lua:7: casts tensors that share memory"):
+        nn.export.to_onnx(shares, x, tmp_path / "m.onnx")

@@ -126,6 +126,20 @@ def test_an_absent_package_fails_when_it_is_used(write):
         run(write, "require 'cutorch'\nlocal wait = cutorch.synchronize\nwait()")
 
 
+@pytest.mark.parametrize("use", ["checked()", "library.run()"])
+def test_a_declaration_for_an_absent_package_fails_when_it_is_used(write, use):
+    source = f"""
+    local ffi, argcheck = require 'ffi', require 'argcheck'
+    ffi.cdef 'void run();'
+    local library, checked = ffi.load 'own', argcheck{{call = function() end}}
+    return function() {use} end, (pcall(ffi.load, 'own'))
+    """
+    function, is_there = nn.lua.Project().run(write("declares.lua", source))
+    assert is_there is False
+    with pytest.raises(nn.lua.LuaError, match=r"declares\.lua:5: .* needs the package (ffi|argcheck)"):
+        function()
+
+
 def test_bad_paths_and_source(write, tmp_path):
     with pytest.raises(nn.ArgumentError, match="nowhere does not exist"):
         Project(tmp_path / "nowhere")

@@ -90,6 +90,19 @@ function S.helpers_that_subclasses_call()
    return {linear.addBuffer, lookup:makeInputContiguous(x), lookup.copiedInput, fits(x), fits(x:t()), fits(x[1])}
 end
 
+function S.float_draws_round_their_settings()
+   local function x() return torch.FloatTensor(20) end
+   return {x():normal(0.1, 0.3), x():uniform(-0.1, 0.3), x():cauchy(0.1, 0.3), x():exponential(0.3), torch.normal(0.1, 0.3)}
+end
+
+function S.string_split()
+   local results = {}
+   for i, case in ipairs{{'a,b,c', ','}, {',a,,b,', ','}, {',,a', ','}, {'', ','}, {'a  b.c', '%s+'}, {'abc', '-'}} do
+      results[i] = table.concat(case[1]:split(case[2]), '|') .. #case[1]:split(case[2])
+   end
+   return results
+end
+
 function S.image_kernels()
    return {image.gaussian1D(5), image.gaussian{size = 3, normalize = true}}
 end
