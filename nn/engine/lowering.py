@@ -216,6 +216,27 @@ def _upsample_last(node: Node, upsampling: Node) -> Any:
     return repeated(upsampling, x=repeated(node, x=upsampling["x"]))
 
 
+def _rows_of_table() -> Pattern:
+    return Pattern("take", name="lookup", single_use=True, x=lambda x: isinstance(x, Constant) and x.ndim == 2, axis=0)
+
+
+@rule("transpose", "reshape", x=_rows_of_table())
+def _move_indices(node: Node, lookup: Node) -> Any:
+    indices, axes = lookup["indices"], node.arguments.get("axes")
+    if axes is None and node.shape[-1:] == lookup.shape[-1:] and len(node.shape) > 1:
+        return repeated(lookup, indices=indices.reshape(node.shape[:-1]))
+    return repeated(lookup, indices=indices.transpose(axes[:-1])) if axes and axes[-1] == indices.ndim else None
+
+
+@rule("linear", x=_rows_of_table())
+def _multiply_table(node: Node, lookup: Node) -> Any:
+    """With fewer words than look-ups, as in a model of characters, the product is taken once for each word."""
+    is_fixed = all(isinstance(value, Constant) for value in node.inputs[1:])
+    if is_fixed and lookup["x"].shape[0] < lookup["indices"].size:
+        return repeated(lookup, x=repeated(node, x=lookup["x"]))
+    return None
+
+
 @rule("max_unpool", places=Pattern("zero_based", name="check", x=Pattern("add", name="one_based", b=1)))
 def _unpool_unchecked(node: Node, check: Node, one_based: Node) -> Any:
     """The kernel checks the range itself."""
@@ -240,6 +261,8 @@ _RULES = (
     merge_reshapes,
     merge_transposes,
     *_SINKS,
+    _move_indices,
+    _multiply_table,
     _unfuse,
     as_matrix,
     _weighted,

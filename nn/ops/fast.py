@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ from nn.errors import ArgumentError
 SWITCH = "TORCH7_NN_FAST"
 """An environment variable: 0 never uses the kernels, and 1 uses them however small the work is."""
 
+_OLDEST_LLVMLITE = (0, 45)
 _USUAL_RUNS = 100
 _RUNS = ContextVar("runs", default=_USUAL_RUNS)
 _ALLOWED = ContextVar("allowed", default=True)
@@ -41,7 +43,12 @@ def disabled() -> Iterator[None]:
 
 @cache
 def _installed() -> bool:
-    return all(find_spec(package) for package in ("llvmlite", "threadpoolctl"))
+    """An older llvmlite may have come with Numba, for another program."""
+    if not (find_spec("llvmlite") and find_spec("threadpoolctl")):
+        return False
+    import llvmlite
+
+    return tuple(map(int, re.findall(r"\d+", llvmlite.__version__)[:2])) >= _OLDEST_LLVMLITE
 
 
 def is_forced() -> bool:

@@ -176,7 +176,7 @@ def _candidates(layer: Convolution, target: Target) -> Iterator[list[list[Phase]
     ]
     yield plain
     last = layer.axes[-1]
-    widest = min(2 * target.lanes // layer.outputs, last.outputs) if last.kernel > 1 else 0
+    widest = min((4 if last.transposed else 2) * target.lanes // layer.outputs, last.outputs) if last.kernel > 1 else 0
     for spread in range(max(periods[-1], 2), widest + 1, periods[-1]):
         yield [*plain[:-1], _spread(last, periods[-1], spread)]
     if layer.keeps_ties or layer.groups > 1 or all(axis.kernel == 1 for axis in layer.axes):

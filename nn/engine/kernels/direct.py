@@ -11,19 +11,20 @@ from nn.engine.codegen.compiler import kernel
 from nn.engine.codegen.language import FiniteCheck, Value, loop, select, smaller, vectors, when
 from nn.engine.codegen.memory import Strided
 from nn.engine.kernels.elementwise import Expression, Output
-from nn.engine.kernels.tasks import MOST_ROWS, Launch, Rows, Split, as_rows, parts, task_count
-from nn.engine.kernels.tiles import LINE, Tile
+from nn.engine.kernels.tasks import LINE, MOST_ROWS, Launch, Rows, Split, as_rows, parts, task_count
+from nn.engine.kernels.tiles import Tile
 from nn.engine.views import Region, View
 
 _CHUNK_FLOATS = 6 << 10  # of weights, to stay in the level-1 cache while the rows pass
 _BLOCK_FLOATS = 64 << 10  # of input, to stay in the level-2 cache while the weights pass
+_STREAMED_FLOATS = int(__import__("os").environ.get("SF", 128 << 10))  # more results do not stay in the cache, and their places are fetched ahead
 _NEAR_FLOATS = 16 << 10  # fewer weights need no prefetching
 
 
 @kernel
 def _direct(
     task: Value, x: Expression, weights: Strided, runs: Strided, chunks: Strided, out: Output,
-    split: Split, partial: Strided, staged: Strided | None, *, tile: Tile,
+    split: Split, partial: Strided, staged: Strided | None, *, tile: Tile, streams: bool,
 ) -> None:  # fmt: skip
     """`out` is pixels x spread x outputs. `runs` lists each run's offset in a patch, first weight and length."""
     groups, panels, _, channels, _ = weights.shape
@@ -55,6 +56,11 @@ def _direct(
                     tile.load(sums, kept, tile.width)
                 ahead = matrix + stop * tile.width + turn * pace * (stop - start)
                 patches = [patch(top + row).pointer + group * channels for row in range(tile.rows)]
+                if streams:
+                    with when(chunk.equals(last_chunk)):
+                        for row in range(tile.rows):
+                            here = rows[smaller(top + row, count - 1)][1]
+                            here.prefetch(group * outputs + panel * tile.width, tile.width)
                 for run in loop(chunks[chunk], chunks[chunk + 1]):
                     offset, k, length = (runs[run, field] for field in range(3))
                     inputs = [pointer + offset for pointer in patches]
@@ -109,4 +115,5 @@ def convolve(x: Expression, offsets: Sequence[int], weights: View, out: Output, 
     staged = View.dense((height + 1, parts(groups * channels, LINE) * LINE), region=Region.SCRATCH) if x.steps else None
     runs = _runs(offsets, channels, _CHUNK_FLOATS // tile.width)
     tile = tile.prefetching(min(height, pixels)) if weights.size > _NEAR_FLOATS else tile
-    return Launch(_direct(x, weights, *runs, out, split, partial, staged, tile=tile), split.tasks, cycles)
+    streams = out.y.size > _STREAMED_FLOATS
+    return Launch(_direct(x, weights, *runs, out, split, partial, staged, tile=tile, streams=streams), split.tasks, cycles)

@@ -14,7 +14,7 @@ from nn.engine.codegen.compiler import kernel
 from nn.engine.codegen.language import Integer, Mask, Value, filled, lanes, loop, shuffled, smaller, vectors, when
 from nn.engine.codegen.memory import Strided
 from nn.engine.kernels.maths import FUNCTIONS
-from nn.engine.kernels.tasks import Launch, Rows, Split, as_rows, unravelled, views_of
+from nn.engine.kernels.tasks import LINE, Launch, Rows, Split, as_rows, unravelled, views_of
 from nn.engine.views import View
 
 HEAD = "head"
@@ -64,6 +64,13 @@ class Output(NamedTuple):
 
     def at(self, *index: Integer) -> Output:
         return self.map(lambda view: view.at(*index))
+
+    def prefetch(self, position: Integer, count: int) -> None:
+        """Starts to fetch some places of the result, and of the operands that differ from row to row."""
+        for view in views_of(self):
+            if not view.pointer.unchanging:
+                for line in range(0, count, LINE):
+                    (view.pointer + position + line).prefetch(int(__import__("os").environ.get("PL", 2)))
 
     def store(self, position: Integer, head: Value | None, mask: Mask) -> None:
         self.y.store(position, self.expression.load(position, mask, head), mask)

@@ -16,8 +16,8 @@ from nn.engine.codegen.language import FiniteCheck, Mask, Value, fma, loop, smal
 from nn.engine.codegen.memory import Strided
 from nn.engine.codegen.target import Target
 from nn.engine.kernels.maths import relu, sigmoid, tanh
-from nn.engine.kernels.tasks import Launch, Split, parts, task_count
-from nn.engine.kernels.tiles import LINE, Tile, best_tile
+from nn.engine.kernels.tasks import LINE, Launch, Split, parts, task_count
+from nn.engine.kernels.tiles import Tile, best_tile
 from nn.engine.views import Region, View, aligned
 from nn.ops.threads import thread_count
 

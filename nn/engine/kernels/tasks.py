@@ -26,7 +26,7 @@ MOST_ROWS = 256
 WORTH_A_VARIANT = 3e3  # cycles; less work makes do with code that is not compiled for its sizes
 _TASKS_PER_THREAD = 8  # so that the last one keeps the others waiting only briefly
 _SHORTEST_TASK, _LONGEST_TASK = 4e3, 4e5  # cycles
-_COLUMNS = 16  # whole cache lines, and whole vectors on every processor
+LINE = 16  # floats in a cache line, which are whole vectors on every processor
 
 
 class Launch(NamedTuple):
@@ -68,7 +68,7 @@ class Split(NamedTuple):
     @classmethod
     def even(cls, rows: int, columns: int, cycles: float, most_rows: int = MOST_ROWS) -> Split:
         tasks = task_count(cycles)
-        width = parts(parts(columns, parts(tasks, rows)), _COLUMNS) * _COLUMNS
+        width = parts(parts(columns, parts(tasks, rows)), LINE) * LINE
         return cls.of(rows, columns, min(parts(rows, tasks), most_rows), width)
 
     @property

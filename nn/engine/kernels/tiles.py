@@ -25,10 +25,9 @@ from nn.engine.codegen.language import (
 )
 from nn.engine.codegen.memory import Pointer, Strided
 from nn.engine.codegen.target import Target
-from nn.engine.kernels.tasks import Launch, Split, parts
+from nn.engine.kernels.tasks import LINE, Launch, Split, parts
 from nn.engine.views import Region, View
 
-LINE = 16  # floats in a cache line
 _MOST_ROWS = 9  # each needs a general register
 _MOST_VECTORS = 6
 
