@@ -192,10 +192,12 @@ def _work(graph: Graph) -> int:
     values = [*graph.inputs, *graph.outputs, *[value for node in graph.nodes for value in node.outputs]]
     if any(value.device != "cpu" for value in values):
         return 0
-    return sum(_multiplications(node) for node in graph.nodes if node.outputs[0].dtype == np.float32)
+    nodes = [node for node in graph.nodes if node.outputs[0].dtype == np.float32]
+    return sum(multiplications(node) or _passes(node) for node in nodes)
 
 
-def _multiplications(node: Node) -> int:
+def multiplications(node: Node) -> int:
+    """Those of a product, as its definition has them. Any other op has none."""
     name, result = node.op.name, node.outputs[0]
     weight = node.arguments.get("weight")
     if node.op is FUSED:
@@ -204,7 +206,9 @@ def _multiplications(node: Node) -> int:
         return int((node["x"] if name == "conv_transpose" else result).size * prod(weight.shape[1:]))
     if "weight_hh" in node.arguments:
         return int(prod(result.shape[:2]) * (node["weight_ih"].size + node["weight_hh"].size))
-    if name == "matmul":
-        return int(result.size * node["a"].shape[-1])
-    elements = max(value.size for value in (result, *node.inputs[:1]))
+    return int(result.size * node["a"].shape[-1]) if name == "matmul" else 0
+
+
+def _passes(node: Node) -> int:
+    elements = max(value.size for value in (node.outputs[0], *node.inputs[:1]))
     return elements if Trait.REARRANGEMENT in node.op.traits else _PASS * elements

@@ -75,20 +75,29 @@ def pytorch_max(folder: Path, x: np.ndarray) -> Job:
     return step
 
 
+def onnx_file(folder: Path, x: np.ndarray) -> Path:
+    """With fixed sizes, for which the runtimes plan best."""
+    if not (path := folder / "model.onnx").exists():
+        nn.export.to_onnx(nn.load(folder / "model.t7"), x, path, dynamic=False)
+    return path
+
+
 def onnxruntime(folder: Path, x: np.ndarray) -> Job:
-    import onnx
     from onnxruntime import InferenceSession, SessionOptions
 
-    if not (folder / "model.onnx").exists():
-        nn.export.to_onnx(nn.load(folder / "model.t7"), x, folder / "model.onnx")
-    # It plans best for fixed sizes.
-    options, input = SessionOptions(), onnx.load(folder / "model.onnx").graph.input[0]
+    options = SessionOptions()
     options.intra_op_num_threads = nn.torch.getnumthreads()
-    for dimension, size in zip(input.type.tensor_type.shape.dim, x.shape):
-        if dimension.dim_param:
-            options.add_free_dimension_override_by_name(dimension.dim_param, size)
-    session = InferenceSession(folder / "model.onnx", options)
-    return lambda: session.run(None, {input.name: x})[0]
+    session = InferenceSession(onnx_file(folder, x), options)
+    feed = {session.get_inputs()[0].name: x}
+    return lambda: session.run(None, feed)[0]
+
+
+def openvino(folder: Path, x: np.ndarray) -> Job:
+    from openvino import Core
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": nn.torch.getnumthreads()}
+    request = Core().compile_model(onnx_file(folder, x), "CPU", settings).create_infer_request()
+    return lambda: request.infer([x])[0]
 
 
 def opencv(folder: Path, x: np.ndarray) -> Job:
@@ -107,7 +116,7 @@ ENGINES = {
     engine.__name__: engine
     for engine in (
         *(predict, predict_without_fast, forward, train, copy),
-        *(pytorch, pytorch_channels_last, pytorch_max, onnxruntime, opencv),
+        *(pytorch, pytorch_channels_last, pytorch_max, onnxruntime, openvino, opencv),
     )
 }
 
@@ -124,6 +133,7 @@ def best_time(job: Job, seconds: float) -> float:
 def main(engine: str, place: str, seconds: str) -> None:
     folder = Path(place)
     job = ENGINES[engine](folder, nn.load(folder / "input.t7").numpy())
+    nn.torch.manualSeed(1)
     output = job()
     if output is not None:
         nn.save(folder / "output.t7", nn.torch.FloatTensor(np.asarray(output).copy()))

@@ -17,7 +17,9 @@ from nn.engine.views import Region, View
 
 _CHUNK_FLOATS = 6 << 10  # of weights, to stay in the level-1 cache while the rows pass
 _BLOCK_FLOATS = 64 << 10  # of input, to stay in the level-2 cache while the weights pass
-_STREAMED_FLOATS = int(__import__("os").environ.get("SF", 128 << 10))  # more results do not stay in the cache, and their places are fetched ahead
+_STREAMED_FLOATS = int(
+    __import__("os").environ.get("SF", 128 << 10)
+)  # more results do not stay in the cache, and their places are fetched ahead
 _NEAR_FLOATS = 16 << 10  # fewer weights need no prefetching
 
 
@@ -116,4 +118,6 @@ def convolve(x: Expression, offsets: Sequence[int], weights: View, out: Output, 
     runs = _runs(offsets, channels, _CHUNK_FLOATS // tile.width)
     tile = tile.prefetching(min(height, pixels)) if weights.size > _NEAR_FLOATS else tile
     streams = out.y.size > _STREAMED_FLOATS
-    return Launch(_direct(x, weights, *runs, out, split, partial, staged, tile=tile, streams=streams), split.tasks, cycles)
+    return Launch(
+        _direct(x, weights, *runs, out, split, partial, staged, tile=tile, streams=streams), split.tasks, cycles
+    )

@@ -117,9 +117,9 @@ def _to_points(task: Value, stage: Stage, x: Strided, pieces: Strided, size: Any
                     for j in range(points[1])
                 ]
                 if int(__import__("os").environ.get("WP", 1)):
-                  for column in pixels[2:]:
-                    for pixel in column:
-                        (pixel.pointer + channel + across * size[1]).prefetch(1)
+                    for column in pixels[2:]:
+                        for pixel in column:
+                            (pixel.pointer + channel + across * size[1]).prefetch(1)
                 columns = ([pixel.load(channel, mask) for pixel in column] for column in pixels)
                 for point, value in enumerate(_along_both(_transform_input, _transform_input, columns)):
                     stage.inputs.at(0, point, place).store(piece * channels + channel, value, mask)
