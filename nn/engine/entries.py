@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -165,7 +166,8 @@ def _packed(builder: Builder, node: Node, part: convolution.Part) -> View:
 
 @entry("engine.product", inner=_channels, has_epilogue=True, has_prologue=_is_pointwise)
 def _product(builder: Builder, node: Node) -> None:
-    x, out = (side.map(lambda view: view.with_rank(5, 1)) for side in (builder.input(node["x"], 1), builder.output(1)))
+    as_volume = methodcaller("with_rank", 5, 1)
+    x, out = builder.input(node["x"], 1).map(as_volume), builder.output(1).map(as_volume)
     parts = convolution.fastest_parts(node["layer"], builder.target)
     before = [margin for margin, _ in convolution.margins(node["layer"], parts)]
     for part in parts:

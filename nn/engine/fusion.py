@@ -133,7 +133,8 @@ def _chain(*unset: str) -> Pattern:
 
 
 def _extended(chain: Node, node: Node, **parts: Any) -> Node:
-    scope = chain.scope and FusedScope(**vars(chain.scope) | {"others": (*scopes_of(chain)[1:], node.scope)})
+    own, *others = scopes_of(chain)
+    scope = own and FusedScope(own.module, own.key, own.parent, (*others, node.scope))
     return Node(_CHAIN, chain.arguments | parts, node.outputs, scope)
 
 

@@ -85,7 +85,7 @@ class Layouts:
         nested, axis = [], inner % max(value.ndim, 1)
         while value not in self._places:
             home = self._homes.get(value)
-            outer = home and axis_after(home, axis)
+            outer = axis_after(home, axis) if home else None
             if home is None or outer is None:
                 self._places[value] = View.dense(value.shape, value.dtype, axis)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from inspect import signature
 from math import prod
 from typing import Any
@@ -21,7 +22,7 @@ from nn.ops.dispatch import OPS, RECORDER, Op
 from nn.ops.pool import window_divisors
 from nn.ops.sizes import Shape
 from nn.trace import Constant, Graph, Node, Placeholder
-from nn.trace.rewrite import Pattern, is_number, repeated, rewritten, rule
+from nn.trace.rewrite import Pattern, Rule, is_number, repeated, rewritten, rule
 from nn.trace.simplify import NO_OPS, evaluated, is_constant, merge_reshapes, merge_transposes
 
 _MOST_TAPS = 2048
@@ -42,10 +43,10 @@ def recorded(name: str, *shapes: Shape, **arguments: Any) -> Any:
     return results if len(results) > 1 else results[0]
 
 
-def _on_kernels(*names: str, **patterns: Any) -> Any:
+def _on_kernels(*names: str, **patterns: Any) -> Callable[[Callable[..., Any]], Rule]:
     """As `rule`, for nodes in single precision."""
 
-    def declare(replacement: Any) -> Any:
+    def declare(replacement: Callable[..., Any]) -> Rule:
         def guarded(node: Node, **named: Node) -> Any:
             return replacement(node, **named) if all_single(node) and has_elements(node) else None
 
@@ -69,7 +70,7 @@ def product(
     if is_depthwise and isinstance(weight, Constant) and takes_window(x, window):
         return _with_bias(recorded("depthwise", shape, x=x, weight=weight, window=window), bias)
     sizes = zip(x.shape[2:], shape[2:], window.kernel, window.stride, window.padding, window.dilation)
-    axes = [Axis(*map(int, axis), transposed) for axis in sizes]  # type: ignore[call-arg]
+    axes = [Axis._make([*map(int, axis), transposed]) for axis in sizes]
     axes = [Axis(1, 1, 1, 1, 0, 1, transposed)] * (3 - len(axes)) + axes
     planes = x.shape[1] // groups, shape[1] // groups
     layer = Convolution(x.shape[0], groups, *planes, tuple(axes), keeps_ties, not isinstance(weight, Constant))

@@ -88,12 +88,13 @@ class Program:
 
     def run(self, inputs: Sequence[Array], times: list[float] | None = None) -> list[Array]:
         """The outputs, in new arrays. `times` gains the seconds of each step."""
-        inputs = [np.require(array, requirements="CA") for array in inputs]
+        inputs = [np.require(array, requirements=["C", "A"]) for array in inputs]
         outputs = [aligned(view.shape, view.dtype) for view in self._outputs]
         counters = self.arena_size + self._threads * self._scratch_size
         memory = arena.borrow(counters + self._counters_size)
-        regions = [None, memory, None, memory[counters : counters + self._counters_size], *inputs, *outputs]
-        regions[Region.COUNTERS].fill(0)
+        counts = memory[counters : counters + self._counters_size]
+        counts.fill(0)
+        regions = [None, memory, None, counts, *inputs, *outputs]
         start, *others = [array.ctypes.data for array in (memory, *inputs, *outputs)]
         scratches = [start + self.arena_size + thread * self._scratch_size for thread in range(self._threads)]
         bases = np.array([[0, start, scratch, start + counters, *others] for scratch in scratches], np.int64)

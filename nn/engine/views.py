@@ -62,7 +62,7 @@ class View:
     def of(cls, array: Any, inner: int = -1) -> View:
         """A constant."""
         view = cls.dense(array.shape, array.dtype, inner, Region.CONSTANTS)
-        view.buffer.array = np.require(np.moveaxis(array, inner, -1) if array.ndim else array, requirements="CA")
+        view.buffer.array = np.require(np.moveaxis(array, inner, -1) if array.ndim else array, requirements=["C", "A"])
         view.buffer.start = view.buffer.array.ctypes.data
         return view
 

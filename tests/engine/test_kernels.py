@@ -260,6 +260,21 @@ def embedding(draw):
     return ops.embedding, [table, draw.rng.integers(len(table), size=draw.sizes(draw.size(1, 2), 1, 30))]
 
 
+@case("look_up")
+def embedding_moved_and_multiplied(draw):
+    table, indices = draw.noise(*draw.sizes(2, 2, 20)), draw.rng.integers(2, size=draw.sizes(2, 5, 9))
+    weight, bias = draw.noise(outputs := draw.size(1, 40), table.shape[1]), draw.noise(outputs)
+
+    def function(indices, x):
+        def rows():
+            return ops.embedding(*like(x, table), indices)
+
+        by_time = rows().transpose(1, 0, 2).reshape(-1, table.shape[1])
+        return ops.linear(by_time, *like(x, weight, bias)), rows().transpose(2, 0, 1), rows().reshape(-1), x + x
+
+    return function, [indices, draw.noise(3)]
+
+
 @case("elementwise")
 def padding_and_joining(draw):
     x, mode = draw.maps(), draw.one_of("constant", "reflect", "edge", "wrap")
@@ -347,6 +362,17 @@ def test_joining_and_padding_copy_nothing_that_a_kernel_could_write_in_place():
     steps = check(function, [Draw(1).noise(1, 16, 8, 8)], set())
     names = [step.call.function.__name__ for step in steps]
     assert names == ["_transpose", "_direct", "_direct", "_elementwise", "_windows", "_transpose"]
+
+
+@pytest.mark.parametrize(("words", "products"), [(9, 0), (90, 1)])
+def test_a_short_table_is_multiplied_ahead_of_its_look_ups(words, products):
+    table, *weights = (Draw(0).noise(*shape) for shape in [(words, 8), (5, 8), (5, 5), (5,), (5,)])
+
+    def function(indices, h):
+        return scan("tanh", ops.embedding(*like(h, table), indices).transpose(1, 0, 2), [h], *like(h, *weights))
+
+    steps = check(function, [np.arange(30).reshape(6, 5) % words, Draw(2).noise(6, 5)], {"look_up"})
+    assert [step.call.function.__name__ for step in steps].count("_direct") == products
 
 
 def test_the_bounds_checks_catch_a_kernel_that_strays():

@@ -60,8 +60,8 @@ def _direct(
                 patches = [patch(top + row).pointer + group * channels for row in range(tile.rows)]
                 if streams:
                     with when(chunk.equals(last_chunk)):
-                        for row in range(tile.rows):
-                            here = rows[smaller(top + row, count - 1)][1]
+                        for turn_row in range(tile.rows):
+                            here = rows[smaller(top + turn_row, count - 1)][1]
                             here.prefetch(group * outputs + panel * tile.width, tile.width)
                 for run in loop(chunks[chunk], chunks[chunk + 1]):
                     offset, k, length = (runs[run, field] for field in range(3))

@@ -169,15 +169,15 @@ def _sparse(
         for row in loop(rows):
             totals, bits = [Variable(filled(0)) for _ in strip], Variable(present[piece, first + row])
             with when(piece > 0):
-                for column, total in zip(strip, totals):
-                    total.value = sums.at(row).load(column)
+                for offset, total in zip(strip, totals):
+                    total.value = sums.at(row).load(offset)
             with repeating(lambda: bits.value.differs(0), turns=20):  # noqa: B023
                 k, bits.value = lowest_bit(bits.value), bits.value & (bits.value - 1)
                 factor = filled(a[first + row, piece * _PIECE + k])
-                for column, total in zip(strip, totals):
-                    total.value = fma(factor, staged.load(k * strip.stop + column), total.value)
-            for column, total in zip(strip, totals):
-                sums.at(row).store(column, total.value)
+                for offset, total in zip(strip, totals):
+                    total.value = fma(factor, staged.load(k * strip.stop + offset), total.value)
+            for offset, total in zip(strip, totals):
+                sums.at(row).store(offset, total.value)
             with when(piece.equals(pieces - 1)):
                 for column, mask in vectors(stop - start):
                     out.at(first + row).store(start + column, sums.at(row).load(column), mask)

@@ -72,7 +72,7 @@ def _gru_update(a: list[Value], b: list[Value], h: _Units, memory: _Units, *_: A
     h.set(1, (1 - z) * tanh(a[0] + b[0]) + z * h.get(0))
 
 
-_STAGES: dict[str, list[tuple[Callable[..., None], range]]] = {
+_STAGES: dict[str, list[tuple[Any, range]]] = {
     "tanh": [(_plain(tanh), range(1))],
     "relu": [(_plain(relu), range(1))],
     "lstm": [(_lstm, range(4))],

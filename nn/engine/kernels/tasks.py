@@ -38,9 +38,9 @@ class Launch(NamedTuple):
     first_task: int = 0
 
 
-def parts(count: N, size: Integer) -> N:
+def parts(count: N, size: N | int) -> N:
     """How many parts of a size cover a count."""
-    return (count + size - 1) // size  # type: ignore[return-value]
+    return (count + size - 1) // size
 
 
 def task_count(cycles: float) -> int:

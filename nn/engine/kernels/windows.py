@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf, prod
+from operator import methodcaller
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Taps(NamedTuple):
 
 
 class _Tap(NamedTuple):
-    index: tuple[Value, ...]
+    position: tuple[Value, ...]
     number: Integer
     weight: Number | None
 
@@ -70,7 +71,7 @@ def _taps(tables: Sequence[Taps], output: Sequence[Value], counts: Sequence[Inte
         weight = tap.weight
         if weights is not None:
             weight = weights[output[0], step] * (1 if weight is None else weight)
-        further = _Tap((*tap.index, positions[output[0], step]), tap.number * count + step, weight)
+        further = _Tap((*tap.position, positions[output[0], step]), tap.number * count + step, weight)
         yield from _taps(tables[1:], output[1:], counts[1:], further)
 
 
@@ -131,7 +132,8 @@ def combine(
 ) -> Launch:  # fmt: skip
     """`x`, `out` and `places` have a first axis, one for each further table, and then the channels."""
     tables = [tables[0], *[Taps.identity(1)] * (AXES - len(tables)), *tables[1:]]
-    x, out, places = (part and part.map(lambda view: view.with_rank(AXES + 1, 1)) for part in (x, out, places))
+    widened = methodcaller("with_rank", AXES + 1, 1)
+    x, out, places = widened(x), out.map(widened), places and widened(places)
     counts = tuple(table.positions.shape[1] for table in tables)
     views = tuple(
         Taps(
