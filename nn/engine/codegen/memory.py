@@ -77,9 +77,9 @@ class Pointer:
         else:
             self._masked("store", "scatter", VOID, mask, value)
 
-    def prefetch(self, level: int = 2) -> None:
-        """Starts to bring a line into that level of the cache. The address may lie out of bounds."""
-        intrinsic("prefetch.p0", VOID, self.address, *(constant(n, _INT32) for n in (0, 4 - level, 1)))
+    def prefetch(self) -> None:
+        """Starts to bring a line into the level-2 cache. The address may lie out of bounds."""
+        intrinsic("prefetch.p0", VOID, self.address, *(constant(n, _INT32) for n in (0, 2, 1)))
 
     def peek(self) -> Value:
         """A counter that other threads change."""

@@ -17,9 +17,7 @@ from nn.engine.views import Region, View
 
 _CHUNK_FLOATS = 6 << 10  # of weights, to stay in the level-1 cache while the rows pass
 _BLOCK_FLOATS = 64 << 10  # of input, to stay in the level-2 cache while the weights pass
-_STREAMED_FLOATS = int(
-    __import__("os").environ.get("SF", 128 << 10)
-)  # more results do not stay in the cache, and their places are fetched ahead
+_STREAMED_FLOATS = 128 << 10  # more results do not stay in the cache, and their places are fetched ahead
 _NEAR_FLOATS = 16 << 10  # fewer weights need no prefetching
 
 
@@ -60,9 +58,8 @@ def _direct(
                 patches = [patch(top + row).pointer + group * channels for row in range(tile.rows)]
                 if streams:
                     with when(chunk.equals(last_chunk)):
-                        for turn_row in range(tile.rows):
-                            here = rows[smaller(top + turn_row, count - 1)][1]
-                            here.prefetch(group * outputs + panel * tile.width, tile.width)
+                        for place in [rows[smaller(top + row, count - 1)][1] for row in range(tile.rows)]:
+                            place.prefetch(group * outputs + panel * tile.width, tile.width)
                 for run in loop(chunks[chunk], chunks[chunk + 1]):
                     offset, k, length = (runs[run, field] for field in range(3))
                     inputs = [pointer + offset for pointer in patches]

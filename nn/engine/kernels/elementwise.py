@@ -70,7 +70,7 @@ class Output(NamedTuple):
         for view in views_of(self):
             if not view.pointer.unchanging:
                 for line in range(0, count, LINE):
-                    (view.pointer + position + line).prefetch(int(__import__("os").environ.get("PL", 2)))
+                    (view.pointer + position + line).prefetch()
 
     def store(self, position: Integer, head: Value | None, mask: Mask) -> None:
         self.y.store(position, self.expression.load(position, mask, head), mask)

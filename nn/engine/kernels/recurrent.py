@@ -21,7 +21,9 @@ from nn.engine.kernels.tiles import Tile, best_tile
 from nn.engine.views import Region, View, aligned
 from nn.ops.threads import thread_count
 
-_UNITS = 64
+_MOST_UNITS = 256
+_NEAR_FLOATS = 80 << 10  # so few weights stay in each core's level-2 cache
+_FEWEST_SAMPLES = 4
 _MOST_SAMPLES = 48
 
 
@@ -133,7 +135,9 @@ def recur(
     for stage, (_, gates) in enumerate(_STAGES[cell]):
         cycles = samples * hidden * len(gates) * (hidden / target.lanes / 2 + 2)
         tasks = min(task_count(cycles), thread_count())
-        units = min(parts(parts(hidden, tasks), LINE) * LINE, _UNITS * 4)
+        # A thread with samples of its own never waits for a state from another core's cache.
+        shares_samples = len(gates) * hidden**2 <= _NEAR_FLOATS and samples >= _FEWEST_SAMPLES * tasks
+        units = min(parts(parts(hidden, 1 if shares_samples else tasks), LINE) * LINE, _MOST_UNITS)
         blocks = max(parts(samples, _MOST_SAMPLES), parts(tasks, parts(hidden, units)))
         split = Split.of(samples, hidden, parts(samples, blocks), units, shares_columns=True)
         tile = best_tile(split.height, len(gates) * units, target)

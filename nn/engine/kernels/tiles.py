@@ -29,7 +29,7 @@ from nn.engine.kernels.tasks import LINE, Launch, Split, parts
 from nn.engine.views import Region, View
 
 _MOST_ROWS = 9  # each needs a general register
-_MOST_VECTORS = 6
+_MOST_VECTORS = 4
 
 
 @dataclass(frozen=True)

@@ -116,10 +116,6 @@ def _to_points(task: Value, stage: Stage, x: Strided, pieces: Strided, size: Any
                     [origin.moved(0, pieces[piece] + i * down + j * across) for i in range(points[0])]
                     for j in range(points[1])
                 ]
-                if int(__import__("os").environ.get("WP", 1)):
-                    for column in pixels[2:]:
-                        for pixel in column:
-                            (pixel.pointer + channel + across * size[1]).prefetch(1)
                 columns = ([pixel.load(channel, mask) for pixel in column] for column in pixels)
                 for point, value in enumerate(_along_both(_transform_input, _transform_input, columns)):
                     stage.inputs.at(0, point, place).store(piece * channels + channel, value, mask)
@@ -161,8 +157,6 @@ def _from_points(task: Value, stage: Stage, out: Output, *, points: tuple[int, i
                 for across in loop(smaller(width - left, size[1])):
                     total = check.see((results + (down * size[1] + across) * lanes()).load())
                     out.at(sample, plane, top + down, left + across).store(panel * pitch + column, total, mask)
-                    if int(__import__("os").environ.get("WO", 1)):
-                        out.at(sample, plane, top + down, left + across + size[1]).prefetch(panel * pitch + column, 1)
     check.conclude()
 
 
