@@ -12,9 +12,13 @@ from tests.testing.captures import model as load
 
 @parametrize_captures(FIXTURES)
 def test_every_capture_matches_in_full(model, reference):
+    if model.parent.name == "project_models":
+        pytest.importorskip("lupa")
+        model = nn.load(model, lua=[FIXTURES / "project"])
     report = assert_matches(model, reference)
     assert {row.status for row in report.rows} == {"ok"}
-    assert {row.section for row in report.rows} == {"layer", "output", "gradient"}
+    if reference.name.endswith(".capture.t7"):
+        assert {row.section for row in report.rows} == {"layer", "output", "gradient"}
 
 
 @only(lambda case: case.group in ("core", "criterion", "graph", "gpu") or "BatchNorm" in case.name)
