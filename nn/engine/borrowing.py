@@ -49,6 +49,15 @@ def _program(name: str, types: Any, settings: Any, target: Target, _threads: int
 # A forward pass keeps ties, since it cannot know what follows it: a pooling would route its gradient by them.
 
 
+def _linear(_: tuple[()], x: Placeholder, weight: Placeholder, bias: Placeholder | None = None) -> Any:
+    """One operand is read in place and the other is packed in each run, so that is the smaller one."""
+    samples, outputs = x.shape[0], weight.shape[0]
+    if samples >= outputs:
+        return lowering.product("linear", x, weight, bias, (samples, outputs), keeps_ties=True)
+    y = lowering.product("linear", weight, x, None, (outputs, samples), keeps_ties=True).T
+    return y if bias is None else y + bias
+
+
 def _conv(settings: tuple[Window, int], x: Placeholder, weight: Placeholder, bias: Placeholder | None = None) -> Any:
     window, groups = settings
     shape = ops.conv(x, weight, None, window, groups).shape
@@ -71,6 +80,7 @@ def _weight_gradient(settings: tuple[Window], x: Placeholder, grad: Placeholder)
 
 
 _GRAPHS: dict[str, Callable[..., Any]] = {
+    "linear": _linear,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
     "weight_gradient": _weight_gradient,

@@ -19,6 +19,7 @@ from nn.ops.conv import conv_weight_gradient as _plain_weight_gradient
 from nn.ops.dispatch import RECORDER
 
 _WORTH_KERNELS = 1 << 23  # multiplications in one op; low, since a step is seldom run just once
+_FEWEST_WINDOWS, _FEWEST_SAMPLES = 128, 32
 _NORM_PASSES = 400  # multiplications, in the time that NumPy takes for an element of a batch norm
 _PASS = 64  # multiplications, in the time that NumPy takes to find the place of an extreme
 
@@ -44,9 +45,17 @@ def _given(*arrays: Array | None) -> list[Array]:
     return [array for array in arrays if array is not None]
 
 
-def _convolution_work(windows: int, weights: int, window: Window, fewest_windows: int = 128) -> int:
-    """None counts where BLAS does as well: without patches to gather, or with so few that packing the weights rules."""
-    return windows * weights if prod(window.kernel) > 1 and windows >= fewest_windows else 0
+def _convolution_work(windows: int, weights: int, window: Window) -> int:
+    """None counts where BLAS does as well: with so few windows that packing the weights rules, or gaps between them."""
+    return windows * weights if windows >= _FEWEST_WINDOWS and prod(window.kernel) >= prod(window.stride) else 0
+
+
+def linear(x: Array, weight: Array, bias: Array | None) -> Array:
+    results = None
+    if RECORDER.get() is None and x.ndim == 2:
+        work = len(x) * weight.size if len(x) >= _FEWEST_SAMPLES else 0
+        results = _borrowed("linear", work, _given(x, weight, bias))
+    return _or_plain(results, ops.linear, x, weight, bias)
 
 
 def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
@@ -76,7 +85,7 @@ def conv_input_gradient(grad: Array, weight: Array, window: Window, size: Shape,
 
 def conv_weight_gradient(x: Array, grad: Array, window: Window, groups: int) -> Array:
     outputs = grad.shape[1]
-    work = _convolution_work(grad.size // outputs, outputs * x.shape[1] * prod(window.kernel), window, 512)
+    work = _convolution_work(grad.size // outputs, outputs * x.shape[1] * prod(window.kernel), window)
     results = _borrowed("weight_gradient", work, [x, grad], window) if groups == 1 else None
     return _or_plain(results, _plain_weight_gradient, x, grad, window, groups)
 

@@ -45,6 +45,15 @@ def test_convolution_and_its_gradients(seed, borrowed):
     assert borrowed == ["conv", "conv_transpose", "weight_gradient"]
 
 
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize(("samples", "inputs", "outputs"), [(33, 70, 301), (200, 19, 5), (64, 1, 64), (40, 600, 41)])
+def test_linear(samples, inputs, outputs, has_bias, borrowed):
+    layer, x = nn.Linear(inputs, outputs, has_bias).float().training(), Draw(0).noise(samples, inputs)
+    expected = x.astype(float) @ layer.weight.numpy().T + (layer.bias.numpy() if has_bias else 0)
+    assert_close(layer.forward(x).numpy(), expected.astype("f"), 1e-5)
+    assert borrowed == ["linear"]
+
+
 def test_forward_borrows_only_in_training_and_never_for_a_reference(borrowed):
     layer, x = nn.SpatialConvolution(3, 8, 1, 1).float(), Draw(0).noise(1, 3, 6, 6)
     layer.evaluate().forward(x)

@@ -9,7 +9,7 @@ from nn.core import Layer, Module, TableLayer, register
 from nn.core.buffers import emptied
 from nn.core.conventions import default, expect_rank, expect_size, scaled, uniform_bound
 from nn.core.nested import InputShape, exactly
-from nn.engine.training import sparse_product
+from nn.engine import training
 from nn.modules.arguments import flag, number
 from nn.modules.containers import ParallelTable, Sequential
 from nn.modules.simple.lookup import LookupTable
@@ -63,14 +63,15 @@ class Linear(Layer):
         expect_rank(x, 1, 2)
         weight = self.weight.array
         expect_size(x.shape[-1], weight.shape[1], "input features")
-        return ops.linear(x, weight, self.array("bias", weight.shape[:1]))
+        linear = training.linear if self.train else ops.linear
+        return linear(x, weight, self.array("bias", weight.shape[:1]))
 
     def gradient(self, x: Array, grad: Array) -> Array:
-        return sparse_product(grad, self.weight.array)
+        return training.sparse_product(grad, self.weight.array)
 
     def parameter_gradients(self, x: Array, grad: Array) -> dict[str, Array]:
         x, grad = x.reshape(-1, x.shape[-1]), grad.reshape(-1, grad.shape[-1])
-        return {"weight": sparse_product(grad.T, x), "bias": grad.sum(axis=0)}
+        return {"weight": training.sparse_product(grad.T, x), "bias": grad.sum(axis=0)}
 
     sharedAccUpdateGradParameters = Layer.defaultAccUpdateGradParameters
 
