@@ -149,4 +149,19 @@ function R.case(c)
    torch.manualSeed(R.int(1, 1e6))
 end
 
+-- Two shorthands for R.case in one group: for a constructor's arguments, and for a function that builds the module.
+function R.group(group)
+   local function case(class, args, input, c)
+      c = c or {}
+      c.group, c.class, c.args, c.input = group, class, args, input
+      R.case(c)
+   end
+   local function built(class, build, input, c)
+      c = c or {}
+      c.build = build
+      case(class, nil, input, c)
+   end
+   return case, built
+end
+
 for i = 3, #arg do dofile(arg[i])(R) end

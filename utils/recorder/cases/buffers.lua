@@ -7,7 +7,7 @@ for _, name in ipairs{'texture_nets.InstanceNormalization', 'waifu2x.lib.LeakyRe
                       'nnx.SpatialNormalization', 'torch-rnn.LSTM', 'torch-rnn.VanillaRNN'} do
    require(name)
 end
-local overwritten = dofile('overwritten.lua')
+local overwritten = dofile('helpers.lua').overwritten
 
 return function(R)
    local function case(name, input, build, disguise)

@@ -1,7 +1,7 @@
 -- As buffers.lua, for Element-Research's rnn. It needs what zoo_rnn.lua does.
 package.loaded['dpnn.test'], package.loaded.torchx = true, true
 require 'rnn'
-local overwritten = dofile('overwritten.lua')
+local overwritten = dofile('helpers.lua').overwritten
 
 return function(R)
    local function case(name, input, build)

@@ -17,11 +17,7 @@ for _, name in ipairs{'waifu2x.lib.GradWeight', 'waifu2x.lib.AuxiliaryLossTable'
    require(name)
 end
 
-local function sequence(...)
-   local m = nn.Sequential()
-   for _, layer in ipairs{...} do m:add(layer) end
-   return m
-end
+local sequence = dofile('helpers.lua').sequence
 
 return function(R)
    local function case(name, c)

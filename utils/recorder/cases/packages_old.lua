@@ -2,11 +2,7 @@
 -- Each reference comes from stock modules set up to compute the same; the saved file has the other class's fields.
 local private = {}  -- receives the constructors, so that no global changes
 
-local function sequence(...)
-   local m = nn.Sequential()
-   for _, layer in ipairs{...} do m:add(layer) end
-   return m
-end
+local sequence = dofile('helpers.lua').sequence
 
 local function renamed(name, fields)
    if not torch.getmetatable(name) then torch.class(name, private) end

@@ -5,11 +5,7 @@ require 'nngraph'
 
 local private = {}  -- receives the constructors, so that no global changes
 
-local function sequence(...)
-   local m = nn.Sequential()
-   for _, layer in ipairs{...} do m:add(layer) end
-   return m
-end
+local sequence = dofile('helpers.lua').sequence
 
 local function evaluating(m)
    for _, bn in ipairs((m:findModules('nn.SpatialBatchNormalization'))) do

@@ -31,10 +31,7 @@ local function used(m, input)
    return m
 end
 
-local function evaluating(m)
-   m:evaluate()
-   return m
-end
+local evaluating = dofile('helpers.lua').evaluating
 
 return function(R)
    local function case(c)

@@ -40,10 +40,7 @@ end
 
 local function masked(m, zeroMask) return afterCast(m, function() m:setZeroMask(zeroMask) end) end
 
-local function evaluating(m)
-   m:evaluate()
-   return m
-end
+local evaluating = dofile('helpers.lua').evaluating
 
 return function(R)
    local function case(name, input, build, c)
