@@ -117,7 +117,18 @@ def _weighted(node: Node) -> Any:
 
 @_on_kernels("matmul")
 def _matrix_product(node: Node) -> Any:
-    return ops.linear(node["a"], node["b"].T) if node["b"].ndim == 2 else None
+    """A batch of products is one with a group for each. The right operand is packed, so a constant goes there."""
+    a, b = node["a"], node["b"]
+    if b.ndim == 2:
+        return ops.linear(a, b.T)
+    if not (a.ndim == b.ndim == 3 and a.shape[0] == b.shape[0]):
+        return None
+    if isinstance(a, Constant) and not isinstance(b, Constant):
+        return (b.transpose(0, 2, 1) @ Constant(a.value.swapaxes(1, 2))).transpose(0, 2, 1)
+    count, rows, columns = node.shape
+    x, weight = a.transpose(1, 0, 2).reshape(rows, -1), b.transpose(0, 2, 1)
+    y = product("linear", x, weight, None, (rows, count * columns), groups=count, keeps_ties=True)
+    return y.reshape(rows, count, columns).transpose(1, 0, 2)
 
 
 @_on_kernels("scan", "scan_peephole", weight_hh=lambda weight: isinstance(weight, Constant))

@@ -160,6 +160,17 @@ def product_of_two_inputs(draw):
     return ops.matmul, [draw.noise(rows, depth), draw.noise(depth, columns)]
 
 
+@case("direct")
+def batch_of_products(draw):
+    count, (rows, depth, columns) = draw.size(1, 7), draw.sizes(3, 1, 70)
+    a, b = draw.noise(count, rows, depth), draw.noise(count, depth, columns)
+
+    def function(x, y):
+        return x @ y, ops.matmul(*like(x, a), y), ops.matmul(x, *like(x, b)), x @ x.transpose(0, 2, 1)
+
+    return function, [a, b]
+
+
 def _recurrence(draw, cell, gates):
     steps, samples, inputs, hidden = draw.size(1, 6), draw.one_of(1, draw.size(2, 60)), *draw.sizes(2, 1, 90)
     shapes = (gates * hidden, inputs), (gates * hidden, hidden), (gates * hidden,), (gates * hidden,)
