@@ -180,7 +180,8 @@ class Parser:
 
     def _record(self, index: int, name: str, version: int) -> _Nested:
         record = self._objects[index] = Record(name, version, [])
-        self.last_class = name
+        if name and name.isprintable():  # otherwise the class before it was misread, and this is its data
+            self.last_class = name
         own = OWN_LAYOUTS.get()
         items, value = (own and own(name, version)) or items_of(name, version), None
         while True:

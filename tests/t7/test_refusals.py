@@ -10,7 +10,7 @@ import pytest
 
 import nn
 from nn import torch
-from tests.cases.recorded import recorded_case
+from tests.cases.recorded import FIXTURES, recorded_case
 from tests.t7.spelling import NIL, header, ints, longs, number, storage, string, table, tensor
 
 
@@ -140,3 +140,8 @@ def test_a_files_text_stays_text_in_a_message():
     with pytest.raises(nn.FormatError) as caught:
         nn.load(table(1, string(b"\x1b[2J\n"), header(2, b"\x1b]0;x\x07") + ints(99)))
     assert str(caught.value).isprintable()
+
+
+def test_the_class_with_its_own_layout_is_named_and_not_its_misread_data():
+    with pytest.raises(nn.FormatError, match=r"\(demo\.Packed\), has its own `write`"):
+        nn.load(FIXTURES / "project_models" / "packed-1.t7")
