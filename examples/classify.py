@@ -1,6 +1,8 @@
 """Classifies a photograph with fb.resnet.torch's preprocessing, and so with the scores that Lua gives.
 
 python examples/classify.py fixtures/classifier.t7 fixtures/photo.jpg
+
+It needs the `image` extra.
 """
 
 import argparse

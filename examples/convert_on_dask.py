@@ -1,9 +1,10 @@
-"""Converts an archive of checkpoints on a Dask cluster. It needs `pip install distributed`.
+"""Converts an archive of checkpoints on a Dask cluster.
 
 python examples/convert_on_dask.py archive/ converted/ --scheduler tcp://HOST:8786
 
-Every worker needs this package, and must see both folders under the same paths. Start workers with `--nthreads 1`,
-since a process converts one file at a time. Without --scheduler, a cluster is started on this machine.
+It needs `pip install distributed`. Every worker needs this package with the extra for the format, `onnx` by default,
+and must see both folders under the same paths. Start workers with `--nthreads 1`, since a process converts one file
+at a time. Without --scheduler, a cluster is started on this machine.
 """
 
 import argparse

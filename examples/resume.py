@@ -1,6 +1,8 @@
 """Goes on with a training run that Lua saved, here or in PyTorch, and prints the loss at each step.
 
 python examples/resume.py fixtures/resume.t7 [--pytorch]
+
+--pytorch needs the `pytorch` extra.
 """
 
 import argparse
@@ -27,9 +29,9 @@ def losses_here(checkpoint: dict[str, Any], method: str) -> Iterator[float]:
 
 
 def losses_in_pytorch(checkpoint: dict[str, Any], method: str) -> Iterator[float]:
-    import torch
-
     net = nn.export.to_pytorch(checkpoint["model"], checkpoint["data"]).train()
+    import torch  # after to_pytorch, whose error names the extra
+
     optimizer = nn.export.to_pytorch_optimizer(net, method, checkpoint["optimState"])
     data, labels = torch.from_dlpack(checkpoint["data"]), torch.from_dlpack(checkpoint["labels"]).long() - 1
     while True:

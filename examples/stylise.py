@@ -1,15 +1,21 @@
 """Stylises an image with a fast-neural-style or texture_nets model.
 
 python examples/stylise.py candy.t7 photo.jpg painted.png
+
+It needs the `image` extra.
 """
 
 import argparse
 import sys
 
 import numpy as np
-from PIL import Image, ImageOps
 
 import nn
+
+try:
+    from PIL import Image, ImageOps
+except ImportError:
+    sys.exit('error: this needs the `image` extra: run `pip install ".[image]"` in the torch7-nn checkout')
 
 VGG_MEAN = np.array([103.939, 116.779, 123.68])  # blue, green, red
 RESNET_MEAN, RESNET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])

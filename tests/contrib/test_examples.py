@@ -90,3 +90,16 @@ def test_resume_follows_luas_loss(run, capsys, flags):
     np.testing.assert_allclose(
         losses, read_with_torchfile(FIXTURES / "examples_expected.t7")["losses"], rtol=0, atol=1e-8
     )
+
+
+@pytest.mark.parametrize(
+    ("package", "extra", "command"),
+    [
+        ("torch", "pytorch", ["resume.py", FIXTURES / "resume.t7", "--pytorch"]),
+        ("PIL", "image", ["stylise.py", "style.t7", "photo.png", "painted.png"]),
+    ],
+)
+def test_a_missing_extra_is_named(run, monkeypatch, package, extra, command):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(SystemExit, match=rf"\[{extra}\]"):
+        run(*command)
