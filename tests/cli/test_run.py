@@ -11,6 +11,7 @@ import pytest
 import nn
 from tests.cases.recorded import assert_close, read_with_torchfile, recorded_case
 from tests.cli.running import t7
+from tests.support.models import chain
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -36,13 +37,6 @@ def run(model, *arguments, output="y.npy", status=0):
     return np.load(output) if output.endswith(".npy") else None
 
 
-def sequential(*layers):
-    model = nn.Sequential()
-    for layer in layers:
-        model.add(layer)
-    return model
-
-
 def test_torch7s_numbers_through_every_format(cupy):
     case = recorded_case("format/ascii-gModule-1")
     x, h = case.input()
@@ -64,7 +58,7 @@ def test_advice_on_a_wrong_shape():
     assert "got 3x4x6, channels first. --resize" in run(model, "x.png", status=2)
     assert "channels before" in run(model, "last.npy", status=2)
     assert "channels" not in run(model, "x.npy", status=2)
-    model = sequential(model)
+    model = chain(model)
     model.modules.append(nn.t7.Record("my.Layer", 1, [nn.t7.Table(weight=PLANES)]))
     assert "my.Layer" in run(model, "x.npy", status=2)
 
@@ -74,7 +68,7 @@ def test_a_table_output():
     assert ".npz" in run(model, "x.npy", status=2)
     np.testing.assert_array_equal(run(model, "x.npy", "--select", "2.1"), 2 * PLANES)
     run(model, "x.npy", output="y.npz")
-    np.testing.assert_array_equal(run(sequential(nn.SelectTable(2), nn.SelectTable(2)), "y.npz"), 3 * PLANES)
+    np.testing.assert_array_equal(run(chain(nn.SelectTable(2), nn.SelectTable(2)), "y.npz"), 3 * PLANES)
 
 
 def test_whole_numbers_suit_a_float_model():

@@ -10,6 +10,7 @@ import nn
 from nn import cudnn
 from nn.contrib import to_stock
 from tests.cases.recorded import assert_close, only, recorded_case, recorded_cases
+from tests.support.models import chain
 
 GROUPS = ["gpu", "legacy", "zoo", "packages"]
 
@@ -31,13 +32,6 @@ for i = 1, #arg, 2 do
    assert(distance(model:forward(ref.input, ref.target), ref.output) < 1e-4, arg[i])
 end
 """
-
-
-def row(*modules):
-    model = nn.Sequential()
-    for module in modules:
-        model.add(module)
-    return model
 
 
 def converted(model):
@@ -106,7 +100,7 @@ def test_softmax_over_each_sample_at_any_rank(shape):
 
 
 def test_softmax_after_a_linear_is_just_renamed():
-    assert type(converted(row(nn.Linear(3, 2), cudnn.ReLU(), cudnn.SoftMax())).get(3)) is nn.SoftMax
+    assert type(converted(chain(nn.Linear(3, 2), cudnn.ReLU(), cudnn.SoftMax())).get(3)) is nn.SoftMax
 
 
 def test_ceil_mode_keeps_the_window_that_nn_would_drop():
@@ -117,7 +111,7 @@ def test_ceil_mode_keeps_the_window_that_nn_would_drop():
 
 
 def test_a_tanh_in_place_stays_where_a_sibling_sees_it():
-    model = row(nn.Linear(3, 2), nn.ConcatTable().add(cudnn.Tanh(True)).add(nn.Identity()))
+    model = chain(nn.Linear(3, 2), nn.ConcatTable().add(cudnn.Tanh(True)).add(nn.Identity()))
     assert to_stock(model).kept == {"cudnn.Tanh": 1}
 
 

@@ -19,10 +19,7 @@ def found(model):
 
 
 def each(*modules):
-    table = nn.ParallelTable()
-    for module in modules:
-        table.add(module)
-    return table
+    return chain(*modules, into=nn.ParallelTable)
 
 
 def siamese_video():
