@@ -48,7 +48,7 @@ def build_command(
     project = click.get_current_context().meta.get("lua")
     model = build(definition, *values, function=function, globals={name: table} if name else None, lua=project)
     save(output, model)
-    say(f"Wrote {output}: a {model.typename()}.")
+    say(f"Wrote {output}: {model.typename()}.")
 
 
 def _value(text: str) -> Any:
