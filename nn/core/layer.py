@@ -43,8 +43,9 @@ class Layer(Module):
     Shape: whatever the subclass takes -> whatever it gives.
     """
 
-    __slots__ = ("_input_shape", "_last_input")  # not fields
+    __slots__ = ("_input_shape", "_last_input", "_output_rank")  # not fields
     _input_shape: Any
+    _output_rank: Any
     _last_input: Any
 
     optional_gradInput: ClassVar[bool] = False
@@ -58,7 +59,7 @@ class Layer(Module):
 
     def __new__(cls: type[L], *_: Any, **__: Any) -> L:
         layer = super().__new__(cls)
-        layer._input_shape = layer._last_input = None
+        layer._input_shape = layer._output_rank = layer._last_input = None
         return layer
 
     def compute(self, x: Any) -> Any:
@@ -137,6 +138,8 @@ class Layer(Module):
         is_current = _shapes(input) == self._input_shape and any(_shapes(self.output))
         if not (is_current or self.kept_fields or self.inplace):
             return self.compute(x)  # Lua's stateless layers go backward without going forward first
+        if isinstance(self.output, Tensor) and self._output_rank and self.output.dim() > self._output_rank:
+            return self.output.array[0]  # a batch norm has since made a batch of it
         return self.output
 
     # The protocol
@@ -147,7 +150,7 @@ class Layer(Module):
             self._last_input = map_tensors(Tensor.snapshot, input)
         shapes = _shapes(input)
         if shapes != self._input_shape:
-            self._input_shape = shapes
+            self._input_shape, self._output_rank = shapes, getattr(result, "ndim", None)
             self.output, self.gradInput = _reusable(self.output), _reusable(self.gradInput)
         output = (_overwritten if self.inplace else stored)(self.output, result, input)
         if output is not self.output:

@@ -163,9 +163,18 @@ class BatchNormalization(Layer):
     def output_shape(self, input: Any, x: Array) -> Array:
         return self._batch(x)
 
+    def _is_lone(self, input: Any) -> bool:
+        return not self.train and isinstance(input, Tensor) and input.dim() == self.nDim - 1
+
+    def updateOutput(self, input: Any) -> Any:
+        output = super().updateOutput(input)
+        if self._is_lone(input) and input.isContiguous():
+            input.set(input.unsqueeze(1))  # as in Lua, every later reader of this tensor sees a batch too
+        return output
+
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        lone = not self.train and isinstance(input, Tensor) and input.dim() == self.nDim - 1
-        return super().updateGradInput(input.contiguous().view(1, *input.shape) if lone else input, gradOutput)
+        batch = input.contiguous().view(1, *input.shape) if self._is_lone(input) else input
+        return super().updateGradInput(batch, gradOutput)
 
     def gradient(self, x: Array, grad: Array) -> Array:
         x = self._batch(x)

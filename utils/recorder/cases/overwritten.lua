@@ -41,4 +41,14 @@ return function(R)
    output('SpatialCrossMapLRN', nn.SpatialCrossMapLRN(3, 0.5), randn(4, 2, 3))
    output('FeatureLPPooling', nn.FeatureLPPooling(2, 1, 2, true), randn(3, 4))
    output('PairwiseDistance', nn.PairwiseDistance(2), {randn(3, 4), randn(3, 4)})
+
+   -- In evaluate mode, batch norm gives a lone sample its batch dimension in place, and the other readers see that.
+   local function lone(layer, norm, reader, x)
+      norm:evaluate()
+      local readers = nn.ConcatTable():add(nn.Identity()):add(norm):add(reader)
+      record('batched-by-norm', function() return nn.Sequential():add(layer):add(readers) end, x)
+   end
+   lone(nn.CMul(3), nn.BatchNormalization(3), nn.Sum(1), randn(3))
+   lone(nn.Mul(), nn.SpatialBatchNormalization(2), nn.Sum(2), randn(2, 4, 5))
+   lone(nn.PixelShuffle(2), nn.VolumetricBatchNormalization(2), nn.Sum(3), randn(2, 4, 2, 3))
 end
