@@ -55,9 +55,10 @@ class Explanation:
     def __str__(self) -> str:
         if self.path == "forward":
             return f"ran forward on a copy of the model: {self.reason}"
+        plan = f"ran a plan of {len(self.ops)} op{'s' * (len(self.ops) != 1)}"
         if self.path == "plan":
-            return f"ran a plan of {len(self.ops)} ops without the compiled kernels: {self.reason}"
-        return f"ran a plan of {len(self.ops)} ops, {sum(on for _, on in self.ops)} of them on the compiled kernels"
+            return f"{plan} without the compiled kernels: {self.reason}"
+        return f"{plan}, with {sum(on for _, on in self.ops)} on the compiled kernels"
 
 
 class _Step(NamedTuple):
@@ -179,7 +180,7 @@ def obstacle(work: float, threshold: float) -> str | None:
     from nn.engine.codegen.target import current_target
 
     is_slow = not (current_target().outruns_numpy or fast.is_forced())
-    return "without AVX2 or NEON they would be slower than NumPy" if is_slow else None
+    return "without AVX2 or NEON the kernels would be slower than NumPy" if is_slow else None
 
 
 def _called_with_lists(node: Node, *arrays: Array) -> Any:

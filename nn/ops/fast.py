@@ -63,7 +63,7 @@ def obstacle(work: float, threshold: float) -> str | None:
     if setting == "0":
         return f"{SWITCH} is 0"
     if not setting and work * _RUNS.get() < threshold * _USUAL_RUNS:
-        return f"the work is too small to repay loading them; {SWITCH}=1 forces them"
+        return f"the work is too small to repay loading the kernels; {SWITCH}=1 forces them"
     if not _ALLOWED.get() or os.environ.get("NUMBA_DISABLE_JIT") == "1":
-        return "they are disabled"
-    return None if _installed() else "they need the extra [fast]"
+        return "the kernels are disabled"
+    return None if _installed() else "the kernels need the extra [fast]"

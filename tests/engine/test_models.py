@@ -12,6 +12,7 @@ from nn.ops import fast
 from nn.ops.conv import conv_input_gradient, conv_weight_gradient
 from nn.ops.linalg import product
 from tests.cases.recorded import assert_close
+from tests.support import models
 
 pytest.importorskip("llvmlite")
 threadpoolctl = pytest.importorskip("threadpoolctl")
@@ -27,10 +28,7 @@ def noise(*shape):
 
 
 def chain(*modules):
-    net = nn.Sequential()
-    for module in modules:
-        net.add(module)
-    return net.float().evaluate()
+    return models.chain(*modules).float().evaluate()
 
 
 def norm(planes):
