@@ -395,3 +395,10 @@ def test_the_bounds_checks_catch_a_kernel_that_strays():
     too_long = View.dense((40,)).restrided((41,), (1,))
     with pytest.raises(IndexError, match="out of bounds"):
         Program([copy(0.0, too_long)], [], current_target()).run([])
+
+
+@pytest.mark.parametrize("outputs", [3, 5, 9, 12])
+def test_a_small_full_convolution_packs_neighbouring_outputs_within_its_panel(outputs):
+    draw, window = Draw(0), Window((4,), (4,), (0,))
+    weight = draw.noise(2, outputs, 4)
+    check(lambda x: ops.conv_transpose(x, *like(x, weight), None, window, (0,)), [draw.noise(1, 2, 6)], {"direct"})

@@ -152,7 +152,7 @@ def _part(layer: Convolution, phases: tuple[Phase, ...], target: Target) -> Part
     pieces, spread = prod(len(phase.offsets) for phase in phases), phases[-1].spread
     columns, depth = layer.outputs * spread, pieces * layer.channels
     tile = best_tile(rows, columns, target, in_one_panel=spread > 1)
-    if tile.cycles(rows, columns, depth) < WORTH_A_VARIANT:
+    if spread == 1 and tile.cycles(rows, columns, depth) < WORTH_A_VARIANT:
         tile = best_tile(MOST_ROWS, 2 * target.lanes, target)
     work = points * tile.cycles(rows, columns, depth)
     weights = points * depth * parts(columns, tile.width) * tile.width
