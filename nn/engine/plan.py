@@ -23,7 +23,7 @@ from nn.ops.threads import thread_count
 from nn.trace.graph import Graph, Node, Scope, substituted
 from nn.trace.placeholder import Constant, Placeholder
 
-_WORTH_KERNELS = 2e7  # multiplications in one run
+_WORTH_KERNELS = 5e6  # multiplications in one run
 _PASS = 16  # multiplications, in the time that NumPy takes to pass over one element
 
 
@@ -111,7 +111,7 @@ class Plan:
 
     def run(self, inputs: Sequence[Array], explanation: Explanation) -> list[Array]:
         """The outputs, as contiguous arrays that nothing else refers to. `explanation` is told how they were made."""
-        reason = obstacle(self._work, _WORTH_KERNELS) if self._work else "they take only float32 on the CPU"
+        reason = obstacle(self._work, _WORTH_KERNELS) if self._work else "the kernels take only float32 on the CPU"
         if reason is None:
             state = GENERATOR.state if self._random else None
             result = self._run_on_kernels(inputs, explanation)
@@ -122,7 +122,7 @@ class Plan:
                 GENERATOR.state = state
         kernels = self._gpu_kernels
         if self._on_gpu and cuda.is_on():
-            reason = "" if any(kernels) else "no op has one for its type and settings"
+            reason = "" if any(kernels) else "no op has a kernel for its type and settings"
         elif self._on_gpu:
             kernels, reason = [None] * len(kernels), f"{fast.SWITCH} is 0"
         explanation.path, explanation.reason = "plan" if reason else "kernels", reason
@@ -161,7 +161,7 @@ class Plan:
             compiled = Compiled(self._graph, target)
             self._compiled = {key: compiled}
         if not any(compiled.on_kernels):
-            return "no op has one for its type and settings"
+            return "no op has a kernel for its type and settings"
         times: list[float] | None = None if explanation.timings is None else []
         try:
             outputs = compiled.program.run(inputs, times)

@@ -125,7 +125,7 @@ def test_product_in_parts(shapes):
 def test_small_work_does_not_load_the_compiler(monkeypatch):
     monkeypatch.delenv(fast.SWITCH)
     program = (
-        "import sys, numpy, nn; nn.SpatialConvolution(16, 16, 3, 3).float().predict(numpy.ones((1, 16, 64, 64)));"
+        "import sys, numpy, nn; nn.SpatialConvolution(16, 16, 3, 3).float().predict(numpy.ones((1, 16, 32, 32)));"
         "print('llvmlite' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"

@@ -16,7 +16,13 @@ _LOG = (
     *(-1.6668057665e-1, 2.0000714765e-1, -2.4999993993e-1, 3.3333331174e-1, -0.5),
 )
 _LOG_2 = (0.693359375, -2.12194440e-4)
-_TANH = (-5.70498872745e-3, 2.06390887954e-2, -5.37397155531e-2, 1.33314422036e-1, -3.33332819422e-1)
+# Eigen's rational function for tanh x / x, in the square of x, and the x at which tanh x comes to 1
+_TANH_ABOVE = (
+    *(-2.76076847742355e-16, 2.00018790482477e-13, -8.60467152213735e-11, 5.12229709037114e-8),
+    *(1.48572235717979e-5, 6.37261928875436e-4, 4.89352455891786e-3),
+)
+_TANH_BELOW = (1.19825839466702e-6, 1.18534705686654e-4, 2.26843463243900e-3, 4.89352518554385e-3)
+_TANH_LIMIT = 7.99881172180175781
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the last bits
 
 
@@ -56,9 +62,9 @@ def sigmoid(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    size, square = apply("fabs", x), x * x
-    near_zero = fma(_polynomial(square, _TANH) * square, size, size)
-    return apply("copysign", select(size < 0.625, near_zero, 1 - 2 / (exp(size + size) + 1)), x)
+    x = clip(x, -_TANH_LIMIT, _TANH_LIMIT)
+    square = x * x
+    return x * _polynomial(square, _TANH_ABOVE) / _polynomial(square, _TANH_BELOW)
 
 
 def relu(x: Value, keep_nan: bool = True) -> Value:

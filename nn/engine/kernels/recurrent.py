@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nn.engine.codegen.compiler import kernel
-from nn.engine.codegen.language import FiniteCheck, Mask, Value, fma, loop, smaller, vectors
+from nn.engine.codegen.language import FiniteCheck, Mask, Value, fma, loop, select, smaller, vectors
 from nn.engine.codegen.memory import Strided
 from nn.engine.codegen.target import Target
 from nn.engine.kernels.maths import relu, sigmoid, tanh
@@ -92,7 +92,9 @@ def _step(
     (apply, gates), check = _STAGES[cell][stage], FiniteCheck()
     time, hidden = task // split.tasks, source.shape[-1]
     first, count, start, stop = split.part(task % split.tasks)
-    for panel in loop(weights.shape[1]):
+    for turn in loop(weights.shape[1]):
+        # Every other step goes backwards, and so begins with the weights that are still in the cache.
+        panel = select(time % 2 > 0, weights.shape[1] - 1 - turn, turn)
         matrix = weights.at(start // split.width, panel).pointer
         for top in loop(0, count, tile.rows):
             rows = [source.at(time, first + smaller(top + row, count - 1)).pointer for row in range(tile.rows)]
