@@ -10,6 +10,8 @@ import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
+from statistics import median
+from timeit import timeit
 
 import numpy as np
 
@@ -57,10 +59,16 @@ def row(workload: Workload) -> list[str]:
 
 
 def growth(workload: Workload, shape: tuple[int, ...]) -> float:
-    """The time for each element of a larger input over that of the usual one."""
-    model, inputs = workload.build(), (workload.input(), workload._replace(shape=shape).input())
-    first, second = (best_time(lambda x=x: model.predict(x), 2) / x.size for x in inputs)
-    return second / first
+    """The time for each element of a larger input over that of the usual one.
+
+    They take turns of equal work, since a short call finds a quiet moment more easily than a long one.
+    """
+    model, usual, large = workload.build(), workload.input(), workload._replace(shape=shape).input()
+
+    def turn(x: np.ndarray) -> float:
+        return timeit(lambda: model.predict(x), number=large.size // x.size)
+
+    return median(turn(large) / turn(usual) for _ in range(9))
 
 
 def process_time(*arguments: str | Path) -> float:
