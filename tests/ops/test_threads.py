@@ -122,7 +122,8 @@ def test_a_child_forked_during_work_has_threads_and_blas_of_its_own(libraries):
 @pytest.mark.parametrize("before", ["", pytest.param("run()", marks=pytest.mark.slow)])
 def test_models_run_in_an_exit_handler(before, fast):
     program = f"""
-import atexit, numpy, nn
+import atexit, logging, numpy, nn
+logging.getLogger("nn.engine").disabled = True  # it speaks if the kernels are not cached yet
 nn.torch.setnumthreads(2)
 model, x = nn.SpatialConvolution(16, 16, 5, 5).float(), numpy.ones((2, 16, 64, 64), "f")
 def run():
